@@ -1,0 +1,1 @@
+"""Bytes -> pixels: headers, decoding, tiles, resampling and pixel adjustments."""

@@ -1,0 +1,123 @@
+"""Pillow's colour and affine adjustments on uint8 grey or RGB pixels, at OpenCV's speed."""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+
+from jaxdata.imaging.picture import Pixels, to_color, with_channels
+from jaxdata.imaging.render import checked_fill
+
+Affine = tuple[float, float, float, float, float, float]
+
+WARP_INTERPOLATIONS = {
+    "nearest": cv2.INTER_NEAREST,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+}
+
+_LEVELS = np.arange(256)
+_SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
+
+
+def _look_up(image: Pixels, table: Pixels) -> Pixels:
+    """Maps levels through a table of shape (256,) or (256, channels)."""
+    levels = table.clip(0, 255).astype(np.uint8, order="C").reshape(256, 1, -1)
+    return with_channels(cv2.LUT(image, levels))
+
+
+def _blend(base: Pixels, image: Pixels, factor: float) -> Pixels:
+    # OpenCV rounds where Pillow truncates.
+    return with_channels(cv2.addWeighted(base, 1 - factor, image, factor, -0.499))
+
+
+def _histograms(image: Pixels) -> Pixels:
+    counts = [cv2.calcHist([image], [c], None, [256], [0, 256]) for c in range(image.shape[2])]
+    return np.stack([count.ravel() for count in counts]).astype(np.int64)
+
+
+def brightness(image: Pixels, factor: float) -> Pixels:
+    return _look_up(image, _LEVELS * factor)
+
+
+def contrast(image: Pixels, factor: float) -> Pixels:
+    mean = int(cv2.mean(to_color(image, "gray"))[0] + 0.5)
+    return _look_up(image, mean + (_LEVELS - mean) * factor)
+
+
+def saturation(image: Pixels, factor: float) -> Pixels:
+    if image.shape[2] == 1:
+        return image
+    return _blend(cv2.cvtColor(to_color(image, "gray"), cv2.COLOR_GRAY2RGB), image, factor)
+
+
+def hue(image: Pixels, turns: float) -> Pixels:
+    if image.shape[2] == 1:
+        return image
+    hsv = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2HSV)
+    hsv[..., 0] += 360 * (turns % 1)  # OpenCV wraps angles past 360 degrees
+    return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
+
+
+def sharpness(image: Pixels, factor: float) -> Pixels:
+    smooth = with_channels(cv2.filter2D(image, -1, _SMOOTH))
+    smooth[0], smooth[-1] = image[0], image[-1]
+    smooth[:, 0], smooth[:, -1] = image[:, 0], image[:, -1]
+    return _blend(smooth, image, factor)
+
+
+def posterize(image: Pixels, bits: int) -> Pixels:
+    return image & np.uint8(0xFF00 >> bits & 0xFF)
+
+
+def solarize(image: Pixels, threshold: float) -> Pixels:
+    return _look_up(image, np.where(threshold > _LEVELS, _LEVELS, 255 - _LEVELS))
+
+
+def solarize_add(image: Pixels, amount: int) -> Pixels:
+    return _look_up(image, np.where(_LEVELS < 128, _LEVELS + amount, _LEVELS))
+
+
+def invert(image: Pixels) -> Pixels:
+    return ~image
+
+
+def autocontrast(image: Pixels) -> Pixels:
+    tables = []
+    for counts in _histograms(image):
+        low, high = np.flatnonzero(counts)[[0, -1]].tolist()
+        scale = 255 / max(high - low, 1)
+        tables.append(_LEVELS * scale - low * scale if low < high else _LEVELS)
+    return _look_up(image, np.stack(tables, axis=1))
+
+
+def equalize(image: Pixels) -> Pixels:
+    tables = []
+    for counts in _histograms(image):
+        step = counts[counts > 0][:-1].sum() // 255
+        tables.append((counts.cumsum() - counts + step // 2) // step if step else _LEVELS)
+    return _look_up(image, np.stack(tables, axis=1))
+
+
+def rotation(image: Pixels, degrees: float) -> Affine:
+    """A counter-clockwise turn about the centre, for `warp`."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    y, x = image.shape[0] / 2, image.shape[1] / 2
+    return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y
+
+
+def warp(image: Pixels, affine: Affine, interpolation: str, fill: int | tuple[int, ...]) -> Pixels:
+    """Shows at (x, y) what was at (ax + by + c, dx + ey + f), as `Image.transform` does."""
+    a, b, c, d, e, f = affine
+    # Pillow measures from the corner of a pixel and OpenCV from its centre. The last bit
+    # settles ties the way that Pillow does.
+    shift = -0.5 + 1e-4
+    matrix = np.array([[a, b, c + (a + b) / 2 + shift], [d, e, f + (d + e) / 2 + shift]])
+    flags = WARP_INTERPOLATIONS[interpolation] | cv2.WARP_INVERSE_MAP
+    fill = checked_fill(fill, image.shape[2])
+    border = fill if isinstance(fill, tuple) else (fill,) * 4
+    size = image.shape[1], image.shape[0]
+    warped = cv2.warpAffine(image, matrix, size, None, flags, cv2.BORDER_CONSTANT, border)
+    return with_channels(warped)

@@ -1,0 +1,50 @@
+"""Geometry as a plan: crops, one resample and flips, composed before any pixel is decoded."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata.keys import Integers
+
+
+class Window(NamedTuple):
+    """What to make of each of n images. Every array is (n, 2): rows, then columns.
+
+    The box at `origin` of size `extent` is resampled to `scaled`. From that, `size` pixels are
+    cut at `offset`, with `fill` wherever they lie outside it, and then mirrored by `flip`.
+    """
+
+    origin: Integers
+    extent: Integers
+    scaled: Integers
+    offset: Integers
+    size: Integers
+    flip: npt.NDArray[np.bool_]
+    interpolation: str | None = None
+    fill: int | tuple[int, ...] = 0
+
+    @classmethod
+    def whole(cls, sizes: Integers) -> Window:
+        zeros = np.zeros(sizes.shape, np.int64)
+        return cls(zeros, sizes, sizes, zeros, sizes, np.zeros(sizes.shape, np.bool_))
+
+    def crop(self, corner: Integers, size: Integers) -> Window:
+        # Flips happen last, so a crop that follows one is mirrored.
+        corner = np.where(self.flip, self.size - corner - size, corner)
+        return self._replace(offset=self.offset + corner, size=size)
+
+    def resize(self, size: Integers, interpolation: str) -> Window:
+        zeros = np.zeros(size.shape, np.int64)
+        return Window(self.offset, self.size, size, zeros, size, self.flip, interpolation)
+
+    def mirror(self, axis: int, chosen: npt.NDArray[np.bool_]) -> Window:
+        flip = self.flip.copy()
+        flip[:, axis] ^= chosen
+        return self._replace(flip=flip)
+
+    def each(self, size: tuple[int, int]) -> Integers:
+        """One size, repeated for every image."""
+        return np.full(self.size.shape, size, np.int64)
