@@ -1,0 +1,1 @@
+"""Grain random-access data sources, one file for each format."""

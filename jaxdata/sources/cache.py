@@ -1,0 +1,80 @@
+"""Keeps a source's encoded bytes or decoded pixels in memory, as they are first read."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxdata import machine, order
+from jaxdata.errors import DataError
+from jaxdata.imaging.picture import ArrayPicture, Picture, Pixels
+from jaxdata.keys import Integers
+from jaxdata.sources.array import MAX_GATHERED_PIXELS
+
+MODES = (None, "bytes", "pixels")
+
+_SAMPLE = 32
+_MEMORY_SHARE = 0.8
+
+Read = Callable[[int], bytes]
+Decode = Callable[[bytes], Picture]
+
+
+class Cache:
+    """Entries are only ever added, and are the same whichever thread adds them: no lock."""
+
+    def __init__(self, mode: str, count: int, stack_shape: tuple[int, ...] | None) -> None:
+        self._mode, self._count, self._stack_shape = mode, count, stack_shape
+        self._entries: dict[int, bytes | Picture] = {}
+        self._stack = None if stack_shape is None else np.empty((count, *stack_shape), np.uint8)
+        self._stacked = np.zeros(count, np.bool_)
+
+    @classmethod
+    def sized_for(cls, mode: str, count: int, read: Read, decode: Decode) -> Cache:
+        """Looks at a few examples, to refuse what cannot fit and to spot tiny, even sizes."""
+        sizes, shapes = [], []
+        for index in order.sample(count, _SAMPLE).tolist():
+            with contextlib.suppress(DataError):
+                entry = _entry(mode, read(index), decode)
+                sizes.append(len(entry) if isinstance(entry, bytes) else entry.pixels().nbytes)
+                shapes.append(None if isinstance(entry, bytes) else entry.pixels().shape)
+        needed, free = sum(sizes) * count // max(len(sizes), 1), machine.free_memory()
+        if needed > _MEMORY_SHARE * free:
+            raise ValueError(
+                f'cache="{mode}" needs about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is '
+                "free. Run `jaxdata pack` instead: a pack is read fast from disk"
+            )
+        shape = max(shapes, key=shapes.count, default=None)
+        tiny = shape is not None and shape[0] * shape[1] <= MAX_GATHERED_PIXELS
+        return cls(mode, count, shape if tiny and shapes.count(shape) > len(shapes) / 2 else None)
+
+    def picture(self, index: int, read: Read, decode: Decode) -> Picture:
+        if self._stack is not None and self._stacked[index]:
+            return ArrayPicture(self._stack[index])
+        if (entry := self._entries.get(index)) is None:
+            entry = _entry(self._mode, read(index), decode)
+            pixels = None if isinstance(entry, bytes) else entry.pixels()
+            if self._stack is not None and pixels is not None and pixels.shape == self._stack_shape:
+                self._stack[index] = pixels
+                self._stacked[index] = True
+            else:
+                self._entries[index] = entry
+        return decode(entry) if isinstance(entry, bytes) else entry
+
+    def gather(self, indices: Integers) -> Pixels | None:
+        if self._stack is None or not self._stacked[indices].all():
+            return None
+        return self._stack.take(indices, 0)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Cache, (self._mode, self._count, self._stack_shape)
+
+
+def _entry(mode: str, data: bytes, decode: Decode) -> bytes | Picture:
+    if mode == "bytes":
+        return data
+    picture = decode(data)
+    # Shrinking in the DCT gives other pixels than shrinking decoded ones would.
+    return data if picture.reducible else ArrayPicture(picture.pixels(), picture.format)

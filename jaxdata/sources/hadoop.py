@@ -1,0 +1,133 @@
+"""Hadoop SequenceFiles of `Text` keys and values: an index of the records, then any one value."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+from jaxdata.errors import DataError
+
+MAX_BYTES = 1 << 30  # of one record or block, decompressed
+
+_MAX_KEY_BYTES = 1 << 26
+_TEXT = b"org.apache.hadoop.io.Text"
+_ZLIB_CODECS = (b"DefaultCodec", b"DeflateCodec", b"GzipCodec")
+_SYNC_ESCAPE = -1
+
+
+class Place(NamedTuple):
+    """A value is `length` bytes at `start` of the `size` bytes at `offset`, once inflated."""
+
+    offset: int
+    size: int
+    compressed: int
+    start: int
+    length: int  # -1: to the end
+
+
+class _Reader:
+    """Reads Hadoop's primitive types, and never past the end."""
+
+    def __init__(self, stream: IO[Any], size: int) -> None:
+        self._stream, self._size = stream, size
+
+    @classmethod
+    def of(cls, data: bytes) -> _Reader:
+        return cls(io.BytesIO(data), len(data))
+
+    def at_end(self) -> bool:
+        return self._stream.tell() == self._size
+
+    def skip(self, count: int) -> int:
+        start = self._stream.tell()
+        if not 0 <= count <= min(self._size - start, MAX_BYTES):
+            raise DataError(f"it is truncated or damaged: {count} bytes are due at byte {start}")
+        self._stream.seek(start + count)
+        return start
+
+    def take(self, count: int) -> bytes:
+        self._stream.seek(self.skip(count))
+        return bytes(self._stream.read(count))
+
+    def int32(self) -> int:
+        return int.from_bytes(self.take(4), "big", signed=True)
+
+    def vint(self) -> int:
+        first = int.from_bytes(self.take(1), "big", signed=True)
+        if first >= -112:
+            return first
+        if first >= -120:
+            return int.from_bytes(self.take(-112 - first), "big")
+        return ~int.from_bytes(self.take(-120 - first), "big")
+
+    def text(self) -> bytes:
+        return self.take(self.vint())
+
+
+def _inflate(data: bytes, limit: int) -> bytes:
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # zlib or gzip
+    try:
+        content = inflater.decompress(data, limit)
+    except zlib.error as error:
+        raise DataError(f"its compressed data is damaged ({error})") from None
+    if not inflater.eof:
+        raise DataError(f"its compressed data is cut short, or over the limit of {limit:,} bytes")
+    return content
+
+
+def records(stream: IO[Any], size: int) -> Iterator[tuple[bytes, Place]]:
+    """Each record's key and the place of its value."""
+    reader = _Reader(stream, size)
+    if size < 4 or reader.take(4) != b"SEQ\x06":
+        raise DataError("this is not a Hadoop SequenceFile of version 6")
+    if (types := (reader.text(), reader.text())) != (_TEXT, _TEXT):
+        raise DataError(f"keys and values must be Hadoop Text, not {types!r:.200}")
+    compressed, blocks = reader.take(2)
+    if compressed and not (codec := reader.text()).endswith(_ZLIB_CODECS):
+        raise DataError(f"only zlib and gzip compression can be read, not {codec!r:.100}")
+    for _ in range(2 * reader.int32()):  # metadata
+        reader.text()
+    sync = reader.take(16)
+
+    while not reader.at_end():
+        length = reader.int32()
+        if length == _SYNC_ESCAPE:
+            if reader.take(16) != sync:
+                raise DataError("it is damaged: a sync marker is wrong")
+            if blocks and not reader.at_end():
+                yield from _block(reader)
+        elif blocks:
+            raise DataError("it is damaged: a block has no sync marker")
+        else:
+            key = reader.take(reader.int32())
+            stored = length - len(key)
+            yield _Reader.of(key).text(), Place(reader.skip(stored), stored, compressed, 0, -1)
+
+
+def _block(reader: _Reader) -> Iterator[tuple[bytes, Place]]:
+    count = reader.vint()
+    key_lengths, keys, value_lengths = (
+        _Reader.of(_inflate(reader.text(), _MAX_KEY_BYTES)) for _ in range(3)
+    )
+    stored = reader.vint()
+    offset, start = reader.skip(stored), 0
+    for _ in range(count):
+        key, length = keys.take(key_lengths.vint()), value_lengths.vint()
+        if not 0 <= length <= MAX_BYTES:
+            raise DataError(f"it is damaged: a value claims {length} bytes")
+        yield _Reader.of(key).text(), Place(offset, stored, 1, start, length)
+        start += length
+    if not keys.at_end():
+        raise DataError("it is damaged: a block holds more records than it says")
+
+
+def read_value(stream: IO[Any], place: Place) -> bytes:
+    stream.seek(place.offset)
+    data = stream.read(place.size)
+    if place.compressed:
+        data = _inflate(data, MAX_BYTES)
+    if place.length >= 0:
+        data = data[place.start : place.start + place.length]
+    return _Reader.of(data).text()

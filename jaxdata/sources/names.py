@@ -1,0 +1,69 @@
+"""Many file names in one buffer: a million Python strings would be copied into every worker."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import overload
+
+import numpy as np
+
+_CHUNK = 1 << 22
+
+
+def canonical(name: str) -> str:
+    """One spelling of accents, since macOS stores them decomposed and Linux as they came."""
+    return unicodedata.normalize("NFC", name)
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+class Names(Sequence[str]):
+    """A read-only list of strings, held as UTF-8 with a zero byte after each."""
+
+    def __init__(self, buffer: bytes) -> None:
+        self.buffer = buffer
+        data = np.frombuffer(buffer, np.uint8)
+        starts = [
+            np.flatnonzero(data[chunk : chunk + _CHUNK] == 0) + (chunk + 1)
+            for chunk in range(0, len(data), _CHUNK)
+        ]
+        self._starts = np.concatenate([[0], *starts])
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> Names:
+        return cls(encode("\0".join([*names, ""])))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        position = range(len(self))[index]
+        if isinstance(position, range):
+            return [self[i] for i in position]
+        return decode(self.buffer[self._starts[position] : self._starts[position + 1] - 1])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(decode(self.buffer).split("\0")[:-1])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Names | list | tuple) and list(self) == list(other)
+
+    def __reduce__(self) -> tuple[type[Names], tuple[bytes]]:
+        return Names, (self.buffer,)
+
+    def __repr__(self) -> str:
+        return repr(self[:20])[:-1] + (", ...]" if len(self) > 20 else "]")
+
+    def canonical_bytes(self) -> bytes:
+        return self.buffer if self.buffer.isascii() else encode(canonical(decode(self.buffer)))
