@@ -1,0 +1,1 @@
+"""Whole datasets: loading by name or layout, downloading, preparing, packing and inspecting."""
