@@ -1,0 +1,177 @@
+"""The kinds of op. Each is a pure function of its input and of `draws` uniform numbers."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+
+import grain
+import numpy as np
+
+from jaxdata import checks
+from jaxdata.imaging import render
+from jaxdata.imaging.picture import Patch, Pixels, with_channels
+from jaxdata.imaging.window import Window
+from jaxdata.keys import Draws
+
+if TYPE_CHECKING:
+    import jax
+
+T = TypeVar("T")
+
+Size = int | tuple[int, int]
+Fill = int | tuple[int, ...]
+
+ON_HOST, ON_DEVICE, LAST = range(3)
+
+
+@dataclass_transform(frozen_default=True)
+def op(cls: type[T]) -> type[T]:
+    return dataclasses.dataclass(frozen=True, repr=False)(cls)
+
+
+def changed_fields(instance: Any) -> dict[str, Any]:
+    """The fields of a dataclass that differ from their defaults."""
+    return {
+        field.name: value
+        for field in dataclasses.fields(instance)
+        if field.compare
+        and not _is_default(value := getattr(instance, field.name, None), field.default)
+    }
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, int | float | str | tuple) and value == default)
+
+
+def _plain(value: Any) -> Any:
+    """Lists and arrays as tuples of Python numbers, so that an op can be hashed and printed."""
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        value = value.tolist()
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+@op
+class Op:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _plain(getattr(self, field.name)))
+        self._check()
+
+    def _check(self) -> None:
+        """Raises for wrong arguments."""
+
+    @property
+    def draws(self) -> int:
+        """How many uniform numbers the op uses for each example."""
+        return 0
+
+    @property
+    def stage(self) -> int:
+        """Ops run in the order of their stages."""
+        return ON_HOST
+
+    def __repr__(self) -> str:
+        changed, parts, positional = changed_fields(self), [], True
+        for field in dataclasses.fields(self):
+            positional = positional and field.name in changed and not field.kw_only
+            if field.name in changed:
+                parts.append(f"{'' if positional else field.name + '='}{changed[field.name]!r}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class HostOp(Op, abc.ABC):
+    @abc.abstractmethod
+    def apply(self, image: Pixels, draws: Draws) -> Pixels:
+        """One image, transformed. `draws` has shape (self.draws,). `image` is left as it is."""
+
+    def _apply_to_element(self, element: Any, draws: Draws) -> Any:
+        if isinstance(element, Mapping):
+            return {**element, "image": self._apply_to_element(element["image"], draws)}
+        image = np.asarray(element)
+        result = self.apply(with_channels(image), draws)
+        return result[..., 0] if image.ndim == 2 else result
+
+
+class Deterministic(HostOp, grain.transforms.Map):
+    def map(self, element: Any) -> Any:
+        return self._apply_to_element(element, np.empty(0))
+
+
+class Random(HostOp, grain.transforms.RandomMap):
+    def random_map(self, element: Any, rng: np.random.Generator) -> Any:
+        return self._apply_to_element(element, rng.random(self.draws))
+
+
+class GeometryOp(HostOp):
+    """Changes only the plan of what to decode, for many images at once."""
+
+    resamples: ClassVar[bool] = False
+    only_flips: ClassVar[bool] = False
+
+    @property
+    def pads(self) -> bool:
+        return False
+
+    @abc.abstractmethod
+    def plan(self, window: Window, draws: Draws) -> Window:
+        """`draws` has shape (images, self.draws)."""
+
+    def apply(self, image: Pixels, draws: Draws) -> Pixels:
+        (cut,) = render.cuts(self.plan(Window.whole(np.array([image.shape[:2]])), draws[None]))
+        out = np.empty((*cut.size, image.shape[2]), image.dtype)
+        render.paint(cut, Patch(image), out)
+        return out
+
+
+class DeviceBatch(NamedTuple):
+    """A global batch on a mesh whose axes are all automatic."""
+
+    image: jax.Array
+    label: jax.Array | None
+    mask: jax.Array
+    rows: jax.sharding.NamedSharding
+    class_count: int | None
+
+
+class DeviceOp(Op, abc.ABC):
+    @property
+    def stage(self) -> int:
+        return ON_DEVICE
+
+    @property
+    def needs_labels(self) -> bool:
+        return False
+
+    @property
+    def mixes(self) -> bool:
+        """Whether rows are combined, which makes the labels depend on this op's draws."""
+        return False
+
+    @abc.abstractmethod
+    def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
+        """`draws` has a row for each row of the global batch; the first decides for the batch."""
+
+
+def pair(size: T | tuple[T, T]) -> tuple[T, T]:
+    return size if isinstance(size, tuple) else (size, size)
+
+
+def check_size(name: str, size: Any, minimum: int = 1) -> None:
+    if len(pair(size)) != 2:
+        raise ValueError(f"{name} must be one number or (height, width), not {size!r}")
+    for side in pair(size):
+        checks.integer(name, side, minimum)
+
+
+def check_fill(fill: Any) -> None:
+    for level in fill if isinstance(fill, tuple) else (fill,):
+        if checks.integer("fill", level, 0) > 255:
+            raise ValueError(f"fill must be a level from 0 to 255, not {level}")
+
+
+def check_colors(op: Op, image: Pixels) -> None:
+    if image.dtype != np.uint8 or image.shape[2] not in (1, 3):
+        raise ValueError(f"{op} needs uint8 grey or RGB images, not {image.dtype}{image.shape}")

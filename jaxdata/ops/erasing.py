@@ -1,0 +1,86 @@
+"""On the device: random erasing (Zhong et al., arXiv:1708.04896)."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdata import checks, keys
+from jaxdata.keys import Draws
+from jaxdata.ops.base import DeviceBatch, DeviceOp, op
+from jaxdata.ops.resized_crop import BOX_TRIES, Range, box_sides, check_box_ranges, first_fit
+
+Value = float | tuple[float, ...] | str
+
+
+@op
+class RandomErasing(DeviceOp):
+    """torchvision's: with probability `p`, fills a box that covers `scale` of an image.
+
+    `ratio` is height to width. `value` is one number, one for each channel, or "random": noise
+    of mean 0 and variance 1 after `Normalize`, and of any level before it.
+    """
+
+    p: float = 0.5
+    _: KW_ONLY
+    scale: Range = (0.02, 0.33)
+    ratio: Range = (0.3, 3.3)
+    value: Value = 0
+    draws = 4 + 2 * BOX_TRIES
+
+    def _check(self) -> None:
+        checks.number("p", self.p, 0, 1)
+        check_box_ranges(self.scale, self.ratio)
+        if self.value != "random":
+            for level in self.value if isinstance(self.value, tuple) else (self.value,):
+                checks.number("value", level, -math.inf)
+
+    def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
+        _, rows, columns, channels = batch.image.shape
+        if np.size(self.value) not in (1, channels):
+            raise ValueError(f"{self} does not suit images with {channels} channels")
+        widths, heights = box_sides(np.array(rows * columns), draws[:, 4:], self.scale, self.ratio)
+        size, found = first_fit(heights, widths, (heights < rows) & (widths < columns))
+        size *= found & (draws[:, :1] < self.p)
+        corner = keys.below(draws[:, 1:3], np.array([rows, columns]) - size + 1)
+        boxes = np.hstack([corner, corner + size]).astype(np.int32)
+        seeds = keys.below(draws[:, 3], 2**32).astype(np.uint32)
+        return batch._replace(image=_erase(batch.image, boxes, seeds, self.value))
+
+
+def inside_boxes(boxes: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """For rows of (top, left, bottom, right), a mask of shape (n, height, width * channels)."""
+    _, height, width, channels = shape
+    top, left, bottom, right = (boxes[:, side, None, None] for side in range(4))
+    y, x = jnp.arange(height)[:, None], jnp.arange(width * channels)
+    return (y >= top) & (y < bottom) & (x >= left * channels) & (x < right * channels)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _erase(image: jax.Array, boxes: jax.Array, seeds: jax.Array, value: Value) -> jax.Array:
+    lines = image.reshape(*image.shape[:2], -1)
+    if value == "random":
+        filler = _noise(seeds, lines.shape[1:], jnp.issubdtype(image.dtype, jnp.floating))
+    else:
+        filler = jnp.asarray(np.broadcast_to(value, image.shape[2:]).ravel())
+    erased = jnp.where(inside_boxes(boxes, image.shape), filler.astype(image.dtype), lines)
+    return erased.reshape(image.shape)
+
+
+def _noise(seeds: jax.Array, shape: tuple[int, ...], normal: bool) -> jax.Array:
+    """Noise by integer hashing, which `jax.random`'s settings and versions cannot change."""
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    bits = seeds[:, None, None] + counters * np.uint32(0x9E3779B9)
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)  # MurmurHash3's finaliser
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    bits = bits ^ (bits >> 16)
+    if not normal:
+        return bits >> 24
+    # The sum of four uniform bytes is close to normal.
+    total = (bits & 255) + ((bits >> 8) & 255) + ((bits >> 16) & 255) + (bits >> 24)
+    return (total.astype(jnp.int32) - 510) * np.float32(math.sqrt(3 / (256**2 - 1)))

@@ -1,0 +1,185 @@
+"""Resizing, cropping and flipping."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import ClassVar
+
+import numpy as np
+
+from jaxdata import checks, keys
+from jaxdata.errors import DataError
+from jaxdata.imaging.resample import INTERPOLATIONS
+from jaxdata.imaging.window import Window
+from jaxdata.keys import Draws, Integers
+from jaxdata.ops.base import (
+    Deterministic,
+    Fill,
+    GeometryOp,
+    Op,
+    Random,
+    Size,
+    check_fill,
+    check_size,
+    op,
+    pair,
+)
+
+
+def _with_shorter_side(size: Integers, side: int | Integers) -> Integers:
+    return size * side // size.min(axis=1, keepdims=True)
+
+
+def _slack(crop: Op, room: Integers, size: Integers, padding: int = 0) -> Integers:
+    slack = room + 2 * padding - size
+    if slack.min() < 0:
+        height, width = room[slack.min(axis=1).argmin()]
+        raise DataError(
+            f"{crop} does not fit in an image {width} wide and {height} high; "
+            f"put Resize({size.max()}) before it"
+        )
+    return slack
+
+
+def _centered(window: Window, size: Integers, slack: Integers) -> Window:
+    return window.crop(np.rint(slack / 2).astype(np.int64), size)  # as torchvision rounds
+
+
+@op
+class Resize(GeometryOp, Deterministic):
+    """Resizes to (height, width) or, given one number, to that shorter side.
+
+    Shrinking is antialiased. "bicubic" and "nearest" are Pillow's own.
+    """
+
+    size: Size
+    _: KW_ONLY
+    interpolation: str = "bilinear"
+    resamples = True
+
+    def _check(self) -> None:
+        check_size("size", self.size)
+        checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        if isinstance(self.size, tuple):
+            return window.resize(window.each(self.size), self.interpolation)
+        return window.resize(_with_shorter_side(window.size, self.size), self.interpolation)
+
+
+@op
+class RandomResize(GeometryOp, Random):
+    """Resizes to a shorter side drawn uniformly from `min_size` to `max_size`, both included."""
+
+    min_size: int
+    max_size: int
+    _: KW_ONLY
+    interpolation: str = "bilinear"
+    resamples = True
+    draws = 1
+
+    def _check(self) -> None:
+        checks.integer("max_size", self.max_size, checks.integer("min_size", self.min_size))
+        checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        side = self.min_size + keys.below(draws, self.max_size - self.min_size + 1)
+        return window.resize(_with_shorter_side(window.size, side), self.interpolation)
+
+
+@op
+class CenterCrop(GeometryOp, Deterministic):
+    """Cuts out the centre."""
+
+    size: Size
+
+    def _check(self) -> None:
+        check_size("size", self.size)
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        size = window.each(pair(self.size))
+        return _centered(window, size, _slack(self, window.size, size))
+
+
+@op
+class RandomCrop(GeometryOp, Random):
+    """Cuts out a random part, after adding `padding` pixels of `fill` on every side."""
+
+    size: Size
+    _: KW_ONLY
+    padding: int = 0
+    fill: Fill = 0
+    draws = 2
+
+    def _check(self) -> None:
+        check_size("size", self.size)
+        checks.integer("padding", self.padding, 0)
+        check_fill(self.fill)
+
+    @property
+    def pads(self) -> bool:
+        return self.padding > 0
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        size = window.each(pair(self.size))
+        slack = _slack(self, window.size, size, self.padding)
+        corner = keys.below(draws, slack + 1) - self.padding
+        return window.crop(corner, size)._replace(fill=self.fill)
+
+
+@op
+class _FractionCrop(GeometryOp):
+    fraction: float | tuple[float, float]
+
+    def _check(self) -> None:
+        shares = [checks.number("fraction", share, 0, 1) for share in pair(self.fraction)]
+        if len(shares) != 2 or not all(shares):
+            raise ValueError(f"fraction must be above 0, or two such numbers: {self.fraction}")
+
+    def _size(self, window: Window) -> Integers:
+        size: Integers = np.rint(window.size * pair(self.fraction)).astype(np.int64).clip(1)
+        return size
+
+
+class CenterFractionCrop(_FractionCrop, Deterministic):
+    """Cuts out the central `fraction` of each side. Follow it with `Resize((height, width))`."""
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        size = self._size(window)
+        return _centered(window, size, window.size - size)
+
+
+class RandomFractionCrop(_FractionCrop, Random):
+    """Cuts out `fraction` of each side, anywhere. Follow it with `Resize((height, width))`."""
+
+    draws = 2
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        size = self._size(window)
+        return window.crop(keys.below(draws, window.size - size + 1), size)
+
+
+@op
+class _Flip(GeometryOp, Random):
+    p: float = 0.5
+    _axis: ClassVar[int]
+    only_flips = True
+    draws = 1
+
+    def _check(self) -> None:
+        checks.number("p", self.p, 0, 1)
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        return window.mirror(self._axis, draws[:, 0] < self.p)
+
+
+class RandomFlip(_Flip):
+    """Mirrors left and right with probability `p`."""
+
+    _axis = 1
+
+
+class RandomVerticalFlip(_Flip):
+    """Turns top to bottom with probability `p`."""
+
+    _axis = 0

@@ -1,0 +1,96 @@
+"""On the device: Mixup (Zhang et al., arXiv:1710.09412) and CutMix (Yun et al., arXiv:1905.04899).
+
+Row i of the global batch is mixed with row n - 1 - i, unless either is masked. The pairs lie far
+apart, so the copies that repeated augmentation makes do not meet.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import NamedSharding
+
+from jaxdata import checks
+from jaxdata.keys import Draws
+from jaxdata.ops.base import DeviceBatch, DeviceOp, op
+from jaxdata.ops.convert import label_vectors
+from jaxdata.ops.erasing import inside_boxes
+
+
+@op
+class _Mix(DeviceOp):
+    alpha: float = 1.0
+    needs_labels = True
+    mixes = True
+
+    def _check(self) -> None:
+        if checks.number("alpha", self.alpha) == 0:
+            raise ValueError("alpha must be above 0; leave the op out to turn it off")
+
+    def _share(self, draw: float) -> float:
+        """The partner's share, from Beta(alpha, alpha)."""
+        from scipy import special  # slow to import, and most programs never mix
+
+        return round(special.betaincinv(self.alpha, self.alpha, draw) * 2**16) / 2**16
+
+    def _mix(self, batch: DeviceBatch, share: float, box: np.ndarray | None) -> DeviceBatch:
+        own = batch.image, label_vectors(batch.label, batch.class_count), batch.mask
+        # Exchanging and mixing in one program gave bits that depended on the device count.
+        image, label = _combine(own, _partners(own, batch.rows), np.float32(share), box)
+        return batch._replace(image=image, label=label)
+
+
+class Mixup(_Mix):
+    """Blends images and labels with a weight drawn for each batch from Beta(alpha, alpha)."""
+
+    draws = 1
+
+    def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
+        return self._mix(batch, self._share(draws[0, 0]), None)
+
+
+class CutMix(_Mix):
+    """Pastes a box from another image. The labels are mixed by the share of pixels pasted."""
+
+    draws = 3
+
+    def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
+        size = np.array(batch.image.shape[1:3])
+        half = (size * math.sqrt(self._share(draws[0, 0])) / 2).astype(int)
+        center = (draws[0, 1:] * size).astype(int)
+        low, high = np.maximum(center - half, 0), np.minimum(center + half, size)
+        box = np.array([[*low, *high]], np.int32)
+        return self._mix(batch, (high - low).prod() / size.prod(), box)
+
+
+Rows = tuple[jax.Array, jax.Array, jax.Array]  # image, label, mask
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _partners(own: Rows, rows: NamedSharding) -> Rows:
+    partners: Rows = jax.lax.with_sharding_constraint(tuple(field[::-1] for field in own), rows)
+    return partners
+
+
+@jax.jit
+def _combine(
+    own: Rows, partner: Rows, share: jax.Array, box: jax.Array | None
+) -> tuple[jax.Array, jax.Array]:
+    both = own[2] & partner[2]
+    shape = own[0].shape
+    lines, others = (image.reshape(*shape[:2], -1) for image in (own[0], partner[0]))
+    if box is None:
+        mixed = jnp.where(both[:, None, None], _blend(lines, others, share), lines)
+    else:
+        mixed = jnp.where(both[:, None, None] & inside_boxes(box, shape), others, lines)
+    return mixed.reshape(shape), jnp.where(both[:, None], _blend(own[1], partner[1], share), own[1])
+
+
+def _blend(own: jax.Array, other: jax.Array, share: jax.Array) -> jax.Array:
+    start = own.astype(jnp.float32)
+    blend = start + share * (other.astype(jnp.float32) - start)
+    return (blend if jnp.issubdtype(own.dtype, jnp.floating) else blend.round()).astype(own.dtype)

@@ -1,0 +1,111 @@
+"""Crops of random area and shape, resized to one size."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata import checks, keys
+from jaxdata.imaging.resample import INTERPOLATIONS
+from jaxdata.imaging.window import Window
+from jaxdata.keys import Draws, Integers
+from jaxdata.ops.base import GeometryOp, Random, Size, check_size, op, pair
+
+Range = tuple[float, float]
+
+BOX_TRIES = 10
+_DISTORTED_TRIES = 100
+
+
+def check_box_ranges(scale: Any, ratio: Any) -> None:
+    checks.interval("scale", scale, 0, 1)
+    checks.interval("ratio", ratio, 1e-3, 1e3)
+
+
+def box_sides(areas: Integers, draws: Draws, scale: Range, ratio: Range) -> tuple[Draws, Draws]:
+    """`BOX_TRIES` heights and widths: a uniform share of the area, a log-uniform ratio."""
+    area = areas * keys.between(draws[:, :BOX_TRIES], *scale)
+    aspect = np.exp(keys.between(draws[:, BOX_TRIES:], math.log(ratio[0]), math.log(ratio[1])))
+    return np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
+
+
+def first_fit(
+    heights: Draws, widths: Draws, fits: npt.NDArray[np.bool_]
+) -> tuple[Integers, npt.NDArray[np.bool_]]:
+    """Each row's first try that fits, and whether there is one."""
+    first = np.arange(len(fits)), fits.argmax(axis=1)
+    return np.array([heights[first], widths[first]], np.int64).T, fits[first][:, None]
+
+
+@op
+class RandomResizedCrop(GeometryOp, Random):
+    """torchvision's: `scale` of the area, at a width-to-height `ratio`, resized to `size`."""
+
+    size: Size
+    _: KW_ONLY
+    scale: Range = (0.08, 1.0)
+    ratio: Range = (3 / 4, 4 / 3)
+    interpolation: str = "bilinear"
+    resamples = True
+    draws = 2 + 2 * BOX_TRIES
+
+    def _check(self) -> None:
+        check_size("size", self.size)
+        check_box_ranges(self.scale, self.ratio)
+        checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        rows, columns = window.size[:, :1], window.size[:, 1:]
+        heights, widths = box_sides(rows * columns, draws[:, 2:], self.scale, self.ratio)
+        fits = (heights <= rows) & (widths <= columns) & (heights * widths > 0)
+        size, found = first_fit(heights, widths, fits)
+        corner = keys.below(draws[:, :2], window.size - size + 1)
+        if not found.all():  # take the centre, at the nearest ratio that is allowed
+            limits = np.rint(np.hstack([columns / self.ratio[0], rows * self.ratio[1]]))
+            size = np.where(found, size, np.minimum(window.size, limits.astype(np.int64).clip(1)))
+            corner = np.where(found, corner, (window.size - size) // 2)
+        return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)
+
+
+@op
+class RandomDistortedCrop(GeometryOp, Random):
+    """TensorFlow's `sample_distorted_bounding_box`, resized to `size`.
+
+    It draws a uniform `ratio`, then a uniform height among those that keep the area within
+    `scale`. After 100 tries it takes the whole image.
+    """
+
+    size: Size
+    _: KW_ONLY
+    scale: Range = (0.1, 1.0)
+    ratio: Range = (0.75, 1.33)
+    interpolation: str = "bilinear"
+    resamples = True
+    draws = 2 + 2 * _DISTORTED_TRIES
+
+    def _check(self) -> None:
+        check_size("size", self.size)
+        check_box_ranges(self.scale, self.ratio)
+        checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        rows, columns = window.size[:, :1], window.size[:, 1:]
+        least, most = (share * rows * columns for share in self.scale)
+        aspect = keys.between(draws[:, 2 : 2 + _DISTORTED_TRIES], *self.ratio)
+        tallest = np.minimum(np.rint(np.sqrt(most / aspect)), np.floor((columns + 0.5) / aspect))
+        tallest = np.minimum(tallest, rows)
+        shortest = np.minimum(np.rint(np.sqrt(least / aspect)), tallest)
+        heights = shortest + np.floor(draws[:, -_DISTORTED_TRIES:] * (tallest - shortest + 1))
+        heights += heights * np.rint(heights * aspect) < least  # rounding may cross a limit
+        heights -= heights * np.rint(heights * aspect) > most
+        widths = np.rint(heights * aspect)
+        area = heights * widths
+        fits = (area >= least) & (area <= most) & (area > 0) & (heights <= rows)
+        size, found = first_fit(heights, widths, fits & (widths <= columns))
+        size = np.where(found, size, window.size)
+        corner = keys.below(draws[:, :2], window.size - size)  # TensorFlow leaves out the last
+        return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)
