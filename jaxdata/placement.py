@@ -34,7 +34,7 @@ class Placement:
         self._batch_size, self._images = batch_size, sharding
         if isinstance(sharding, SingleDeviceSharding):
             self._fields: Any = sharding
-            self._auto = NamedSharding(_mesh_over(sharding.device_set), PartitionSpec())
+            self._auto: Any = NamedSharding(_mesh_over(sharding.device_set), PartitionSpec())
         elif isinstance(sharding, NamedSharding):
             mesh, spec = sharding.mesh, PartitionSpec(*tuple(sharding.spec)[:1])
             self._fields = sharding.update(spec=spec)

@@ -61,7 +61,7 @@ def _from_kaggle(data: bytes) -> dict[int, str]:
 
 
 def read_denylist(path: pathlib.Path) -> list[int]:
-    numbers = set()
+    numbers: set[int] = set()
     for line, text in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         if text.strip() and not text.strip().isdecimal():
             raise DataError(f"{text!r:.80} is not an image number", f"{path}, line {line}")

@@ -23,7 +23,10 @@ from jaxdata.sources.views import subset
 
 SAMPLE = "fashion_mnist_sample"
 
-_FASHION = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
+_FASHION = [
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+]
 _MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
 _IDX_CLASSES = {
     SAMPLE: _FASHION,

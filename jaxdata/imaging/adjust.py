@@ -56,7 +56,7 @@ def saturation(image: Pixels, factor: float) -> Pixels:
 def hue(image: Pixels, turns: float) -> Pixels:
     if image.shape[2] == 1:
         return image
-    hsv = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2HSV)
+    hsv: Pixels = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2HSV)
     hsv[..., 0] += 360 * (turns % 1)  # OpenCV wraps angles past 360 degrees
     return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
 

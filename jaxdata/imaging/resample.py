@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from jaxdata.imaging.picture import Pixels, with_channels
+from jaxdata.imaging.picture import Pixels
 
 FloatBox = tuple[float, float, float, float]  # top, left, bottom, right
 
@@ -71,11 +71,7 @@ def _pillow(pixels: Pixels, box: FloatBox, out: Pixels, method: Image.Resampling
     size = out.shape[1], out.shape[0]
     inside = max(box[1], 0), max(box[0], 0), min(box[3], columns), min(box[2], rows)
     if channels == 3 and pixels.dtype == np.uint8:
-        # Pillow holds four bytes a pixel, and OpenCV adds and drops the fourth much faster.
-        wide = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        image = Image.frombuffer("RGBX", (columns, rows), wide.data, "raw", "RGBX", 0, 1)
-        cv2.cvtColor(np.asarray(image.resize(size, method, inside)), cv2.COLOR_RGBA2RGB, out)
+        out[...] = Image.fromarray(np.ascontiguousarray(pixels)).resize(size, method, inside)
         return
-    for channel in range(channels):
-        plane = Image.fromarray(pixels[..., channel]).resize(size, method, inside)
-        out[..., channel : channel + 1] = with_channels(np.asarray(plane))
+    for channel in range(channels):  # Pillow would take a second or fourth channel for alpha
+        out[..., channel] = Image.fromarray(pixels[..., channel]).resize(size, method, inside)

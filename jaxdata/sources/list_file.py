@@ -81,7 +81,7 @@ class ListSource(FileSource):
 
 
 class _Finder:
-    """Checks that listed files exist, with one listing for each folder and no call for each file."""
+    """Checks that listed files exist, from one listing of each folder."""
 
     def __init__(self, root: str, table: Table) -> None:
         self._root, self._table = root, table

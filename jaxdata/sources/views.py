@@ -90,8 +90,8 @@ def split(source: Any, size: float, *, seed: int = 0) -> tuple[Source, Source]:
     if not 0 < held < count:
         raise ValueError(f"holding out {size} of {count} examples would leave one part empty")
     labels = parent.all_labels()
-    groups = np.zeros(count, np.int32) if labels is None else labels.reshape(count, -1)[:, 0]
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    first = np.zeros(count, np.int32) if labels is None else labels.reshape(count, -1)[:, 0]
+    _, groups, sizes = np.unique(first, return_inverse=True, return_counts=True)
 
     # Each class gets its whole share, and the largest remainders get what is left.
     key = keys.named("split", checks.integer("seed", seed, 0))
