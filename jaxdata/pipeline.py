@@ -33,26 +33,21 @@ class _Opened(NamedTuple):
 class Pipeline:
     def __init__(self, source: Source, views: list[View]) -> None:
         self._source, self._views = source, views
-        self._only_copies = all(
-            isinstance(stage, Geometry) and not stage.resamples
-            for view in views
-            for stage in (view.first, *view.later)
-        )
+        self._only_geometry = all(isinstance(s, Geometry) for view in views for s in view.later)
 
     def gather(self, indices: Integers, row_keys: Keys) -> Batch | None:
         """A whole batch in a few array operations, if the source and the ops allow it."""
-        if not self._only_copies or (stack := self._source.gather(indices)) is None:
+        if not self._only_geometry or (stack := self._source.gather(indices)) is None:
             return None
         batch = {} if self._source.labels is None else {"label": self._source.labels[indices]}
         for view in self._views:
-            images = stack if view is self._views[-1] else stack.copy()
-            for stage in (view.first, *view.later):
-                assert isinstance(stage, Geometry)
-                sizes = np.full((len(images), 2), images.shape[1:3])
-                try:
-                    images = render.paint_stack(stage.plan(sizes, row_keys), images)
-                except DataError as error:
-                    raise error.at(self._source.locate(int(indices[0]))) from None
+            own = stack if view is self._views[-1] else stack.copy()
+            try:
+                images = transform_stack(view, own, row_keys)
+            except DataError as error:
+                raise error.at(self._source.locate(int(indices[0]))) from None
+            if images is None:
+                return None
             batch[view.name] = images
         return batch
 
@@ -97,7 +92,7 @@ class Pipeline:
                 if view.later:
                     own = {op_key: values[number] for op_key, values in later_draws.items()}
                     key = row_keys[number : number + 1]
-                    made |= self._finish(view, _painted(cut, patch), item, key, own)
+                    made |= self._finish(view, render.painted(cut, patch), item, key, own)
                 else:
                     shape, dtype = (*cut.size, patch.pixels.shape[2]), patch.pixels.dtype
                     render.paint(
@@ -128,7 +123,7 @@ class Pipeline:
             image = example["image"]
             if isinstance(stage, Geometry):
                 (cut,) = self._plan(stage, np.array([image.shape[:2]]), key, [item])
-                example["image"] = _painted(cut, Patch(image))
+                example["image"] = render.painted(cut, Patch(image))
             elif isinstance(stage.op, HostOp):
                 example["image"] = stage.op.apply(image, draws[stage.key])
             else:
@@ -142,10 +137,15 @@ class Pipeline:
         return {**{k: v for k, v in made.items() if v.dtype.kind not in "OSU"}, view.name: image}
 
 
-def _painted(cut: Cut, patch: Patch) -> Pixels:
-    image = np.empty((*cut.size, patch.pixels.shape[2]), patch.pixels.dtype)
-    render.paint(cut, patch, image)
-    return image
+def transform_stack(view: View, images: Pixels, row_keys: Keys) -> Pixels | None:
+    """Runs a view of geometry ops on same-sized images, unless one has to be resampled."""
+    for stage in (view.first, *view.later):
+        assert isinstance(stage, Geometry)
+        window = stage.plan(np.full((len(images), 2), images.shape[1:3]), row_keys)
+        if window.interpolation and (window.extent != window.scaled).any():
+            return None
+        images = render.paint_stack(window, images)
+    return images
 
 
 def _run_user_transform(transform: Any, example: Example, draws: Draws) -> Example:

@@ -15,7 +15,7 @@ from jaxdata.ops.base import DeviceBatch
 from jaxdata.transforms import View
 
 
-def _mesh_over(devices: Iterable[Any]) -> Mesh:
+def mesh_over(devices: Iterable[Any]) -> Mesh:
     return Mesh(np.array(list(devices)), ("batch",), axis_types=(AxisType.Auto,))
 
 
@@ -28,13 +28,13 @@ class Placement:
 
     def __init__(self, sharding: Any, batch_size: int) -> None:
         if sharding is None:
-            sharding = NamedSharding(_mesh_over(jax.devices()), PartitionSpec("batch"))
+            sharding = NamedSharding(mesh_over(jax.devices()), PartitionSpec("batch"))
         elif isinstance(sharding, jax.Device):
             sharding = SingleDeviceSharding(sharding)
         self._batch_size, self._images = batch_size, sharding
         if isinstance(sharding, SingleDeviceSharding):
             self._fields: Any = sharding
-            self._auto: Any = NamedSharding(_mesh_over(sharding.device_set), PartitionSpec())
+            self._auto: Any = NamedSharding(mesh_over(sharding.device_set), PartitionSpec())
         elif isinstance(sharding, NamedSharding):
             mesh, spec = sharding.mesh, PartitionSpec(*tuple(sharding.spec)[:1])
             self._fields = sharding.update(spec=spec)
@@ -114,7 +114,7 @@ class Placement:
 
     def exchange(self, values: list[int]) -> dict[int, list[int]]:
         """Every host's 32-bit `values`, by process index. All of the sharding's hosts call it."""
-        mesh = _mesh_over(self._auto.mesh.devices.flat)
+        mesh = mesh_over(self._auto.mesh.devices.flat)
         own = np.array([values], np.uint32)
         with jax.set_mesh(mesh):
             spread = jax.make_array_from_callback(

@@ -62,7 +62,7 @@ def _describe(value: Any) -> str:
 
 def differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str:
     return "; ".join(
-        f"{key} was {saved.get(key)!r} and is now {value!r}"
+        f"{key} was {saved.get(key)!r:.500} and is now {value!r:.500}"
         for key, value in current.items()
         if saved.get(key) != value
     )
@@ -91,7 +91,7 @@ def check_hosts_agree(placement: Placement, settings: dict[str, Any]) -> None:
     others = {host: row for host, row in placement.exchange(own).items() if row != own}
     if others:
         differing = [
-            f"{name} (here: {value})"
+            f"{name} (here: {value!s:.500})"
             for number, (name, value) in enumerate(settings.items())
             if any(row[number] != own[number] for row in others.values())
         ]

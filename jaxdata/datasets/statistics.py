@@ -22,6 +22,8 @@ from jaxdata.sources.external import as_source
 
 Stats = tuple[tuple[float, ...], tuple[float, ...]]
 
+SAMPLE_SIZE = 10_000
+
 _VERSION = 1
 _RUN = 64
 _ROWS_AT_ONCE = 256
@@ -30,7 +32,7 @@ _ROWS_AT_ONCE = 256
 def stats(
     source: Any,
     *,
-    sample: int | None = 10_000,
+    sample: int | None = SAMPLE_SIZE,
     seed: int = 0,
     on_error: str = "raise",
     threads: int | None = None,

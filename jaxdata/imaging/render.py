@@ -74,13 +74,19 @@ def paint(cut: Cut, patch: Patch, out: Pixels) -> None:
         flip(out, cut.flip[0], cut.flip[1], out)
 
 
+def painted(cut: Cut, patch: Patch) -> Pixels:
+    image = np.empty((*cut.size, patch.pixels.shape[2]), patch.pixels.dtype)
+    paint(cut, patch, image)
+    return image
+
+
 def paint_stack(window: Window, images: Pixels) -> Pixels:
     """Crops, pads and flips same-sized images in a few array operations. It may reuse `images`."""
     count, rows, columns, channels = images.shape
     height, width = window.size[0].tolist()
-    offset = window.offset
+    offset = window.origin + window.offset
     if (height, width) != (rows, columns) or offset.any():
-        pad = int(max(0, -offset.min(), (offset + window.size - window.extent).max()))
+        pad = int(max(0, -offset.min(), (offset + window.size - (rows, columns)).max()))
         if pad:
             shape = count, rows + 2 * pad, columns + 2 * pad, channels
             canvas = np.full(shape, checked_fill(window.fill, channels), images.dtype)

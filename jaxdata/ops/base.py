@@ -121,9 +121,7 @@ class GeometryOp(HostOp):
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
         (cut,) = render.cuts(self.plan(Window.whole(np.array([image.shape[:2]])), draws[None]))
-        out = np.empty((*cut.size, image.shape[2]), image.dtype)
-        render.paint(cut, Patch(image), out)
-        return out
+        return render.painted(cut, Patch(image))
 
 
 class DeviceBatch(NamedTuple):

@@ -1,0 +1,5 @@
+import sys
+
+from jaxdata.cli import main
+
+sys.exit(main())

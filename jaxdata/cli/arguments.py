@@ -1,0 +1,91 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from jaxdata.datasets import layouts
+from jaxdata.sources.base import Source
+
+_OVERRIDE = "--config."
+
+
+def literal(text: str) -> Any:
+    """A Python value if `text` spells one, or else the text."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, literal(value)
+
+
+def add_source(parser: argparse.ArgumentParser, split: str | None = None) -> None:
+    parser.add_argument("source", help="a dataset's name, or a file or folder")
+    parser.add_argument("--split", default=split, help=f"train, val or test ({split or 'all'})")
+    parser.add_argument(
+        "--option",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="for jd.load, such as color=gray or labeled=False; it may be repeated",
+    )
+
+
+def open_splits(args: argparse.Namespace) -> dict[str, Source]:
+    options = dict(args.option)
+    names = [args.split] if args.split else layouts.splits(args.source, **options)
+    return {name: layouts.load(args.source, split=name, **options) for name in names}
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, help="by default, one for each core")
+
+
+def add_on_error(parser: argparse.ArgumentParser) -> None:
+    choices = ("raise", "skip")
+    parser.add_argument("--on-error", choices=choices, default="raise", help="at unreadable images")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="a Python file that has get_config()")
+    parser.epilog = "--config.FIELD=VALUE overrides a field, as in --config.data.source=DIR."
+    parser.set_defaults(overrides={})
+
+
+def read_config(args: argparse.Namespace, base: Any = None) -> Any:
+    from jaxdata.training import config as configs  # Flax and Orbax are slow to import
+
+    config = base or configs.read(args.config)
+    for field, text in args.overrides.items():
+        configs.override(config, field, text, literal(text))
+    return configs.checked(config)
+
+
+def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
+    """`parse_args`, with `--config.FIELD=VALUE` flags gathered in `overrides`."""
+    words, rest, overrides = iter(argv), [], {}
+    for word in words:
+        if word.startswith(_OVERRIDE):
+            field, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+            overrides[field] = value if equals else next(words, "")
+        else:
+            rest.append(word)
+    args = parser.parse_args(rest)
+    if overrides and "overrides" not in args:
+        parser.error("this command takes no config")
+    args.overrides = overrides
+    return args

@@ -1,0 +1,62 @@
+"""Measure images/s on this machine, show where the time goes, and say what to change."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from jaxdata import checks, machine, order, timing
+from jaxdata.cli import arguments
+from jaxdata.datasets import inspection, recipes
+from jaxdata.sources.base import Source
+
+_THREADS_SCALE_TO = 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source(parser, "train")
+    parser.add_argument("--size", type=int, help="of the crops; by default the data's, up to 224")
+    parser.add_argument("--batch-size", type=int, default=128)
+    parser.add_argument("--seconds", type=float, default=5)
+    arguments.add_threads(parser)
+    parser.add_argument("--processes", type=int, default=0)
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    (source,) = arguments.open_splits(args).values()
+    size = recipes.natural_size(source) if args.size is None else args.size
+    recipe = recipes.standard_geometry(size)[0]
+    options = {"batch_size": args.batch_size, "threads": args.threads, "processes": args.processes}
+    seconds = checks.number("--seconds", args.seconds)
+    rate = timing.images_per_second(source, recipe, seconds, **options)
+    stages = timing.stage_microseconds(source, recipe, args.batch_size)
+    advice = list(_advice(source, stages, args))
+    if args.json:
+        print(json.dumps({"images_per_second": rate, "microseconds": stages, "advice": advice}))
+        return
+    print(f"{rate:,.0f} images/s on {machine.cores()} cores, with {recipe}")
+    print("One image on one thread:")
+    for stage, cost in stages.items():
+        print(f"  {stage:<9}{cost:>9,.1f} us {cost / sum(stages.values()):>4.0%}")
+    print(*advice or ["Nothing to change: only more cores would be faster."], sep="\n")
+
+
+def _advice(source: Source, stages: dict[str, float], args: Any) -> Iterator[str]:
+    summary, slowest = inspection.summarize(source, 32), max(stages, key=stages.__getitem__)
+    formats = set(summary["formats"]) - {"array", "raw"}
+    small = recipes.is_small(recipes.natural_size(source))
+    if small and formats and dict(args.option).get("cache") != "pixels":
+        yield 'The images are small: cache="pixels" handles them a batch at a time once read.'
+    elif slowest == "decode" and formats:
+        if formats != {"tiled JPEG"}:
+            yield "Decoding takes longest. After `jaxdata pack`, only each crop is decoded."
+        yield "`jaxdata pack --encoding raw --max-side 256` needs no decoding, but more disk."
+    elif slowest == "read" and source.gather(order.sample(len(source), 1)) is None:
+        yield 'Reading takes longest. Try cache="bytes", more threads, or a pack on a local disk.'
+    if args.threads and args.threads * max(args.processes, 1) < machine.cores():
+        yield f"There are {machine.cores()} cores: leave threads= unset to use them all."
+    elif machine.cores() > _THREADS_SCALE_TO and not args.processes and not small:
+        yield f"Threads share Python's lock. Try processes={machine.cores() // 4}."

@@ -1,0 +1,47 @@
+"""Write a dataset as a pack, which loads faster. The default encoding is lossy."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from jaxdata import storage
+from jaxdata.cli import arguments
+from jaxdata.datasets.packing import pack
+from jaxdata.sources.pack_format import ENCODINGS
+
+
+def part(text: str) -> tuple[int, int]:
+    index, count = map(int, text.split("/"))
+    return index, count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source(parser)
+    parser.add_argument("out", help="a new folder; several splits each get a folder inside it")
+    parser.add_argument(
+        "--encoding",
+        choices=ENCODINGS,
+        default="tiled",
+        help="re-encoded tiled JPEG (the default), raw pixels, or the original bytes",
+    )
+    parser.add_argument("--max-side", type=int, help="shrink to this longer side (tiled: 500)")
+    parser.add_argument("--quality", type=int, help="of tiled JPEG (90)")
+    parser.add_argument("--shard-size", type=int, help="examples in each shard")
+    parser.add_argument(
+        "--part", type=part, default=(0, 1), metavar="I/N", help="machine I of N, from 0"
+    )
+    arguments.add_on_error(parser)
+    arguments.add_threads(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    storage.refuse_inside(args.out, args.source)
+    splits = arguments.open_splits(args)
+    names = ("encoding", "max_side", "quality", "shard_size", "part", "on_error", "threads")
+    for split, source in splits.items():
+        out = os.path.join(args.out, split) if len(splits) > 1 else args.out
+        complete = pack(source, out, **{name: getattr(args, name) for name in names})
+        print(f"{out} is complete" if complete else f"{out} still waits for other parts")
+    if args.encoding == "tiled":
+        print("The images are re-encoded, with some loss. --encoding original keeps their bytes.")

@@ -1,0 +1,9 @@
+"""An example to start from: ResNets in Flax NNX, trained from an ml-collections config."""
+
+from jaxdata.training.config import default_config
+from jaxdata.training.loop import train
+from jaxdata.training.pretrained import load_pretrained
+from jaxdata.training.resnet import ResNet
+from jaxdata.training.trained import evaluate, load
+
+__all__ = ["ResNet", "default_config", "evaluate", "load", "load_pretrained", "train"]

@@ -1,0 +1,97 @@
+"""What makes two runs the same experiment, and the file in a work directory that records it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pathlib
+from collections.abc import Iterator
+from typing import Any
+
+import filelock
+
+from jaxdata import ops, resume, storage
+from jaxdata.errors import DataError
+from jaxdata.ops.base import changed_fields
+from jaxdata.training.data import Data
+
+VERSION = 1  # of a work directory: this file, and the names and items of its checkpoints
+FILE = "experiment.json"
+
+Experiment = dict[str, Any]
+
+_SETTINGS = (
+    *("optimizer", "learning_rate", "warmup_epochs", "momentum", "weight_decay"),
+    *("loss", "label_smoothing"),
+)
+
+
+def describe(data: Data, model: dict[str, Any], fingerprint: dict[str, Any]) -> Experiment:
+    """It leaves out paths, the number of epochs, and all that only changes speed or logging."""
+    config = data.config
+    experiment = {
+        "version": VERSION,
+        "model": model,
+        "pretrained": config.pretrained and os.path.basename(config.pretrained),
+        **{name: config[name] for name in _SETTINGS},
+        **fingerprint,
+        "exif": data.train.exif,
+        "eval_data": data.evaluation.digest(),
+        "eval_ops": data.eval_ops,
+        "classes": data.classes,
+    }
+    return dict(json.loads(json.dumps(experiment, default=_encode_op)))
+
+
+def _encode_op(op: Any) -> dict[str, Any]:
+    name = type(op).__name__
+    if type(op) is not getattr(ops, name, None):
+        return {"op": name, "fields": None}  # the user's own, which we cannot build again
+    return {"op": name, "fields": changed_fields(op)}
+
+
+def decode_ops(saved: Any) -> Any:
+    """Raises `LookupError` for a transform that is not one of ours."""
+    if isinstance(saved, list):
+        return [decode_ops(item) for item in saved]
+    if not isinstance(saved, dict):
+        return saved
+    if saved["fields"] is None or saved["op"] not in ops.__all__:
+        raise LookupError(saved["op"])
+    return getattr(ops, saved["op"])(**{k: decode_ops(v) for k, v in saved["fields"].items()})
+
+
+def read(workdir: pathlib.Path) -> Experiment:
+    try:
+        experiment = dict(json.loads((workdir / FILE).read_text()))
+    except (OSError, ValueError, TypeError) as error:
+        raise DataError(f"this is not the work directory of a run ({error})", workdir) from None
+    if experiment.get("version") != VERSION:
+        raise DataError(f"it has version {experiment.get('version')}; upgrade jaxdata", workdir)
+    return experiment
+
+
+@contextlib.contextmanager
+def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
+    """Holds `workdir` for this run, unless it belongs to another."""
+    _check_owner(workdir, experiment)
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(workdir / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(f"another run is using {workdir}; choose another --workdir") from None
+    with lock:
+        _check_owner(workdir, experiment)
+        storage.write_text(workdir / FILE, json.dumps(experiment, indent=1) + "\n")
+        yield
+
+
+def _check_owner(workdir: pathlib.Path, experiment: Experiment) -> None:
+    if (workdir / FILE).exists():
+        if changes := resume.differences(read(workdir), experiment):
+            raise ValueError(
+                f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
+            )
+    elif any((workdir / name).exists() for name in ("metrics.jsonl", "config.json", "checkpoints")):
+        raise ValueError(f"{workdir} holds another program's results; choose another --workdir")

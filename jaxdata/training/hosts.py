@@ -1,0 +1,97 @@
+"""Several hosts: joining them, sharing what only the first one knows, and stopping together."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import NamedSharding, PartitionSpec
+
+from jaxdata import resume
+from jaxdata.placement import Placement, mesh_over
+
+T = TypeVar("T")
+
+# JAX's defaults would leave the other hosts waiting for minutes after one has failed.
+_TIMEOUT_SECONDS = 30
+
+
+def join(address: str | None, count: int | None, index: int | None, detect: bool) -> None:
+    jax.distributed.initialize(
+        address,
+        count,
+        index,
+        cluster_detection_method=None if detect else "deactivate",
+        heartbeat_timeout_seconds=_TIMEOUT_SECONDS,
+        shutdown_timeout_seconds=_TIMEOUT_SECONDS,
+    )
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def say(message: str) -> None:
+    if is_first():
+        print(message, flush=True)
+
+
+def check_agreement(settings: dict[str, Any]) -> None:
+    if jax.process_count() > 1:
+        resume.check_hosts_agree(Placement(None, jax.device_count()), settings)
+
+
+def wait_for_all() -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices("jaxdata")
+
+
+def everywhere() -> NamedSharding:
+    return NamedSharding(mesh_over(jax.devices()), PartitionSpec())
+
+
+def from_first(tree: T) -> T:
+    """The first host's `tree`, on every device. The others pass one of the same shapes."""
+    if jax.process_count() > 1:
+        tree = multihost_utils.broadcast_one_to_all(tree)
+    sharding = everywhere()
+
+    def replicate(leaf: Any) -> jax.Array:
+        return jax.make_array_from_process_local_data(sharding, np.asarray(leaf))
+
+    shared: T = jax.tree.map(replicate, tree)
+    return shared
+
+
+@contextlib.contextmanager
+def stop_requests() -> Iterator[Callable[[], bool]]:
+    """Yields a poll for SIGTERM or Ctrl-C on any host. It turns true at the same call on all.
+
+    A second Ctrl-C interrupts at once.
+    """
+    shared, signalled, calls = jax.distributed.is_initialized(), [], itertools.count()
+
+    def handle(number: int, _: Any) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signalled.append(number)
+        if shared:  # JAX has taken over SIGTERM, and tells the other hosts about it
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def poll() -> bool:
+        if shared:
+            return multihost_utils.reached_preemption_sync_point(next(calls))
+        return bool(signalled)
+
+    with contextlib.ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT,) if shared else (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, handle))
+        yield poll

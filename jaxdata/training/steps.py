@@ -1,0 +1,106 @@
+"""The arithmetic of training: the optimiser, the loss, one step, and one evaluation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from ml_collections import ConfigDict
+
+from jaxdata.buffer import Batch
+from jaxdata.loader import Loader
+from jaxdata.ops.convert import label_vectors
+from jaxdata.training import weights
+from jaxdata.training.resnet import ResNet
+
+State = dict[str, Any]  # "params", "batch_stats" and "optimizer"
+
+
+def learning_rates(config: ConfigDict, steps_per_epoch: int) -> optax.Schedule:
+    steps = config.epochs * steps_per_epoch
+    warmup = min(round(config.warmup_epochs * steps_per_epoch), steps // 2)
+    peak = config.learning_rate
+    return optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, steps)
+
+
+def make_optimizer(config: ConfigDict, rates: optax.Schedule) -> optax.GradientTransformation:
+    def kernels(params: dict[str, Any]) -> dict[str, bool]:
+        return {name: name.endswith("kernel") for name in params}
+
+    if config.optimizer == "sgd":
+        return optax.chain(
+            optax.add_decayed_weights(config.weight_decay, kernels),
+            optax.sgd(rates, config.momentum, nesterov=True),
+        )
+    adaptive = {"adamw": optax.adamw, "lamb": optax.lamb}[config.optimizer]
+    return adaptive(rates, config.momentum, weight_decay=config.weight_decay, mask=kernels)
+
+
+def first_state(model: ResNet, optimizer: optax.GradientTransformation) -> State:
+    params, stats = (weights.of_model(model, kind) for kind in (nnx.Param, nnx.BatchStat))
+    return {"params": params, "batch_stats": stats, "optimizer": jax.jit(optimizer.init)(params)}
+
+
+def model_arrays(state: State) -> dict[str, Any]:
+    return {**state["params"], **state["batch_stats"]}
+
+
+def _losses(logits: jax.Array, label: jax.Array, kind: str, smoothing: float = 0.0) -> jax.Array:
+    targets = label_vectors(label, logits.shape[1])
+    if kind == "sigmoid":
+        targets = optax.smooth_labels(targets, smoothing)
+        return jnp.mean(optax.sigmoid_binary_cross_entropy(logits, targets), axis=1)
+    targets /= jnp.maximum(targets.sum(axis=1, keepdims=True), 1)
+    return jnp.asarray(optax.softmax_cross_entropy(logits, optax.smooth_labels(targets, smoothing)))
+
+
+def make_train_step(
+    model: ResNet, optimizer: optax.GradientTransformation, config: ConfigDict, sharding: Any
+) -> Callable[[State, Batch], tuple[State, jax.Array]]:
+    def loss_of(params: Any, stats: Any, batch: Batch) -> tuple[jax.Array, Any]:
+        current = weights.with_weights(model, {**params, **stats})
+        logits = current(batch["image"])
+        losses = _losses(logits, batch["label"], config.loss, config.label_smoothing)
+        loss = losses.sum(where=batch["mask"]) / jnp.maximum(batch["mask"].sum(), 1)
+        return loss, weights.of_model(current, nnx.BatchStat)
+
+    @functools.partial(jax.jit, donate_argnums=0, out_shardings=sharding)
+    def step(state: State, batch: Batch) -> tuple[State, jax.Array]:
+        params, gradient_of = state["params"], jax.value_and_grad(loss_of, has_aux=True)
+        (loss, stats), gradients = gradient_of(params, state["batch_stats"], batch)
+        updates, moments = optimizer.update(gradients, state["optimizer"], params)
+        params = optax.apply_updates(params, updates)
+        return {"params": params, "batch_stats": stats, "optimizer": moments}, loss
+
+    return step
+
+
+def make_evaluation(
+    model: ResNet, loader: Loader, loss: str
+) -> Callable[[dict[str, Any]], dict[str, float]]:
+    """A function from a model's arrays to its metrics, in which each example counts once."""
+
+    @jax.jit
+    def sums(arrays: dict[str, Any], batch: Batch) -> jax.Array:
+        current = weights.with_weights(model, arrays)
+        current.eval()
+        logits = current(batch["image"])
+        _, best = jax.lax.top_k(logits, min(5, logits.shape[1]))
+        hits = jnp.take_along_axis(label_vectors(batch["label"], logits.shape[1]), best, axis=1)
+        rows = [hits[:, 0], hits.max(axis=1), _losses(logits, batch["label"], loss), batch["mask"]]
+        return jnp.stack(rows).sum(axis=1, where=batch["mask"])
+
+    def evaluate(arrays: dict[str, Any]) -> dict[str, float]:
+        with iter(loader) as batches:
+            parts = [sums(arrays, batch).tolist() for batch in batches]
+        *totals, count = map(sum, zip(*parts, strict=True))
+        names = "eval_accuracy", "eval_accuracy_top5", "eval_loss"
+        means = {name: total / max(count, 1) for name, total in zip(names, totals, strict=True)}
+        return {**means, "eval_examples": int(count)}
+
+    return evaluate
