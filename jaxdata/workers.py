@@ -7,22 +7,29 @@ import functools
 import importlib.machinery
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, wait
 from multiprocessing import resource_tracker
-from typing import Any
+from typing import Any, NamedTuple
 
 import grain
-import jax
 import numpy as np
 
 from jaxdata import machine
 from jaxdata.batches import BatchBuilder, Built
 from jaxdata.buffer import aligned_empty
+from jaxdata.errors import DataError
 from jaxdata.prefetch import Prefetcher
+
+_SHARED_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
+
+# Terminals and schedulers signal a whole process group, and the parent decides what follows.
+_LEFT_TO_PARENT = {signal.SIGINT, signal.SIGTERM}
 
 
 class ProcessPrefetcher(Prefetcher):
@@ -37,15 +44,19 @@ class ProcessPrefetcher(Prefetcher):
     ) -> None:
         processes = min(processes, len(steps))
         options = grain.MultiprocessingOptions(num_workers=processes, per_worker_buffer_size=1)
+        self._folder = tempfile.TemporaryDirectory(prefix="jaxdata-", dir=_SHARED_MEMORY)
         dataset = (
             grain.MapDataset.range(steps.start, steps.stop)
-            .map(functools.partial(_build, builder, threads))
+            .map(functools.partial(_build, builder, threads, self._folder.name))
             .to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
-            .mp_prefetch(options, worker_init_fn=_follow_parent)
+            .mp_prefetch(
+                options, worker_init_fn=functools.partial(_follow_parent, self._folder.name)
+            )
         )
         resource_tracker.ensure_running()  # starting it later would unblock the signals again
         receiver = machine.thread_pool(1)
-        receiver.submit(signal.pthread_sigmask, signal.SIG_BLOCK, _signals_for_parent())
+        # Workers inherit the mask of the thread that starts them.
+        receiver.submit(signal.pthread_sigmask, signal.SIG_BLOCK, _LEFT_TO_PARENT)
         batches = self._batches = receiver.submit(iter, dataset).result()
 
         def make(step: int) -> Built:
@@ -62,17 +73,7 @@ class ProcessPrefetcher(Prefetcher):
     def close(self) -> None:
         super().close()
         self._batches.close()
-
-
-def _signals_for_parent() -> set[signal.Signals]:
-    """What workers leave to the parent: terminals and schedulers signal a whole process group.
-
-    Workers inherit the mask of the thread that starts them, so this holds from their first moment.
-    """
-    stops_gently = signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
-    if stops_gently or jax.distributed.is_initialized():
-        return {signal.SIGINT, signal.SIGTERM}
-    return {signal.SIGINT}
+        self._folder.cleanup()
 
 
 @contextlib.contextmanager
@@ -90,11 +91,13 @@ def _main_module_hidden() -> Iterator[None]:
         main.__spec__ = spec
 
 
-def _follow_parent(index: int, count: int) -> None:
+def _follow_parent(folder: str, index: int, count: int) -> None:
     def exit_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
+        while os.path.exists(folder):  # a worker may add a file meanwhile
+            shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
@@ -111,21 +114,37 @@ def _worker_pool(threads: int) -> Executor:
     return machine.thread_pool(threads)
 
 
-def _build(builder: BatchBuilder, threads: int, step: int) -> Built:
-    return builder.build(step, _worker_pool(threads), threads)
+class _Parcel(NamedTuple):
+    """A batch in a file. Grain's own shared memory would outlive a worker that is killed."""
+
+    file: str
+    fields: list[tuple[str, tuple[int, ...], Any]]  # name, shape and dtype, in the order stored
+    skipped: list[DataError]
 
 
-def _receive(batches: Iterator[Built]) -> Built:
+def _build(builder: BatchBuilder, threads: int, folder: str, step: int) -> _Parcel:
+    batch, skipped = builder.build(step, _worker_pool(threads), threads)
+    fields = [(name, values.shape, values.dtype) for name, values in batch.items()]
+    parcel = _Parcel(f"{folder}/{step}", fields, skipped)
     try:
-        shared, skipped = next(batches)
+        with open(parcel.file, "wb") as file:
+            file.writelines(values.reshape(-1).view(np.uint8) for values in batch.values())
+    except OSError as error:
+        error.add_note(f"processes= needs room for a few batches of each worker in {folder}")
+        raise
+    return parcel
+
+
+def _receive(parcels: Iterator[_Parcel]) -> Built:
+    try:
+        parcel = next(parcels)
     except RuntimeError as error:
         if "terminated unexpectedly" not in str(error):
             raise
-        raise RuntimeError(
-            f"a loader worker died; memory or /dev/shm may have run out. {error}"
-        ) from None
-    # Copied, so that a batch which the user holds keeps no shared-memory file alive.
-    batch = {field: aligned_empty(values.shape, values.dtype) for field, values in shared.items()}
-    for field, values in shared.items():
-        np.copyto(batch[field], values)
-    return Built(batch, skipped)
+        raise RuntimeError(f"a loader worker died; memory may have run out. {error}") from None
+    batch = {name: aligned_empty(shape, dtype) for name, shape, dtype in parcel.fields}
+    with open(parcel.file, "rb") as file:
+        for values in batch.values():
+            file.readinto(values.reshape(-1).view(np.uint8).data)
+    os.unlink(parcel.file)
+    return Built(batch, parcel.skipped)

@@ -76,13 +76,15 @@ class RandomDistortedCrop(GeometryOp, Random):
     """TensorFlow's `sample_distorted_bounding_box`, resized to `size`.
 
     It draws a uniform `ratio`, then a uniform height among those that keep the area within
-    `scale`. After 100 tries it takes the whole image.
+    `scale`. It tries again if that is under `min_covered` of the image, and after 100 tries takes
+    the whole image.
     """
 
     size: Size
     _: KW_ONLY
-    scale: Range = (0.1, 1.0)
+    scale: Range = (0.05, 1.0)
     ratio: Range = (0.75, 1.33)
+    min_covered: float = 0.1
     interpolation: str = "bilinear"
     resamples = True
     draws = 2 + 2 * _DISTORTED_TRIES
@@ -90,6 +92,7 @@ class RandomDistortedCrop(GeometryOp, Random):
     def _check(self) -> None:
         check_size("size", self.size)
         check_box_ranges(self.scale, self.ratio)
+        checks.number("min_covered", self.min_covered, 0, 1)
         checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
 
     def plan(self, window: Window, draws: Draws) -> Window:
@@ -105,7 +108,8 @@ class RandomDistortedCrop(GeometryOp, Random):
         widths = np.rint(heights * aspect)
         area = heights * widths
         fits = (area >= least) & (area <= most) & (area > 0) & (heights <= rows)
-        size, found = first_fit(heights, widths, fits & (widths <= columns))
+        fits &= (widths <= columns) & (area >= self.min_covered * rows * columns)
+        size, found = first_fit(heights, widths, fits)
         size = np.where(found, size, window.size)
         corner = keys.below(draws[:, :2], window.size - size)  # TensorFlow leaves out the last
         return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)

@@ -8,7 +8,6 @@ import pathlib
 import time
 
 import fsspec
-from etils import epath
 
 from jaxdata import storage
 from jaxdata.sources.names import canonical, encode
@@ -79,15 +78,14 @@ def _tidy(names: list[str]) -> list[str]:
 
 
 def _list_remote(path: str) -> tuple[list[str], list[str]]:
+    # Through fsspec, which epath is built on: epath would ask for each entry's type on its own.
     with storage.remote_errors(path):
-        fsspec.url_to_fs(path)[0].invalidate_cache()  # or new objects would stay unseen
-
-        def fail(error: OSError) -> None:
-            raise error
-
-        for _, folders, files in epath.Path(path).walk(on_error=fail):
-            return [name.rstrip("/") for name in folders], list(files)
-    return [], []
+        store, folder = fsspec.url_to_fs(path)
+        store.invalidate_cache()  # or new objects would stay unseen
+        entries = store.ls(folder, detail=True)
+    start = len(folder.rstrip("/")) + 1
+    kinds = {entry["name"][start:].rstrip("/"): entry["type"] == "directory" for entry in entries}
+    return [name for name in kinds if kinds[name]], [name for name in kinds if not kinds[name]]
 
 
 def stamp(path: str) -> Stamp:
