@@ -1,0 +1,78 @@
+import ipaddress
+import os
+import pathlib
+import socket
+import tarfile
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+
+jax.config.update("jax_num_cpu_devices", 8)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("JAXDATA_CACHE_DIR", str(folder))
+    monkeypatch.setattr("jaxdata.storage.RETRY_DELAYS", (0.001,) * 3)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(request, monkeypatch):
+    def resolve(host, *args, **options):
+        if host not in (None, "localhost") and not ipaddress.ip_address(host).is_loopback:
+            pytest.fail(f"a test tried to reach {host}")
+        return real(host, *args, **options)
+
+    real = socket.getaddrinfo
+    if "hub" not in request.fixturenames:
+        monkeypatch.setattr(socket, "getaddrinfo", resolve)
+
+
+@pytest.fixture
+def hub():
+    if not os.environ.get("JAXDATA_TEST_HUB"):
+        pytest.skip("set JAXDATA_TEST_HUB=1 to download pretrained weights")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("JAXDATA_TEST_DATA")):
+        pytest.skip("set JAXDATA_TEST_DATA to the folder of real files; see docs/architecture.md")
+    return pathlib.Path(folder)
+
+
+@pytest.fixture(scope="session")
+def photos(real_data):
+    return real_data / "imagenet-sample/photos"
+
+
+@pytest.fixture(scope="session")
+def cifar_sample(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cifar")
+    with tarfile.open(real_data / "cifar10-sample.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "cifar10-sample"
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    if not (folder := pathlib.Path("/usr/share/datasets/fashion-mnist")).is_dir():
+        pytest.skip("install Debian's dataset-fashion-mnist")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tree(tmp_path_factory):
+    """37 JPEGs of many sizes in 3 classes. No test may change it."""
+    from helpers import make_tree
+
+    return make_tree(tmp_path_factory.mktemp("tree") / "images", 37)

@@ -1,0 +1,117 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from helpers import (
+    FIXTURES,
+    by_pillow,
+    digests,
+    drawn,
+    encoded,
+    make_tree,
+    mean_error,
+    python,
+    snapshot,
+    wait_until,
+    write,
+)
+
+import jaxdata as jd
+from jaxdata import ops
+
+
+def shards(folder):
+    return [file.read_bytes() for file in sorted(folder.glob("shard*record"))]
+
+
+@pytest.mark.parametrize("encoding", ["raw", "original"])
+def test_lossless_packs_give_the_folders_batches(tree, tmp_path, encoding):
+    folder = jd.FolderSource(tree, color="bgr")
+    assert jd.pack(folder, tmp_path, encoding=encoding, shard_size=10)
+    packed = jd.load(tmp_path)
+    packed[0]
+    packed = pickle.loads(pickle.dumps(packed))
+    assert (packed.classes, packed.names) == (folder.classes, folder.names)
+    options = {"transforms": [ops.RandomResizedCrop(16)], "batch_size": 8, "shuffle": True}
+    assert digests(jd.Loader(packed, **options)) == digests(jd.Loader(folder, **options))
+
+
+def test_the_default_shrinks_to_500_and_never_enlarges(tmp_path):
+    jd.pack([(drawn(600, 1000), 1), (drawn(30, 40), 0)], tmp_path)
+    large, small = jd.PackedSource(tmp_path)
+    assert large["image"].shape == (300, 500, 3) and large["label"] == 1
+    assert mean_error(large["image"], drawn(300, 500)) < 5 and small["image"].shape == (30, 40, 3)
+
+
+@pytest.mark.parametrize(("encoding", "limit"), [("tiled", 8), ("raw", 0), ("original", 0)])
+def test_a_version_1_pack_still_opens(encoding, limit):
+    source = jd.PackedSource(FIXTURES / "pack-v1" / encoding)
+    assert source.classes == ["ant", "bée"] and source.labels.tolist() == [0, 0, 1]
+    assert source.names == ["ant/0.png", "ant/2.png", "bée/1.png"]
+    for name, example in zip(source.names, source, strict=True):
+        assert mean_error(example["image"], by_pillow(FIXTURES / "pack-v1/images" / name)) <= limit
+
+
+def test_parts_add_up_to_the_whole(tree, tmp_path):
+    source = jd.FolderSource(tree)
+    jd.pack(source, tmp_path / "whole", shard_size=10, threads=1)
+    assert not jd.pack(source, tmp_path / "parts", shard_size=10, part=(1, 2))
+    with pytest.raises(jd.DataError, match="incomplete"):
+        jd.load(tmp_path / "parts")
+    assert jd.pack(source, tmp_path / "parts", shard_size=10, part=(0, 2))
+    assert shards(tmp_path / "parts") == shards(tmp_path / "whole")
+
+
+def test_a_killed_pack_does_not_open_and_resumes(tmp_path):
+    root, out, image = tmp_path / "images", tmp_path / "out", encoded(drawn(400, 400))
+    for number in range(300):
+        write(root / f"a/{number}.jpg", image)
+    with python("-m", "jaxdata", "pack", root, out, "--shard-size=30"):
+        first = wait_until(lambda: next(out.glob("shard*"), None))
+    with pytest.raises(jd.DataError, match="incomplete"):
+        jd.PackedSource(out)
+    written = first.stat().st_mtime_ns
+    jd.pack(jd.FolderSource(root), out, shard_size=30)
+    assert len(list(jd.PackedSource(out))) == 300 and first.stat().st_mtime_ns == written
+    assert not list(out.glob(".*"))
+
+
+def test_damage_is_a_data_error(tree, tmp_path):
+    jd.pack(jd.FolderSource(tree), tmp_path)
+    (shard,) = tmp_path.glob("shard*")
+    data = shard.read_bytes()
+    shard.write_bytes(data[:600] + bytes(8) + data[608:])
+    source = jd.PackedSource(tmp_path)
+    with pytest.raises(jd.DataError, match=r"record 0 \(ant/000.jpg\): the record is damaged"):
+        source[0]
+    assert source[1]["label"] == 0
+    shard.write_bytes(data[:-1])
+    with pytest.raises(jd.DataError, match="shard is missing, or not"):
+        jd.PackedSource(tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    write(tmp_path / "manifest.json", json.dumps({**manifest, "version": 2}))
+    with pytest.raises(jd.DataError, match="upgrade"):
+        jd.PackedSource(tmp_path)
+
+
+def test_bad_images_stop_packing_or_are_left_out(tmp_path):
+    write(make_tree(tmp_path / "images", 6) / "bee/001.jpg", "")
+    source = jd.FolderSource(tmp_path / "images")
+    with pytest.raises(jd.DataError, match=r"001\.jpg"):
+        jd.pack(source, tmp_path / "out", encoding="raw")
+    with pytest.warns(UserWarning, match="skipped"):
+        jd.pack(source, tmp_path / "out", encoding="raw", on_error="skip")
+    packed = jd.PackedSource(tmp_path / "out")
+    assert packed.labels.tolist() == [0, 0, 1, 2, 2] and packed.names[2] == "bee/004.jpg"
+    np.testing.assert_array_equal(packed[2]["image"], source[3]["image"])
+
+
+def test_nothing_is_overwritten_or_written_into_the_dataset(tmp_path):
+    source = jd.FolderSource(make_tree(tmp_path / "images", 3))
+    jd.pack(source, tmp_path / "out")
+    before = snapshot(tmp_path)
+    for out, message in [("images/ant/out", "inside"), (".", "not empty"), ("out", "quality")]:
+        with pytest.raises(ValueError, match=message):
+            jd.pack(source, tmp_path / out, quality=50)
+    assert snapshot(tmp_path) == before

@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+from fixtures.make_references import SIZES
+from helpers import FIXTURES, box_distance, by_pillow, drawn, mean_error, noise
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import jaxdata as jd
+from jaxdata import keys, ops
+from jaxdata.imaging.window import Window
+from jaxdata.order import Order
+from jaxdata.transforms import compile_views
+
+
+def images_of(source, transforms, **options):
+    loader = jd.Loader(source, transforms, batch_size=-(-len(source) // 8) * 8, **options)
+    return loader.host_batches[0]["image"][: len(source)]
+
+
+def planned(transforms, sizes):
+    """The windows that a loader with seed 0 uses in its first batch."""
+    row_keys = Order(len(sizes), len(sizes)).row_keys(0, np.arange(len(sizes)))
+    return compile_views(transforms)[0].first.plan(np.array(sizes), row_keys)
+
+
+def test_golden_draws():
+    window = planned([ops.RandomResizedCrop(224), ops.RandomFlip()], [(375, 500)] * 3)
+    assert np.hstack([window.origin, window.extent]).tolist() == [
+        [13, 98, 308, 370],
+        [88, 137, 220, 183],
+        [9, 117, 334, 335],
+    ]
+    assert window.flip[:, 1].tolist() == [True, False, True]
+    assert planned([ops.RandomCrop(32, padding=4)], [(32, 32)] * 3).offset.tolist() == [
+        [3, 0],
+        [-2, -4],
+        [0, -1],
+    ]
+    assert planned([ops.RandomDistortedCrop(8)], [(375, 500)] * 2).extent.tolist() == [
+        [204, 185],
+        [296, 273],
+    ]
+    assert planned([ops.RandomResize(256, 480)], [(375, 500)] * 2).size.tolist() == [
+        [360, 480],
+        [339, 452],
+    ]
+
+
+@given(st.data(), st.integers(1, 20), st.integers(1, 20), st.sampled_from([1, 3]))
+def test_any_chain_of_crops_and_flips_equals_slicing(data, height, width, channels):
+    images, transforms = noise(8, height, width, channels), []
+    for kind in data.draw(st.lists(st.sampled_from(["random", "center", "h", "v"]), max_size=4)):
+        if kind in "hv":
+            transforms.append(ops.RandomFlip() if kind == "h" else ops.RandomVerticalFlip())
+            continue
+        padding = data.draw(st.integers(0, 3)) * (kind == "random")
+        height, width = (data.draw(st.integers(1, side + 2 * padding)) for side in (height, width))
+        fill = data.draw(st.sampled_from([0, 9, (1, 2, 3)[:channels]]))
+        crop = ops.RandomCrop((height, width), padding=padding, fill=fill)
+        transforms.append(crop if kind == "random" else ops.CenterCrop((height, width)))
+
+    (view,), expected = compile_views(transforms), list(images)
+    row_keys = Order(8, 8).row_keys(0, np.arange(8))
+    for step in [step for stage in (view.first, *view.later) for step in stage.steps]:
+        expected = list(map(sliced, [step.op] * 8, expected, step.draws(row_keys)))
+    for source in (jd.ArraySource(images), list(images)):  # all at once, and one at a time
+        np.testing.assert_array_equal(images_of(source, transforms), expected)
+
+
+def sliced(op, image, draws):
+    if isinstance(op, ops.RandomFlip | ops.RandomVerticalFlip):
+        return np.flip(image, int(isinstance(op, ops.RandomFlip))) if draws[0] < 0.5 else image
+    if isinstance(op, ops.RandomCrop) and (pad := op.padding):
+        canvas = np.full(np.add(image.shape, (2 * pad, 2 * pad, 0)), op.fill, np.uint8)
+        canvas[pad:-pad, pad:-pad] = image
+        image = canvas
+    slack = np.subtract(image.shape[:2], op.size)
+    top, left = (draws * (slack + 1) if len(draws) else np.round(slack / 2)).astype(int)
+    return image[top : top + op.size[0], left : left + op.size[1]]
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "op"),
+    [
+        ("torch", "resized crop", ops.RandomResizedCrop(8)),
+        ("tensorflow", "distorted crop", ops.RandomDistortedCrop(8)),
+    ],
+)
+@pytest.mark.parametrize("size", SIZES)
+def test_boxes_are_distributed_as_in_the_library_that_defines_them(library, name, op, size):
+    draws = keys.uniform(keys.at(np.uint64(1), np.arange(20_000)), op.draws)
+    window = op.plan(Window.whole(np.full((20_000, 2), size)), draws)
+    percentiles = np.load(FIXTURES / f"{library}.npz")[f"{name} {size}"]
+    assert box_distance(window.origin, window.extent, percentiles) < 0.02
+
+
+def pillow_resized(image, size, method, box=None):
+    return np.asarray(Image.fromarray(image).crop(box).resize(size[::-1], method))
+
+
+@pytest.mark.parametrize(("method", "limit"), [("bilinear", 1.0), ("bicubic", 0.1)])
+def test_random_resized_crops_match_pillow(photos, method, limit):
+    source, op = (
+        jd.FolderSource(photos, exif=False),
+        ops.RandomResizedCrop(224, interpolation=method),
+    )
+    originals = [by_pillow(photos / name) for name in source.names]
+    window = planned([op], [image.shape[:2] for image in originals])
+    boxes = np.hstack([window.origin[:, ::-1], (window.origin + window.extent)[:, ::-1]]).tolist()
+    expected = [
+        pillow_resized(image, (224, 224), Image.Resampling[method.upper()], box)
+        for image, box in zip(originals, boxes, strict=True)
+    ]
+    assert mean_error(images_of(source, [op]), expected) <= limit
+
+
+@pytest.mark.parametrize(("method", "limit"), [("bilinear", 1.2), ("bicubic", 0.1)])
+def test_resize_and_centre_crop_match_pillow(photos, method, limit):
+    source, resize = jd.FolderSource(photos, exif=False), ops.Resize(256, interpolation=method)
+    errors, centres = [], []
+    for name in source.names:
+        image = by_pillow(photos / name)
+        size = [int(256 * side / min(image.shape[:2])) for side in image.shape[:2]]
+        expected = pillow_resized(image, size, Image.Resampling[method.upper()])
+        errors.append(mean_error(resize.map(image), expected))
+        top, left = (round((side - 224) / 2) for side in size)
+        centres.append(expected[top : top + 224, left : left + 224])
+    assert np.mean(errors) <= limit
+    assert mean_error(images_of(source, [resize, ops.CenterCrop(224)]), centres) <= limit
+
+
+@pytest.mark.parametrize("size", [(20, 30), (100, 100), (7, 300), (400, 500), (12, 16)])
+@pytest.mark.parametrize(("method", "limit"), [("bilinear", 1.2), ("bicubic", 0), ("nearest", 0)])
+def test_resizing_a_drawn_image_matches_pillow(size, method, limit):
+    image = drawn(180, 240)
+    expected = pillow_resized(image, size, Image.Resampling[method.upper()])
+    assert mean_error(ops.Resize(size, interpolation=method).map(image), expected) <= limit
+
+
+def test_shrinking_is_antialiased():
+    stripes = np.tile(np.array([0, 255], np.uint8), (300, 150))
+    assert np.abs(ops.Resize(100).map(stripes)[:, 1:-1] - 127.5).max() < 20
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 100), (400, 20)])
+def test_tiny_images_and_panoramas_give_the_right_shape(size):
+    resized = [ops.Resize(16), ops.CenterCrop(16)]
+    for transforms in ([ops.RandomResizedCrop(16)], [ops.RandomDistortedCrop(16)], resized):
+        images = images_of([np.full((*size, 3), 77, np.uint8)] * 8, transforms)
+        assert images.shape == (8, 16, 16, 3) and (images == 77).all()
+
+
+def test_fraction_crops_and_a_random_shorter_side():
+    image, rng = noise(20, 40, 3), np.random.default_rng(0)
+    np.testing.assert_array_equal(
+        ops.CenterFractionCrop((0.5, 0.25)).map(image), image[5:15, 15:25]
+    )
+    windows = {image[y : y + 18, x : x + 36].tobytes() for y in range(3) for x in range(5)}
+    crops = [ops.RandomFractionCrop(0.9).random_map(image, rng) for _ in range(200)]
+    assert {crop.tobytes() for crop in crops} == windows
+    shapes = {ops.RandomResize(8, 10).random_map(image, rng).shape[:2] for _ in range(50)}
+    assert shapes == {(8, 16), (9, 18), (10, 20)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "RandomFlip()",
+        "Resize((3, 4), interpolation='bicubic')",
+        "RandomCrop(32, padding=4)",
+        "RandAugment(magnitude=5)",
+        "RandomChoice([Mixup(0.2), CutMix(), None], weights=[1, 2, 1])",
+    ],
+)
+def test_ops_print_as_they_were_written(text):
+    assert repr(eval(text, vars(ops).copy())) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Resize(0)", "Resize(2.5)", "Resize(8, interpolation='cubic')", "CenterCrop((1, 2, 3))"),
+        *("RandomCrop(8, fill=256)", "RandomFlip(2)", "RandomResizedCrop(8, scale=(1, 0.5))"),
+        *("Normalize(123, 58)", "Normalize(0.5, 0)", "Mixup(0)", "RandAugment(2, 31)"),
+        *("RandomChoice([RandomFlip(), Mixup()])", "ColorJitter(hue=0.6)", "Cast('uint4')"),
+    ],
+)
+def test_wrong_arguments_are_refused(text):
+    with pytest.raises((ValueError, TypeError)):
+        eval(text, vars(ops).copy())

@@ -1,0 +1,80 @@
+"""One host of several. It prints what it saw as one line of JSON."""
+
+import argparse
+import json
+
+import jax
+import numpy as np
+from helpers import digest
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from programs.recipes import WHOLE_RECIPE
+
+import jaxdata as jd
+
+OPTIONS = {"batch_size": 16, "shuffle": True, "epochs": 2, "on_error": "skip"}
+
+
+class Watched(jd.FolderSource):
+    opened = None
+
+    def picture(self, index):
+        self.opened.append(index)
+        return super().picture(index)
+
+
+def whole(batches):
+    return [digest(multihost_utils.process_allgather(batch, tiled=True)) for batch in batches]
+
+
+def main(args):
+    jax.distributed.initialize(
+        args.coordinator_address,
+        args.num_processes,
+        args.process_id,
+        cluster_detection_method="deactivate",
+    )
+    devices, source = np.array(jax.devices()), jd.FolderSource(args.folder)
+    shardings = {
+        "data": None,
+        "data x model": NamedSharding(Mesh(devices.reshape(2, 2).T, ("data", "model")), P("data")),
+        "reordered": NamedSharding(Mesh(devices[[3, 0, 2, 1]], ("data",)), P("data")),
+        "explicit": NamedSharding(jax.make_mesh((4,), ("data",)), P("data")),
+    }
+    seen = {"digests": {}, "opened": {}, "held": {}}
+    for name, sharding in shardings.items():
+        seen["digests"][name] = whole(jd.Loader(source, WHOLE_RECIPE, **OPTIONS, sharding=sharding))
+        watched = Watched(args.folder)
+        watched.opened = []
+        batch = jd.Loader(watched, WHOLE_RECIPE[:1], batch_size=16, sharding=sharding)[0]
+        seen["opened"][name] = sorted(watched.opened)
+        shards = batch["index"].addressable_shards
+        seen["held"][name] = np.unique([shard.data for shard in shards]).tolist()
+
+    batches = iter(jd.Loader(source, WHOLE_RECIPE, **OPTIONS, processes=args.process_id % 2))
+    batches.set_state(json.loads(args.state))
+    seen["resumed"] = whole([next(batches)])
+    seen["state"] = batches.get_state()
+    seen["resumed"] += whole(batches)
+
+    if args.process_id == 0:  # the others take no part
+        local = jd.Loader(source, WHOLE_RECIPE, **OPTIONS, sharding=jax.local_devices()[0])
+        seen["digests"]["local"] = [digest(batch) for batch in local]
+    seen["refusals"] = []
+    for data, seed in [(source, args.process_id), (jd.subset(source, [args.process_id]), 0)]:
+        try:
+            jd.Loader(data, batch_size=16, seed=seed)
+        except jd.DataError as error:
+            seen["refusals"].append(str(error))
+    print(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder")
+    parser.add_argument("state")
+    parser.add_argument("--coordinator-address")
+    parser.add_argument("--num-processes", type=int)
+    parser.add_argument("--process-id", type=int)
+    main(parser.parse_args())

@@ -1,0 +1,69 @@
+import io
+import pickle
+
+import grain
+import numpy as np
+import pytest
+from array_record.python.array_record_module import ArrayRecordWriter
+from helpers import digests, encoded, make_tree, noise, write
+from PIL import Image
+
+import jaxdata as jd
+from jaxdata import ops
+
+IMAGES = noise(8, 6, 6, 3)
+
+
+@pytest.mark.parametrize("image", [np.asarray, Image.fromarray, lambda x: encoded(x, "PNG")])
+@pytest.mark.parametrize("item", [lambda x, y: (x, y), lambda x, y: {"img": x, "label": y}])
+def test_any_kind_of_item(image, item):
+    items = [item(image(pixels), label) for label, pixels in enumerate(IMAGES)]
+    batch = jd.Loader(items, [ops.OneHot()], batch_size=8)[0]
+    np.testing.assert_array_equal(batch["image"], IMAGES)
+    np.testing.assert_array_equal(batch["label"], np.eye(8))
+
+
+def test_other_column_names():
+    items = [{"photo": image, "kind": 1} for image in IMAGES]
+    with pytest.raises(ValueError, match="image_column="):
+        jd.Loader(items, batch_size=8)[0]
+    assert jd.ExternalSource(items, image_column="photo", label_column="kind")[0]["label"] == 1
+
+
+def test_an_array_record_source(tmp_path):
+    writer = ArrayRecordWriter(file := str(tmp_path / "a.array_record"), "group_size:1")
+    for image in IMAGES:
+        writer.write(encoded(image, "PNG"))
+    writer.close()
+    batch = jd.Loader(grain.sources.ArrayRecordDataSource(file), batch_size=8)[0]
+    np.testing.assert_array_equal(batch["image"], IMAGES)
+
+
+def test_a_hugging_face_dataset_equals_its_folder(tmp_path):
+    import datasets
+
+    folder = jd.FolderSource(make_tree(tmp_path / "images", 9))
+    features = datasets.Features(
+        image=datasets.Image(), label=datasets.ClassLabel(names=folder.classes)
+    )
+    columns = {"image": folder.files(np.arange(9)), "label": folder.labels.tolist()}
+    datasets.Dataset.from_dict(columns, features).save_to_disk(tmp_path / "saved")
+    dataset = datasets.load_from_disk(tmp_path / "saved")
+    assert pickle.loads(pickle.dumps(jd.ExternalSource(dataset))).classes == folder.classes
+    options = {"transforms": [ops.RandomResizedCrop(8)], "batch_size": 8, "weights": "balanced"}
+    assert digests(jd.Loader(dataset, **options)) == digests(jd.Loader(folder, **options))
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_bad_content_inside_a_dataset_can_be_skipped():
+    class Decoding(list):
+        def __getitem__(self, index):
+            return Image.open(io.BytesIO(super().__getitem__(index))), 0
+
+    items = Decoding([b"junk", *(encoded(image) for image in IMAGES[1:])])
+    assert jd.Loader(items, batch_size=8, on_error="skip")[0]["mask"].sum() == 7
+
+
+def test_a_path_is_not_a_source(tmp_path):
+    with pytest.raises(TypeError, match=r"jd\.load"):
+        jd.Loader(write(tmp_path / "a.jpg"), batch_size=8)

@@ -1,0 +1,34 @@
+"""Real processes under `jax.distributed`, on loopback."""
+
+import json
+
+import jax
+import pytest
+from helpers import PROGRAMS, digests, hosts, make_tree, outputs, write
+from programs.host import OPTIONS
+from programs.recipes import WHOLE_RECIPE
+
+import jaxdata as jd
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+@pytest.mark.parametrize(("count", "devices"), [(1, 4), (2, 2), (4, 1)])
+def test_every_topology_gives_the_same_global_batches(tmp_path, count, devices):
+    write(make_tree(tmp_path, 37) / "cat/035.jpg", "<html>")
+    loader = jd.Loader(
+        jd.FolderSource(tmp_path), WHOLE_RECIPE, **OPTIONS, sharding=jax.devices()[0]
+    )
+    expected, state = digests(loader), {**iter(loader).get_state(), "step": 2}
+    with hosts(count, devices, PROGRAMS / "host.py", tmp_path, json.dumps(state)) as processes:
+        reports = [json.loads(out.splitlines()[-1]) for out in outputs(processes)]
+
+    for seen in reports:
+        assert seen["digests"] == dict.fromkeys(seen["digests"], expected)
+        assert seen["resumed"] == expected[2:] and seen["state"] == {**state, "step": 3}
+        assert seen["opened"] == seen["held"]
+        assert len(seen["opened"]["data"]) == 16 // count
+        assert len(seen["opened"]["data x model"]) == {1: 16, 2: 16, 4: 8}[count]
+        if count > 1:
+            seed, data = seen["refusals"]
+            assert "hosts see different" in seed and "in seed" in seed and "in data" in data
+    assert len(reports[0]["digests"]) == 5

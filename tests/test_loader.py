@@ -1,0 +1,201 @@
+import dataclasses
+import pickle
+import warnings
+
+import grain
+import jax
+import numpy as np
+import pytest
+from helpers import digest, digests, make_tree, noise
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+from programs.recipes import WHOLE_RECIPE
+
+import jaxdata as jd
+from jaxdata import ops
+
+CROP = [ops.RandomResizedCrop(16), ops.RandomFlip()]
+ARRAYS = jd.ArraySource(noise(21, 12, 12, 3), np.arange(21) % 3)
+
+
+def over(count):
+    return NamedSharding(Mesh(np.array(jax.devices()[:count]), ("rows",)), P("rows"))
+
+
+@pytest.mark.parametrize("recipe", [CROP, WHOLE_RECIPE], ids=["crop", "whole recipe"])
+@settings(max_examples=3)
+@given(seed=st.integers(0, 2**32), weights=st.sampled_from([None, "balanced"]))
+def test_batches_do_not_depend_on_threads_or_devices(tree, recipe, seed, weights):
+    def loader(threads, devices):
+        options = {"seed": seed, "weights": weights, "threads": threads, "sharding": over(devices)}
+        source = jd.FolderSource(tree)
+        return jd.Loader(source, recipe, batch_size=16, shuffle=True, epochs=2, **options)
+
+    expected = digests(loader(1, 1))
+    assert len(set(expected)) == 6
+    for threads, devices in [(2, 1), (8, 2), (1, 8), (2, 8)]:
+        assert digests(loader(threads, devices)) == expected
+    replay = loader(2, 2)
+    assert [digest(replay[step]) for step in reversed(range(6))] == expected[::-1]
+    assert digests(replay.epoch(1)) == expected[3:]
+
+
+def shardings():
+    for kind in (AxisType.Auto, AxisType.Explicit):
+        mesh = jax.make_mesh((4, 2), ("data", "model"), axis_types=(kind,) * 2)
+        for spec in (P("data"), P(("model", "data")), P(), P("data", None, None, None)):
+            yield NamedSharding(mesh, spec)
+    yield jax.devices()[3]
+
+
+@pytest.mark.parametrize("sharding", list(shardings()), ids=range(9))
+def test_any_sharding_gives_the_same_batch(tree, sharding):
+    source = jd.FolderSource(tree)
+    batch = jd.Loader(source, WHOLE_RECIPE, batch_size=16, sharding=sharding)[2]
+    assert digest(batch) == digest(jd.Loader(source, WHOLE_RECIPE, batch_size=16)[2])
+    if isinstance(sharding, NamedSharding):
+        assert batch["image"].sharding.is_equivalent_to(sharding, 4)
+    else:
+        assert batch["image"].devices() == {sharding}
+
+
+def test_a_short_last_batch_is_filled_and_masked():
+    loader = jd.Loader(ARRAYS, batch_size=8, epochs=2)
+    assert (len(loader), loader.steps_per_epoch) == (6, 3)
+    last = jax.device_get(loader[-1])
+    assert {k: v.dtype.name for k, v in last.items()} == dict(
+        image="uint8", label="int32", index="int32", mask="bool"
+    )
+    assert last["index"].tolist() == [16, 17, 18, 19, 20, -1, -1, -1]
+    assert last["mask"].tolist() == [True] * 5 + [False] * 3
+    np.testing.assert_array_equal(last["image"], noise(21, 12, 12, 3)[np.arange(16, 24) % 21])
+    assert len(jd.Loader(ARRAYS, batch_size=8, drop_remainder=True)) == 2
+    with pytest.raises(IndexError):
+        loader[6]
+
+
+def test_an_endless_unlabelled_loader():
+    loader = jd.Loader(jd.ArraySource(noise(5, 4, 4)), batch_size=8, epochs=None)
+    assert sorted(loader[10**12]) == ["image", "index", "mask"]
+    with pytest.raises(TypeError, match="no length"):
+        len(loader)
+
+
+def test_the_same_shuffled_epoch_twice_warns_once():
+    loader = jd.Loader(ARRAYS, batch_size=8, shuffle=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert digests(loader) == digests(loader) == digests(loader)
+    assert ["loader.epoch(e)" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"batch_size": 20}, "use 16 or 24"),
+        ({"batch_size": 0}, "at least 1"),
+        ({"batch_size": 8.0}, "integer"),
+        ({"batch_size": 32, "drop_remainder": True}, "leaves no batch"),
+        ({"on_error": "ignore"}, "one of"),
+        ({"weights": "even"}, "balanced"),
+        ({"repeats": 2}, "shuffle=True"),
+        ({"sharding": "data"}, "NamedSharding"),
+        ({"transforms": [ops.RandomFlip]}, r"write RandomFlip\(...\)"),
+        ({"transforms": {"label": []}}, "names other than"),
+        ({"transforms": {"a": [ops.Mixup(1)], "b": []}}, "several views"),
+        ({"transforms": [ops.OneHot(2)]}, "cannot hold label 2"),
+        (
+            {"transforms": [ops.Normalize(0.5, 0.5), ops.RandomFlip()]},
+            r"Use \[RandomFlip\(\), Normalize\(0.5, 0.5\)\]",
+        ),
+    ],
+)
+def test_wrong_arguments_fail_when_the_loader_is_built(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        jd.Loader(ARRAYS, **{"batch_size": 8, **options})
+
+
+def test_adding_an_op_changes_no_other_draws(tree):
+    source = jd.FolderSource(tree)
+    more = [ops.RandomVerticalFlip(0), CROP[0], ops.ColorJitter(), CROP[1]]
+    assert digest(jd.Loader(source, CROP, batch_size=8)[1]) == digest(
+        jd.Loader(source, more, batch_size=8)[1]
+    )
+
+
+@dataclasses.dataclass
+class AddNoise(grain.transforms.RandomMap):
+    def random_map(self, example, rng):
+        return {**example, "image": 255 - example["image"], "noise": rng.random(2)}
+
+
+def test_a_users_transform_is_keyed_and_its_fields_are_batched():
+    first, second = (
+        jd.Loader(ARRAYS, [AddNoise()], batch_size=8, threads=threads)[0] for threads in (1, 8)
+    )
+    assert digest(first) == digest(second) and len(np.unique(first["noise"])) == 16
+    np.testing.assert_array_equal(first["image"], 255 - noise(21, 12, 12, 3)[:8])
+
+
+def test_views_are_drawn_independently_from_one_decode(tree, monkeypatch):
+    from jaxdata.imaging import jpeg
+
+    decoded, decode = [], jpeg.decode
+    monkeypatch.setattr(jpeg, "decode", lambda *args: decoded.append(1) or decode(*args))
+    views = {"first": CROP, "second": CROP, "small": [ops.Resize((4, 4)), ops.Cast("float32")]}
+    batch = jd.Loader(jd.FolderSource(tree), views, batch_size=8)[0]
+    assert len(decoded) == 8 and "image" not in batch
+    assert (batch["small"].shape, batch["small"].dtype) == ((8, 4, 4, 3), np.float32)
+    assert (batch["first"] != batch["second"]).any(axis=(1, 2, 3)).all()
+    alone = jd.Loader(jd.FolderSource(tree), {"second": CROP}, batch_size=8)[0]
+    np.testing.assert_array_equal(alone["second"], batch["second"])
+
+
+def test_repeated_augmentation_draws_each_copy_anew(tree):
+    loader = jd.Loader(jd.FolderSource(tree), CROP, batch_size=24, shuffle=True, repeats=3)
+    batch = jax.device_get(loader[0])
+    assert np.unique(batch["index"], return_counts=True)[1].tolist() == [3] * 8
+    assert len(np.unique(batch["image"], axis=0)) == 24
+
+
+def test_balanced_weights_even_out_the_classes():
+    source = jd.ArraySource(noise(4000, 1, 1), np.arange(4000) < 40)
+    batch = jd.Loader(source, batch_size=4000, weights="balanced")[0]
+    assert float(batch["label"].mean()) == pytest.approx(0.5, abs=0.03)
+
+
+def test_images_that_do_not_fit_name_the_files_and_an_op(tree):
+    with pytest.raises(jd.DataError, match=r"\d.jpg, but .*\d.jpg. Add an op .* Resize"):
+        jd.Loader(jd.FolderSource(tree), batch_size=8)[0]
+    with pytest.raises(jd.DataError, match=r"000.jpg: CenterCrop\(41\) .* put Resize\(41\)"):
+        jd.Loader(jd.FolderSource(tree), [ops.CenterCrop(41)], batch_size=8, threads=1)[0]
+
+
+def test_old_batches_never_change():
+    held = [(batch, digest(batch)) for batch in jd.Loader(ARRAYS, CROP, batch_size=8, epochs=30)]
+    assert all(digest(batch) == before for batch, before in held)
+
+
+def test_it_is_a_grain_dataset():
+    loader = jd.Loader(ARRAYS, CROP, batch_size=8, shuffle=True, epochs=2)
+    assert isinstance(loader, grain.IterDataset) and isinstance(iter(loader), grain.DatasetIterator)
+    assert list(loader.map(digest)) == digests(loader)
+    assert list(loader.host_batches.map(digest).to_iter_dataset()) == digests(loader)
+    assert isinstance(loader.host_batches[0]["image"], np.ndarray)
+
+
+def test_sources_and_ops_work_in_stock_grain(tmp_path):
+    source = jd.FolderSource(make_tree(tmp_path, 6, size=(20, 30)))
+    assert len(pickle.dumps(source)) < 2000
+    dataset = grain.MapDataset.source(source).seed(0)
+    batch = dataset.map(ops.CenterCrop(10)).random_map(ops.RandomFlip(1.0)).batch(6)[0]
+    expected = np.stack([source[i]["image"][5:15, 10:20][:, ::-1] for i in range(6)])
+    np.testing.assert_array_equal(batch["image"], expected)
+
+    sampler = grain.samplers.IndexSampler(6, shuffle=True, num_epochs=1, seed=0)
+    steps = [*CROP, ops.RandAugment(), grain.transforms.Batch(3)]
+    batches = list(grain.DataLoader(data_source=source, sampler=sampler, operations=steps))
+    assert [batch["image"].shape for batch in batches] == [(3, 16, 16, 3)] * 2
+    assert sorted(np.concatenate([batch["label"] for batch in batches])) == [0, 0, 1, 1, 2, 2]

@@ -1,0 +1,94 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+from helpers import FIXTURES, digest, digests, make_tree, noise
+from programs.recipes import WHOLE_RECIPE
+
+import jaxdata as jd
+from jaxdata import ops
+
+ARRAYS = jd.ArraySource(noise(21, 8, 8), np.arange(21) % 3)
+OPTIONS = {"transforms": [ops.RandomCrop(8, padding=2)], "batch_size": 8, "shuffle": True}
+
+
+def restored(loader, state):
+    batches = iter(loader)
+    batches.set_state(json.loads(json.dumps(state)))
+    return batches
+
+
+def test_a_state_from_any_step_resumes_on_another_topology(tree):
+    source, options = jd.FolderSource(tree), {"batch_size": 16, "shuffle": True, "epochs": 2}
+    batches = iter(jd.Loader(source, WHOLE_RECIPE, **options, repeats=2))
+    states, expected = [batches.get_state()], []
+    for batch in batches:
+        expected.append(digest(batch))
+        states.append(batches.get_state())
+    other = jd.Loader(source, WHOLE_RECIPE, **options, repeats=2, sharding=jax.devices()[0])
+    for step, state in enumerate(states):
+        assert digests(restored(other, state)) == expected[step:]
+
+
+def test_a_late_step_is_reached_without_reading_earlier_ones(monkeypatch):
+    loader = jd.Loader(ARRAYS, **OPTIONS, epochs=None)
+    expected, reads, gather = digest(loader[1_000_000]), [], ARRAYS.gather
+    monkeypatch.setattr(ARRAYS, "gather", lambda rows: reads.append(1) or gather(rows))
+    with restored(loader, {**iter(loader).get_state(), "step": 1_000_000}) as batches:
+        assert digest(next(batches)) == expected
+    assert len(reads) <= 4  # that batch, and those that were prefetched
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 1},
+        {"batch_size": 16},
+        {"shuffle": False},
+        {"drop_remainder": True},
+        {"repeats": 2},
+        {"weights": "balanced"},
+        {"transforms": [ops.RandomCrop(8, padding=1)]},
+    ],
+)
+def test_another_loader_refuses_the_state_and_says_what_differs(change):
+    state = iter(jd.Loader(ARRAYS, **OPTIONS)).get_state()
+    with pytest.raises(ValueError, match=f"{next(iter(change))} was .* and is now"):
+        restored(jd.Loader(ARRAYS, **OPTIONS | change), state)
+
+
+def test_the_data_may_move_but_not_change(tmp_path):
+    here = make_tree(tmp_path / "here", 9, size=(8, 8))
+    state = iter(jd.Loader(jd.FolderSource(here), **OPTIONS)).get_state()
+    there = shutil.move(here, tmp_path / "there")
+    moved = jd.Loader(jd.FolderSource(there, cache="bytes"), **OPTIONS, epochs=3, threads=1)
+    assert len(list(restored(moved, state))) == 6
+    (there / "ant/000.jpg").rename(there / "ant/001.jpg")
+    with pytest.raises(ValueError, match="data was"):
+        restored(jd.Loader(jd.FolderSource(there), **OPTIONS), state)
+
+
+@pytest.mark.parametrize("state", [{}, {"version": 2}, {"version": 1, "step": -1}, [3]])
+def test_what_is_not_our_state_is_refused(state):
+    with pytest.raises(ValueError, match="state"):
+        restored(jd.Loader(ARRAYS, **OPTIONS), state)
+
+
+def test_orbax_saves_the_state(tmp_path):
+    loader = jd.Loader(ARRAYS, **OPTIONS)
+    with iter(loader) as batches, ocp.CheckpointManager(tmp_path) as manager:
+        next(batches)
+        manager.save(1, args=ocp.args.JsonSave(batches.get_state()))
+        manager.wait_until_finished()
+        state = manager.restore(1, args=ocp.args.JsonRestore())
+    assert digests(restored(loader, state)) == [digest(loader[1]), digest(loader[2])]
+
+
+def test_a_version_1_state_still_resumes():
+    source = jd.PackedSource(FIXTURES / "pack-v1/tiled")
+    loader = jd.Loader(source, WHOLE_RECIPE, batch_size=8, seed=3, shuffle=True, epochs=9)
+    with restored(loader, json.loads((FIXTURES / "state-v1.json").read_text())) as batches:
+        assert next(batches)["index"].tolist() == [2, 1, 0, -1, -1, -1, -1, -1]

@@ -1,0 +1,143 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from helpers import FIXTURES, make_tree, metrics, noise, run_python, snapshot, write
+from safetensors.numpy import save_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import jaxdata as jd
+from jaxdata import training
+from jaxdata.training import steps, weights
+
+
+def tiny(source, **fields):
+    data = {"source": str(source), **fields.pop("data", {})}
+    return {"epochs": 2, "batch_size": 8, "log_every": 1, "data": data, **fields}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    make_tree(folder / "data/train", 24, size=(12, 12))
+    make_tree(folder / "data/val", 5, size=(12, 12), seed=1)
+    training.train(tiny(folder / "data"), folder / "work")
+    return folder
+
+
+def test_the_default_run_reaches_82_percent(tmp_path):
+    assert "top-1" in run_python("-m", "jaxdata", "train", cwd=tmp_path)
+    (workdir,) = tmp_path.glob("runs/*")
+    assert metrics(workdir)[-1]["eval_examples"] == 1000
+    assert metrics(workdir)[-1]["eval_accuracy"] >= 0.82
+
+
+def test_a_run_writes_metrics_scalars_and_its_config(run):
+    rows = metrics(run / "work")
+    assert [row["step"] for row in rows] == [1, 2, 3, 4, 5, 6]
+    assert [row.get("eval_examples") for row in rows] == [None, None, 5] * 2
+    scalars = EventAccumulator(str(run / "work")).Reload().Scalars("loss")
+    assert [event.value for event in scalars] == [row["loss"] for row in rows]
+    config = json.loads((run / "work/config.json").read_text())
+    assert config["model"] == "resnet8" and len(config["data"]["mean"]) == 3
+
+
+def test_one_seed_gives_one_run(run, tmp_path):
+    again, other = (
+        metrics(training.train(tiny(run / "data", seed=seed), tmp_path / str(seed)))
+        for seed in (0, 1)
+    )
+    assert again == metrics(run / "work") and other[0]["loss"] != again[0]["loss"]
+
+
+def test_a_loaded_model_predicts_on_an_unlabelled_folder(run):
+    model, classes, eval_ops = training.load(run / "work")
+    source = jd.FolderSource(run / "data/val", labeled=False)
+    logits = model(jd.Loader(source, eval_ops, batch_size=8)[0]["image"])[:5]
+    labels = np.array([classes.index(name.split("/")[0]) for name in source.names])
+    last = metrics(run / "work")[-1]
+    assert (logits.argmax(axis=1) == labels).mean() == pytest.approx(last["eval_accuracy"])
+    loss = -jax.nn.log_softmax(logits)[np.arange(5), labels].mean()
+    assert loss == pytest.approx(last["eval_loss"], rel=1e-4)
+    assert training.evaluate(tiny(run / "data"), run / "work").items() <= last.items()
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"learning_rate": 0.3}, {"model": "resnet20"}])
+def test_another_experiment_is_refused_and_nothing_changes(run, change):
+    before = snapshot(run)
+    with pytest.raises(ValueError, match=f"different experiment.*{next(iter(change))} was"):
+        training.train(tiny(run / "data", **change), run / "work")
+    assert snapshot(run) == before
+
+
+def test_other_programs_results_and_the_dataset_are_not_written_to(run, tmp_path):
+    write(tmp_path / "metrics.jsonl", "theirs")
+    for workdir, message in [(tmp_path, "another program"), (run / "data/runs", "inside")]:
+        with pytest.raises(ValueError, match=message):
+            training.train(tiny(run / "data"), workdir)
+    assert snapshot(tmp_path) == {"metrics.jsonl": b"theirs"}
+
+
+def test_more_epochs_moved_data_and_other_speed_settings_resume(run, tmp_path):
+    moved = shutil.copytree(run, tmp_path / "moved")
+    data = {"threads": 1, "options": {"cache": "pixels"}}
+    training.train(tiny(moved / "data", epochs=3, data=data), moved / "work")
+    assert (
+        metrics(moved / "work")[:6] == metrics(run / "work") and len(metrics(moved / "work")) == 9
+    )
+
+
+def test_a_version_1_work_directory_still_loads_and_resumes(tmp_path):
+    workdir = shutil.copytree(FIXTURES / "run-v1", tmp_path / "run")
+    config, (saved,) = tiny(FIXTURES / "pack-v1/images"), metrics(workdir)
+    config["data"] |= {"holdout": 0.34}
+    assert training.evaluate(config, workdir)["eval_loss"] == pytest.approx(
+        saved["eval_loss"], 1e-3
+    )
+    training.train(config, workdir)
+    assert metrics(workdir)[0] == saved and len(metrics(workdir)) == 2
+
+
+@pytest.mark.parametrize("count", [5, 1001])
+def test_evaluation_counts_each_example_once(count):
+    images, labels = noise(count, 4, 4, 3), np.arange(count) % 7
+    model = training.ResNet("resnet8", 7, rngs=nnx.Rngs(0))
+    loader = jd.Loader(jd.ArraySource(images, labels), [jd.ops.Normalize(0.5, 0.2)], batch_size=64)
+    results = steps.make_evaluation(model, loader, "softmax")(weights.of_model(model))
+    model.eval()
+    ranks = np.argsort(-model((images / 255 - 0.5) / 0.2)) == labels[:, None]
+    assert results["eval_examples"] == count
+    assert results["eval_accuracy"] == pytest.approx(ranks[:, 0].mean())
+    assert results["eval_accuracy_top5"] == pytest.approx(ranks[:, :5].any(axis=1).mean())
+
+
+def test_several_labels_in_bfloat16_with_weights(run, tmp_path):
+    names = jd.FolderSource(run / "data/train").names
+    lines = [f"{name} {n % 2},{2 + n % 3}\n" for n, name in enumerate(names)]
+    np.save(tmp_path / "weights.npy", np.arange(22))
+    data = {"options": {"root": str(run / "data/train")}, "weights": str(tmp_path / "weights.npy")}
+    config = tiny(write(tmp_path / "list.txt", "".join(lines)), data=data, epochs=6)
+    config |= {"loss": "sigmoid", "dtype": "bfloat16", "optimizer": "lamb", "learning_rate": 0.03}
+    rows = metrics(training.train(config, tmp_path / "work"))
+    assert rows[-1]["loss"] < rows[0]["loss"] and rows[-1]["eval_examples"] == 2
+
+
+def test_training_starts_from_a_local_safetensors_file_with_a_new_head(run, tmp_path):
+    renamed = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+    rng, tensors = np.random.default_rng(0), {}
+    for name, leaf in weights.of_model(
+        weights.abstract_resnet(name="resnet18", num_classes=9)
+    ).items():
+        layer, _, kind = name.rpartition(".")
+        tensors[f"{layer}.{renamed.get(kind, kind)}"] = (
+            rng.random(leaf.shape[::-1], np.float32) / 99
+        )
+    save_file(tensors, file := tmp_path / "model.safetensors")
+    config = tiny(run / "data", pretrained=str(file), learning_rate=0.0, epochs=1, batch_size=24)
+    model = training.load(training.train(config, tmp_path / "work")).model
+    stem = tensors["conv1.weight"].transpose(2, 3, 1, 0)
+    np.testing.assert_array_equal(model.conv1.kernel[...], stem)
+    assert model.fc.kernel.shape == (512, 3)

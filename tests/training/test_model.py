@@ -1,0 +1,55 @@
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from safetensors.numpy import save_file
+
+import jaxdata as jd
+from jaxdata import ops
+from jaxdata.training import load_pretrained, weights
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("resnet18", 11_689_512),  # torchvision's counts
+        ("resnet34", 21_797_672),
+        ("resnet50", 25_557_032),
+        ("resnet101", 44_549_160),
+        ("resnet20", pytest.approx(0.27e6, rel=0.01)),  # He et al.'s
+        ("resnet56", pytest.approx(0.85e6, rel=0.01)),
+    ],
+)
+def test_parameter_counts(name, published):
+    model = weights.abstract_resnet(name=name, num_classes=10 if name[-2:] in "20 56" else 1000)
+    assert sum(leaf.size for leaf in weights.of_model(model, nnx.Param).values()) == published
+
+
+def predictions(model, source):
+    resize = ops.Resize(235, interpolation="bicubic")
+    normalize = ops.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    steps = [resize, ops.CenterCrop(224), normalize]
+    loader = jd.Loader(source, steps, batch_size=10, sharding=jax.devices()[0])
+    predict = nnx.jit(lambda model, images: model(images).argmax(axis=1))
+    return np.concatenate([predict(model, batch["image"]) for batch in loader])
+
+
+def test_pretrained_resnet18_agrees_with_timm(hub, real_data):
+    source = jd.ListSource(real_data / "imagenet-sample/timm-resnet18-top1.txt")
+    agrees = predictions(load_pretrained("timm/resnet18.a1_in1k"), source) == source.labels
+    assert agrees.mean() >= 0.99
+
+
+def test_pretrained_resnet50_knows_imagenet(hub, real_data):
+    source = jd.subset(jd.ListSource(real_data / "imagenet-sample/labels.txt"), range(20))
+    assert (
+        predictions(load_pretrained("timm/resnet50.a1_in1k"), source) == source.labels
+    ).sum() > 15
+
+
+def test_other_weights_are_refused(tmp_path):
+    save_file({"fc.bias": np.zeros(3, np.float32)}, tmp_path / "other.safetensors")
+    with pytest.raises(jd.DataError, match="not the weights of a plain ResNet"):
+        load_pretrained(tmp_path / "other.safetensors")
+    with pytest.raises(jd.DataError, match="no weights could be read"):
+        load_pretrained(tmp_path / "missing.safetensors")
