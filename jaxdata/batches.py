@@ -8,21 +8,27 @@ import functools
 import sys
 import threading
 import warnings
-from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple, TypeVar
 
 import grain
 import numpy as np
 
+from jaxdata import machine
 from jaxdata import order as ordering
 from jaxdata.buffer import Batch, BatchBuffer, Shapes
 from jaxdata.errors import DataError
 from jaxdata.keys import Integers
 from jaxdata.order import Order, Rows
-from jaxdata.pipeline import Pipeline
+from jaxdata.pipeline import Pipeline, StackWindows
 from jaxdata.sources.base import Source, open_example
 from jaxdata.transforms import View
 
+T = TypeVar("T")
+Skipped = list[tuple[int, DataError]]  # by row
+
+_ROWS_TOGETHER = 8192
 _MAX_RUN = 32
 _MAX_SUBSTITUTES = 100
 _SURVEY_SIZE = 512
@@ -32,6 +38,13 @@ _SURVEY_LEAD = 24
 class Built(NamedTuple):
     batch: Batch
     skipped: list[DataError]
+
+
+class _Block(NamedTuple):
+    """Several steps, planned together: each NumPy call costs more than a batch's rows do."""
+
+    rows: Rows
+    windows: StackWindows
 
 
 class BatchBuilder:
@@ -44,28 +57,53 @@ class BatchBuilder:
         self._skip_errors = skip_errors
         self._pipeline = Pipeline(source, views)
         self._shapes = Shapes(source)
+        self._steps_together = min(-(-_ROWS_TOGETHER // len(rows)), order.steps_per_epoch)
+        self._blocks: dict[int, _Block] = {}
 
-    def build(self, step: int, pool: Executor | None = None, threads: int = 1) -> Built:
-        rows = self._order.rows(step, self._rows)
-        mask, skipped = rows.real.copy(), []
-        if (batch := self._pipeline.gather(rows.indices, rows.keys)) is not None:
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_blocks": {}}
+
+    def _block(self, first_step: int) -> _Block:
+        if (block := self._blocks.get(first_step)) is None:
+            starts = self._order.batch_size * np.arange(self._steps_together)
+            rows = self._order.rows(first_step, (starts[:, None] + self._rows).ravel())
+            block = _Block(rows, StackWindows(rows.keys))
+            self._blocks = dict([*list(self._blocks.items())[-1:], (first_step, block)])
+        return block
+
+    def build(self, step: int) -> Built:
+        """On the calling thread."""
+        tasks, finish = self._plan(step, 1)
+        return finish([task() for task in tasks])
+
+    def submit(
+        self, step: int, pool: Executor, threads: int, then: Callable[[Built], T]
+    ) -> Future[T]:
+        """On `pool`, whose `threads` also call `then` with the batch."""
+
+        def plan() -> machine.Plan[Skipped, T]:
+            tasks, finish = self._plan(step, threads)
+            return tasks, lambda skipped: then(finish(skipped))
+
+        return machine.fan_out(pool, plan)
+
+    def _plan(self, step: int, threads: int) -> machine.Plan[Skipped, Built]:
+        count, within_epoch = len(self._rows), step % self._order.steps_per_epoch
+        place = within_epoch % self._steps_together
+        block, part = self._block(step - place), slice(place * count, (place + 1) * count)
+        rows = Rows._make(field[part] for field in block.rows)
+        if (batch := self._pipeline.gather(rows.indices, block.windows, part)) is not None:
             for field, values in batch.items():
                 self._shapes.check(field, values.shape[1:], int(rows.indices[0]))
-        else:
-            out, count = BatchBuffer(len(mask), self._shapes), len(mask)
-            length = min(_MAX_RUN, -(-count // threads))
-            runs = [range(start, min(start + length, count)) for start in range(0, count, length)]
-            fill = functools.partial(self._fill, out, rows)
-            for errors in (map if pool is None else pool.map)(fill, runs):
-                mask[[row for row, _ in errors]] = False
-                skipped += [error for _, error in errors]
-            batch = out.finish()
-        index = np.where(rows.real, rows.indices, -1).astype(np.int32)
-        return Built({**batch, "index": index, "mask": mask}, skipped)
+            return [], functools.partial(_finish, batch, rows)
+        out, length = BatchBuffer(count, self._shapes), min(_MAX_RUN, -(-count // threads))
+        runs = [range(start, min(start + length, count)) for start in range(0, count, length)]
+        tasks = [functools.partial(self._fill, out, rows, run) for run in runs]
+        return tasks, lambda skipped: _finish(out.finish(), rows, skipped)
 
-    def _fill(self, out: BatchBuffer, rows: Rows, run: range) -> list[tuple[int, DataError]]:
+    def _fill(self, out: BatchBuffer, rows: Rows, run: range) -> Skipped:
         pending, indices = list(run), rows.indices[run.start : run.stop]
-        errors: list[tuple[int, DataError]] = []
+        errors: Skipped = []
         for attempt in range(_MAX_SUBSTITUTES):
             unreadable = self._pipeline.fill(out, pending, indices.tolist(), rows.keys)
             if not unreadable:
@@ -91,6 +129,13 @@ class BatchBuilder:
             if abs(lead) >= _SURVEY_LEAD:
                 break
         return lead > 0
+
+
+def _finish(batch: Batch, rows: Rows, runs: list[Skipped]) -> Built:
+    skipped, mask = [item for run in runs for item in run], rows.real.copy()
+    mask[[row for row, _ in skipped]] = False
+    index = np.where(rows.real, rows.indices, -1).astype(np.int32)
+    return Built({**batch, "index": index, "mask": mask}, [error for _, error in skipped])
 
 
 class ErrorLog:

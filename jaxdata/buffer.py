@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from typing import Any
 
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.picture import Pixels, aligned_empty
 from jaxdata.sources.base import Source
 
 Batch = dict[str, Any]
-
-_ALIGNMENT = 64  # at which JAX on a CPU takes an array without copying it
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pixels:
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
 
 
 class Shapes:

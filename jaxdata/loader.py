@@ -8,6 +8,7 @@ import sys
 import warnings
 import weakref
 import zlib
+from concurrent.futures import Executor, Future
 from typing import Any, Self, SupportsIndex
 
 import grain
@@ -20,7 +21,7 @@ from jaxdata.buffer import Batch
 from jaxdata.errors import DataError
 from jaxdata.ops.convert import Normalize, OneHot
 from jaxdata.placement import Placement
-from jaxdata.prefetch import Prefetcher, ThreadPrefetcher
+from jaxdata.prefetch import Prefetcher
 from jaxdata.sources.base import class_count
 from jaxdata.sources.external import as_source
 from jaxdata.transforms import Transforms, compile_views
@@ -132,10 +133,10 @@ class Loader(grain.IterDataset[Batch]):
     def _shared_settings(self, on_error: str) -> dict[str, Any]:
         source = self._source
         # Arrays have no names to tell them apart by, so compare some of their pixels.
-        stack = None if source.names else source.gather(order.sample(len(source), 64))
+        stack = None if source.names else source.stack(order.sample(len(source), 64))
         return {
             **self._fingerprint,
-            "pixels": None if stack is None else [stack.shape[1:], zlib.crc32(stack.tobytes())],
+            "pixels": stack and [stack.size, zlib.crc32(stack.pixels().data)],
             "classes": zlib.crc32(ascii(source.classes).encode()),
             "color": source.color,
             "exif": source.exif,
@@ -164,8 +165,7 @@ class Loader(grain.IterDataset[Batch]):
         if number not in self._all_steps:
             raise IndexError(f"step {step} is out of range for {self._steps or 'endless'} steps")
         with machine.thread_pool(self._threads) as pool:
-            built = self._builder.build(number, pool, self._threads)
-        return self._finish(number, _place(self._placement, built))
+            return self._finish(number, self._submit(pool, number).result())
 
     def __iter__(self) -> LoaderIterator:
         return LoaderIterator(self, self._all_steps, is_whole=True)
@@ -183,10 +183,17 @@ class Loader(grain.IterDataset[Batch]):
         return range(self._steps or sys.maxsize)
 
     def _start(self, steps: range) -> Prefetcher:
-        common = self._builder, functools.partial(_place, self._placement), steps, self._prefetch
         if self._processes:
-            return ProcessPrefetcher(*common, self._threads, self._processes)
-        return ThreadPrefetcher(*common, self._threads)
+            sizes = self._prefetch, self._threads, self._processes
+            return ProcessPrefetcher(self._builder, self._place, steps, *sizes)
+        pool = machine.thread_pool(self._threads)
+        return Prefetcher(functools.partial(self._submit, pool), steps, self._prefetch, pool)
+
+    def _submit(self, pool: Executor, step: int) -> Future[Built]:
+        return self._builder.submit(step, pool, self._threads, self._place)
+
+    def _place(self, built: Built) -> Built:
+        return Built(self._placement.put(built.batch), built.skipped)
 
     def _finish(self, step: int, built: Built) -> Batch:
         row_keys = functools.partial(self._order.row_keys, step, np.arange(self._order.batch_size))
@@ -202,10 +209,6 @@ class Loader(grain.IterDataset[Batch]):
                 "iterate over loader.epoch(e), or set epochs=",
                 stacklevel=3,
             )
-
-
-def _place(placement: Placement, built: Built) -> Built:
-    return Built(placement.put(built.batch), built.skipped)
 
 
 class LoaderIterator(grain.DatasetIterator[Batch]):

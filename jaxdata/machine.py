@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import os
 import pathlib
 import resource
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import cv2
+import numpy as np
 import psutil
 
 from jaxdata import checks
@@ -20,6 +22,7 @@ THREAD_PREFIX = "jaxdata"
 
 T = TypeVar("T")
 R = TypeVar("R")
+Plan = tuple[Sequence[Callable[[], T]], Callable[[list[T]], R]]  # tasks, and what joins them
 
 
 def cores() -> int:
@@ -44,7 +47,40 @@ def thread_count(threads: int | None) -> int:
 def thread_pool(threads: int) -> ThreadPoolExecutor:
     # We spread whole images over threads. OpenCV's own pool would only compete with them.
     cv2.setNumThreads(0)
+    # Once it has freed a block this large, glibc keeps smaller ones. Until then, it returns
+    # each batch's memory to the system and faults it in again.
+    np.empty(30 << 20, np.uint8)
     return ThreadPoolExecutor(threads, thread_name_prefix=THREAD_PREFIX)
+
+
+def fan_out(pool: Executor, plan: Callable[[], Plan[T, R]]) -> Future[R]:
+    """Runs `plan`, its tasks, and then its join on `pool`. The first task's error wins.
+
+    Whichever thread ends last joins. One that only waited would contend with the rest for the GIL.
+    """
+    outcome: Future[R] = Future()
+
+    def start() -> None:
+        def count_down(_: object = None) -> None:
+            if next(ended) == len(tasks):
+                try:
+                    outcome.set_result(join([future.result() for future in futures]))
+                except BaseException as error:
+                    outcome.set_exception(error)
+                futures.clear()  # they refer back to this function
+
+        try:
+            tasks, join = plan()
+            futures, ended = [pool.submit(task) for task in tasks], itertools.count()
+        except BaseException as error:
+            outcome.set_exception(error)
+            return
+        for future in futures:
+            future.add_done_callback(count_down)
+        count_down()
+
+    pool.submit(start)
+    return outcome
 
 
 def parallel_map(

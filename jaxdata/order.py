@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from jaxdata import keys
 from jaxdata.keys import Integers
 
 _ROUNDS = 12
-_BLOCK = 8192
 
 
 def permute(positions: Integers, count: int, key: np.uint64) -> Integers:
@@ -40,13 +38,6 @@ def sample(count: int, size: int | None, seed: int = 0) -> Integers:
     """`size` different indices below `count` (all of them for None), in a seeded order."""
     size = count if size is None else min(size, count)
     return permute(np.arange(size), count, keys.named("sample", seed))
-
-
-@functools.lru_cache(maxsize=16)
-def _shuffled_block(count: int, seed: int, epoch: int, block: int) -> Integers:
-    # NumPy's cost for each call outweighs its cost for each index, so batches share a block.
-    positions = np.arange(block * _BLOCK, min(count, (block + 1) * _BLOCK))
-    return permute(positions, count, keys.named("shuffle", seed, epoch))
 
 
 class Rows(NamedTuple):
@@ -86,6 +77,7 @@ class Order:
         return whole + (rest > 0 and not self.drop_remainder)
 
     def rows(self, step: int, rows: Integers) -> Rows:
+        """Rows past the batch's size are those of the next steps in its epoch."""
         epoch, positions = self._positions(step, rows)
         indices = self._examples(epoch, positions % self.count // self.repeats)
         return Rows(indices, positions < self.count, self.row_keys(step, rows))
@@ -111,12 +103,7 @@ class Order:
             return np.searchsorted(self.cumulative_weights, targets, side="right")
         if not self.shuffle:
             return slots
-        blocks, offsets = np.divmod(slots, _BLOCK)
-        indices = np.empty_like(slots)
-        for block in set(blocks.tolist()):
-            inside = blocks == block
-            indices[inside] = _shuffled_block(self.count, self.seed, epoch, block)[offsets[inside]]
-        return indices
+        return permute(slots, self.count, keys.named("shuffle", self.seed, epoch))
 
 
 def cumulative_weights(weights: npt.ArrayLike, count: int) -> npt.NDArray[np.float64]:

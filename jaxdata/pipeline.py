@@ -14,6 +14,8 @@ from jaxdata.errors import DataError
 from jaxdata.imaging import render
 from jaxdata.imaging.picture import Patch, Picture, Pixels, with_channels
 from jaxdata.imaging.render import Cut
+from jaxdata.imaging.stack import Stack
+from jaxdata.imaging.window import Window
 from jaxdata.keys import Draws, Integers, Keys
 from jaxdata.ops.base import HostOp
 from jaxdata.sources.base import Example, Source, open_example
@@ -30,20 +32,45 @@ class _Opened(NamedTuple):
     fields: Example
 
 
+class StackWindows:
+    """Runs geometry on stacks of same-sized images. It plans once for all of `row_keys`."""
+
+    def __init__(self, row_keys: Keys) -> None:
+        self._row_keys = row_keys
+        self._planned: dict[tuple[int, ...], Window | None] = {}
+
+    def apply(self, view: View, stack: Stack, part: slice) -> Pixels | None:
+        """The images for that `part` of the rows; None if they have to be resampled."""
+        for stage in (view.first, *view.later):
+            assert isinstance(stage, Geometry)
+            if (key := (id(stage), *stack.size)) not in self._planned:
+                whole = stage.plan(np.full((len(self._row_keys), 2), key[1:]), self._row_keys)
+                self._planned[key] = whole if (whole.extent == whole.scaled).all() else None
+            if (window := self._planned[key]) is None:
+                return None
+            stack = stack.cut(window.part(part))
+        return stack.pixels()
+
+
 class Pipeline:
     def __init__(self, source: Source, views: list[View]) -> None:
         self._source, self._views = source, views
-        self._only_geometry = all(isinstance(s, Geometry) for view in views for s in view.later)
+        # Planning random resampling for many rows, only to find it out, would be wasted work.
+        self._may_only_copy = all(
+            isinstance(stage, Geometry)
+            and not any(step.op.resamples and step.op.draws for step in stage.steps)
+            for view in views
+            for stage in (view.first, *view.later)
+        )
 
-    def gather(self, indices: Integers, row_keys: Keys) -> Batch | None:
+    def gather(self, indices: Integers, windows: StackWindows, part: slice) -> Batch | None:
         """A whole batch in a few array operations, if the source and the ops allow it."""
-        if not self._only_geometry or (stack := self._source.gather(indices)) is None:
+        if not self._may_only_copy or (stack := self._source.stack(indices)) is None:
             return None
         batch = {} if self._source.labels is None else {"label": self._source.labels[indices]}
         for view in self._views:
-            own = stack if view is self._views[-1] else stack.copy()
             try:
-                images = transform_stack(view, own, row_keys)
+                images = windows.apply(view, stack, part)
             except DataError as error:
                 raise error.at(self._source.locate(int(indices[0]))) from None
             if images is None:
@@ -135,17 +162,6 @@ class Pipeline:
             if value is not item.fields.get(field) and field not in ("index", "mask")
         }
         return {**{k: v for k, v in made.items() if v.dtype.kind not in "OSU"}, view.name: image}
-
-
-def transform_stack(view: View, images: Pixels, row_keys: Keys) -> Pixels | None:
-    """Runs a view of geometry ops on same-sized images, unless one has to be resampled."""
-    for stage in (view.first, *view.later):
-        assert isinstance(stage, Geometry)
-        window = stage.plan(np.full((len(images), 2), images.shape[1:3]), row_keys)
-        if window.interpolation and (window.extent != window.scaled).any():
-            return None
-        images = render.paint_stack(window, images)
-    return images
 
 
 def _run_user_transform(transform: Any, example: Example, draws: Draws) -> Example:

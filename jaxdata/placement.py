@@ -68,6 +68,8 @@ class Placement:
 
     def put(self, batch: Batch) -> Batch:
         """Starts the transfers. It talks to no other host, so any thread may call it."""
+        if not self.spans_hosts:
+            return dict(jax.device_put(batch, self._fields))
         # `device_put` to a sharding that spans hosts would be a collective.
         pieces = [values[piece] for values in batch.values() for piece in self._pieces]
         arrays = iter(jax.device_put(pieces, self._devices * len(batch)))

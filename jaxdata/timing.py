@@ -13,7 +13,7 @@ from jaxdata.imaging import render
 from jaxdata.imaging.picture import ArrayPicture
 from jaxdata.loader import Loader
 from jaxdata.order import Order
-from jaxdata.pipeline import transform_stack
+from jaxdata.pipeline import StackWindows
 from jaxdata.placement import Placement
 from jaxdata.sources.base import Source, open_example
 from jaxdata.transforms import Geometry, compile_views
@@ -47,10 +47,10 @@ def stage_microseconds(source: Source, ops: list[Any], batch_size: int) -> dict[
         seconds[stage] += time.perf_counter() - start
         return result
 
-    stack = timed("read", source.gather, rows.indices)
-    if stack is not None:
-        stack = timed("resample", transform_stack, view, stack, rows.keys)
-    if stack is None:
+    batch = None
+    if (stack := timed("read", source.stack, rows.indices)) is not None:
+        batch = timed("resample", StackWindows(rows.keys).apply, view, stack, slice(None))
+    if batch is None:
         images = []
         for index, key in zip(rows.indices.tolist(), rows.keys[:, None], strict=True):
             picture, _ = timed("read", open_example, source, index)
@@ -59,7 +59,7 @@ def stage_microseconds(source: Source, ops: list[Any], batch_size: int) -> dict[
                 patch = timed("decode", render.read_for, picture, cuts)
                 picture = ArrayPicture(timed("resample", render.painted, cuts[0], patch))
             images.append(picture.pixels())
-        stack = np.stack(images)
-    jax.block_until_ready(placement.put({"image": stack}))  # the first transfer sets things up
-    timed("transfer", lambda: jax.block_until_ready(placement.put({"image": stack})))
+        batch = np.stack(images)
+    jax.block_until_ready(placement.put({"image": batch}))  # the first transfer sets things up
+    timed("transfer", lambda: jax.block_until_ready(placement.put({"image": batch})))
     return {stage: 1e6 * total / batch_size for stage, total in seconds.items()}

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor, Future, wait
 from multiprocessing import resource_tracker
 from typing import Any, NamedTuple
 
@@ -22,8 +22,8 @@ import numpy as np
 
 from jaxdata import machine
 from jaxdata.batches import BatchBuilder, Built
-from jaxdata.buffer import aligned_empty
 from jaxdata.errors import DataError
+from jaxdata.imaging.picture import aligned_empty
 from jaxdata.prefetch import Prefetcher
 
 _SHARED_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
@@ -57,13 +57,13 @@ class ProcessPrefetcher(Prefetcher):
         receiver = machine.thread_pool(1)
         # Workers inherit the mask of the thread that starts them.
         receiver.submit(signal.pthread_sigmask, signal.SIG_BLOCK, _LEFT_TO_PARENT)
-        batches = self._batches = receiver.submit(iter, dataset).result()
+        self._parcels = receiver.submit(iter, dataset).result()
 
-        def make(step: int) -> Built:
-            return place(_receive(batches))
+        def submit(step: int) -> Future[Built]:
+            return receiver.submit(lambda: place(_receive(self._parcels)))
 
         with _main_module_hidden():
-            super().__init__(make, steps, max(depth, processes), receiver)
+            super().__init__(submit, steps, max(depth, processes), receiver)
             try:
                 wait(list(self._pending)[:processes])  # by then, every worker has started
             except BaseException:
@@ -72,7 +72,8 @@ class ProcessPrefetcher(Prefetcher):
 
     def close(self) -> None:
         super().close()
-        self._batches.close()
+        self._parcels.close()
+        del self._parcels  # Grain's finalisers fail if they run as the interpreter ends
         self._folder.cleanup()
 
 
@@ -123,7 +124,7 @@ class _Parcel(NamedTuple):
 
 
 def _build(builder: BatchBuilder, threads: int, folder: str, step: int) -> _Parcel:
-    batch, skipped = builder.build(step, _worker_pool(threads), threads)
+    batch, skipped = builder.submit(step, _worker_pool(threads), threads, lambda b: b).result()
     fields = [(name, values.shape, values.dtype) for name, values in batch.items()]
     parcel = _Parcel(f"{folder}/{step}", fields, skipped)
     try:

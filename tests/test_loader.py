@@ -153,6 +153,14 @@ def test_views_are_drawn_independently_from_one_decode(tree, monkeypatch):
     np.testing.assert_array_equal(alone["second"], batch["second"])
 
 
+def test_device_ops_leave_the_source_and_other_views_alone():
+    views = {"erased": [ops.RandomErasing(1.0)], "plain": []}
+    batch = jd.Loader(ARRAYS, views, batch_size=8, sharding=jax.devices()[0])[0]
+    assert (batch["erased"] != batch["plain"]).any()
+    np.testing.assert_array_equal(batch["plain"], noise(21, 12, 12, 3)[:8])
+    np.testing.assert_array_equal(ARRAYS[0]["image"], batch["plain"][0])
+
+
 def test_repeated_augmentation_draws_each_copy_anew(tree):
     loader = jd.Loader(jd.FolderSource(tree), CROP, batch_size=24, shuffle=True, repeats=3)
     batch = jax.device_get(loader[0])

@@ -54,7 +54,7 @@ def _advice(source: Source, stages: dict[str, float], args: Any) -> Iterator[str
         if formats != {"tiled JPEG"}:
             yield "Decoding takes longest. After `jaxdata pack`, only each crop is decoded."
         yield "`jaxdata pack --encoding raw --max-side 256` needs no decoding, but more disk."
-    elif slowest == "read" and source.gather(order.sample(len(source), 1)) is None:
+    elif slowest == "read" and source.stack(order.sample(len(source), 1)) is None:
         yield 'Reading takes longest. Try cache="bytes", more threads, or a pack on a local disk.'
     if args.threads and args.threads * max(args.processes, 1) < machine.cores():
         yield f"There are {machine.cores()} cores: leave threads= unset to use them all."

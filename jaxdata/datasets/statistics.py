@@ -85,8 +85,8 @@ def _cache_file(
 
 def _measure(source: Source, indices: Integers, skip: bool, threads: int | None) -> Stats:
     def measure_run(run: Integers) -> list[Integers]:
-        if (stack := source.gather(run)) is not None:
-            return [_sums(stack.reshape(-1, *stack.shape[2:]))]
+        if (stack := source.stack(run)) is not None:
+            return [_sums(stack.pixels().reshape(-1, *stack.images.shape[2:]))]
         sums = []
         for index in run.tolist():
             try:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxdata.imaging.picture import Pixels, to_color, with_channels
 from jaxdata.imaging.render import checked_fill
+from jaxdata.imaging.window import Fill
 
 Affine = tuple[float, float, float, float, float, float]
 
@@ -108,7 +109,7 @@ def rotation(image: Pixels, degrees: float) -> Affine:
     return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y
 
 
-def warp(image: Pixels, affine: Affine, interpolation: str, fill: int | tuple[int, ...]) -> Pixels:
+def warp(image: Pixels, affine: Affine, interpolation: str, fill: Fill) -> Pixels:
     """Shows at (x, y) what was at (ax + by + c, dx + ey + f), as `Image.transform` does."""
     a, b, c, d, e, f = affine
     # Pillow measures from the corner of a pixel and OpenCV from its centre. The last bit

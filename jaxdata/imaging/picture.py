@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,6 +17,13 @@ Box = tuple[int, int, int, int]  # top, left, bottom, right
 
 MAX_PIXELS = 250_000_000
 COLORS = ("rgb", "bgr", "gray")
+
+_ALIGNMENT = 64  # at which JAX on a CPU takes an array without copying it
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pixels:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
 
 
 def check_size(height: int, width: int) -> None:

@@ -1,4 +1,4 @@
-"""Turns a planned window into pixels: one image at a time, or a stack of them at once."""
+"""Turns a planned window into pixels, one image at a time."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxdata.imaging.picture import Box, Patch, Picture, Pixels, flip
 from jaxdata.imaging.resample import FloatBox, resample
-from jaxdata.imaging.window import Window
+from jaxdata.imaging.window import Fill, Window
 
 
 class Cut(NamedTuple):
@@ -21,7 +20,7 @@ class Cut(NamedTuple):
     size: tuple[int, int]
     flip: tuple[bool, bool]
     interpolation: str | None  # None where pixels are only copied
-    fill: int | tuple[int, ...]
+    fill: Fill
 
     def reduction(self) -> int:
         """How much the decoder may shrink the image. The resampler keeps at least 2x to do."""
@@ -80,32 +79,7 @@ def painted(cut: Cut, patch: Patch) -> Pixels:
     return image
 
 
-def paint_stack(window: Window, images: Pixels) -> Pixels:
-    """Crops, pads and flips same-sized images in a few array operations. It may reuse `images`."""
-    count, rows, columns, channels = images.shape
-    height, width = window.size[0].tolist()
-    offset = window.origin + window.offset
-    if (height, width) != (rows, columns) or offset.any():
-        pad = int(max(0, -offset.min(), (offset + window.size - (rows, columns)).max()))
-        if pad:
-            shape = count, rows + 2 * pad, columns + 2 * pad, channels
-            canvas = np.full(shape, checked_fill(window.fill, channels), images.dtype)
-            canvas[:, pad:-pad, pad:-pad] = images
-            images, offset = canvas, offset + pad
-        # With channels folded into columns, each row of a crop is copied as one run.
-        lines = images.reshape(count, images.shape[1], -1)
-        crops = sliding_window_view(lines, (height, width * channels), axis=(1, 2))
-        images = crops[np.arange(count), offset[:, 0], offset[:, 1] * channels]
-        images = images.reshape(count, height, width, channels)
-    if len(chosen := np.flatnonzero(window.flip[:, 0])):
-        images[chosen] = images[chosen, ::-1]
-    if len(chosen := np.flatnonzero(window.flip[:, 1])):
-        tall = images[chosen].reshape(-1, width, channels)
-        images[chosen] = flip(tall, False, True, tall).reshape(-1, height, width, channels)
-    return images
-
-
-def checked_fill(fill: int | tuple[int, ...], channels: int) -> int | tuple[int, ...]:
+def checked_fill(fill: Fill, channels: int) -> Fill:
     if isinstance(fill, tuple) and len(fill) != channels:
         raise ValueError(f"fill has {len(fill)} values, but the images have {channels} channels")
     return fill

@@ -16,8 +16,11 @@ _PILLOW_FILTERS = {"bicubic": Image.Resampling.BICUBIC, "nearest": Image.Resampl
 INTERPOLATIONS = ("bilinear", *_PILLOW_FILTERS)
 
 # Below this much shrinking, a blur changes the result by less than rounding does.
-_MIN_BLURRED_SCALE = 1.15
+_MIN_BLURRED_SCALE = 1.25
 _MAX_BLURRED_SCALE = 6.0
+
+# With Intel's kernels a warp takes a third less time than a resize. Without, it takes longer.
+_WARPS_FASTER = cv2.ipp.useIPP() and cv2.getVersionMajor() >= 5
 
 
 def resample(pixels: Pixels, box: FloatBox, out: Pixels, interpolation: str) -> None:
@@ -46,7 +49,7 @@ def _bilinear(pixels: Pixels, box: FloatBox, out: Pixels) -> None:
         pixels = cv2.GaussianBlur(
             pixels, (taps_x, taps_y), sigma_x, None, sigma_y, cv2.BORDER_REPLICATE
         )
-    if box == (0, 0, *pixels.shape[:2]):
+    if not _WARPS_FASTER and box == (0, 0, *pixels.shape[:2]):
         cv2.resize(pixels, (width, height), out, interpolation=cv2.INTER_LINEAR)
         return
     matrix = [[scale_x, 0, left + (scale_x - 1) / 2], [0, scale_y, top + (scale_y - 1) / 2]]

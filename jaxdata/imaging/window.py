@@ -9,6 +9,8 @@ import numpy.typing as npt
 
 from jaxdata.keys import Integers
 
+Fill = int | tuple[int, ...]
+
 
 class Window(NamedTuple):
     """What to make of each of n images. Every array is (n, 2): rows, then columns.
@@ -24,7 +26,8 @@ class Window(NamedTuple):
     size: Integers
     flip: npt.NDArray[np.bool_]
     interpolation: str | None = None
-    fill: int | tuple[int, ...] = 0
+    padding: int = 0  # how far outside they may lie
+    fill: Fill = 0
 
     @classmethod
     def whole(cls, sizes: Integers) -> Window:
@@ -44,6 +47,11 @@ class Window(NamedTuple):
         flip = self.flip.copy()
         flip[:, axis] ^= chosen
         return self._replace(flip=flip)
+
+    def part(self, rows: slice) -> Window:
+        return Window._make(
+            field[rows] if isinstance(field, np.ndarray) else field for field in self
+        )
 
     def each(self, size: tuple[int, int]) -> Integers:
         """One size, repeated for every image."""

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Size = int | tuple[int, int]
-Fill = int | tuple[int, ...]
 
 ON_HOST, ON_DEVICE, LAST = range(3)
 

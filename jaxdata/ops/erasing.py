@@ -54,28 +54,27 @@ class RandomErasing(DeviceOp):
 
 
 def inside_boxes(boxes: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """For rows of (top, left, bottom, right), a mask of shape (n, height, width * channels)."""
+    """For rows of (top, left, bottom, right), a mask for images of `shape`."""
     _, height, width, channels = shape
     top, left, bottom, right = (boxes[:, side, None, None] for side in range(4))
     y, x = jnp.arange(height)[:, None], jnp.arange(width * channels)
-    return (y >= top) & (y < bottom) & (x >= left * channels) & (x < right * channels)
+    inside = (y >= top) & (y < bottom) & (x >= left * channels) & (x < right * channels)
+    return inside.reshape(-1, *shape[1:])
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@functools.partial(jax.jit, static_argnums=3, donate_argnums=0)
 def _erase(image: jax.Array, boxes: jax.Array, seeds: jax.Array, value: Value) -> jax.Array:
-    lines = image.reshape(*image.shape[:2], -1)
     if value == "random":
-        filler = _noise(seeds, lines.shape[1:], jnp.issubdtype(image.dtype, jnp.floating))
+        filler = _noise(seeds, image.shape[1:], jnp.issubdtype(image.dtype, jnp.floating))
     else:
-        filler = jnp.asarray(np.broadcast_to(value, image.shape[2:]).ravel())
-    erased = jnp.where(inside_boxes(boxes, image.shape), filler.astype(image.dtype), lines)
-    return erased.reshape(image.shape)
+        filler = jnp.asarray(value)
+    return jnp.where(inside_boxes(boxes, image.shape), filler.astype(image.dtype), image)
 
 
 def _noise(seeds: jax.Array, shape: tuple[int, ...], normal: bool) -> jax.Array:
     """Noise by integer hashing, which `jax.random`'s settings and versions cannot change."""
     counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    bits = seeds[:, None, None] + counters * np.uint32(0x9E3779B9)
+    bits = seeds[:, None, None, None] + counters * np.uint32(0x9E3779B9)
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)  # MurmurHash3's finaliser
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
     bits = bits ^ (bits >> 16)

@@ -10,11 +10,10 @@ import numpy as np
 from jaxdata import checks, keys
 from jaxdata.errors import DataError
 from jaxdata.imaging.resample import INTERPOLATIONS
-from jaxdata.imaging.window import Window
+from jaxdata.imaging.window import Fill, Window
 from jaxdata.keys import Draws, Integers
 from jaxdata.ops.base import (
     Deterministic,
-    Fill,
     GeometryOp,
     Op,
     Random,
@@ -124,7 +123,7 @@ class RandomCrop(GeometryOp, Random):
         size = window.each(pair(self.size))
         slack = _slack(self, window.size, size, self.padding)
         corner = keys.below(draws, slack + 1) - self.padding
-        return window.crop(corner, size)._replace(fill=self.fill)
+        return window.crop(corner, size)._replace(padding=self.padding, fill=self.fill)
 
 
 @op

@@ -40,7 +40,7 @@ class _Mix(DeviceOp):
     def _mix(self, batch: DeviceBatch, share: float, box: np.ndarray | None) -> DeviceBatch:
         own = batch.image, label_vectors(batch.label, batch.class_count), batch.mask
         # Exchanging and mixing in one program gave bits that depended on the device count.
-        image, label = _combine(own, _partners(own, batch.rows), np.float32(share), box)
+        image, label = _combine(own, *_partners(own, batch.rows), np.float32(share), box)
         return batch._replace(image=image, label=label)
 
 
@@ -71,23 +71,26 @@ Rows = tuple[jax.Array, jax.Array, jax.Array]  # image, label, mask
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _partners(own: Rows, rows: NamedSharding) -> Rows:
-    partners: Rows = jax.lax.with_sharding_constraint(tuple(field[::-1] for field in own), rows)
-    return partners
+def _partners(own: Rows, rows: NamedSharding) -> list[jax.Array]:
+    return [jax.lax.with_sharding_constraint(field[::-1], rows) for field in own[:2]]
 
 
-@jax.jit
+@functools.partial(jax.jit, donate_argnums=1)
 def _combine(
-    own: Rows, partner: Rows, share: jax.Array, box: jax.Array | None
+    own: Rows,
+    other_image: jax.Array,
+    other_label: jax.Array,
+    share: jax.Array,
+    box: jax.Array | None,
 ) -> tuple[jax.Array, jax.Array]:
-    both = own[2] & partner[2]
-    shape = own[0].shape
-    lines, others = (image.reshape(*shape[:2], -1) for image in (own[0], partner[0]))
+    both = own[2] & own[2][::-1]
     if box is None:
-        mixed = jnp.where(both[:, None, None], _blend(lines, others, share), lines)
+        mixed = jnp.where(both[:, None, None, None], _blend(own[0], other_image, share), own[0])
     else:
-        mixed = jnp.where(both[:, None, None] & inside_boxes(box, shape), others, lines)
-    return mixed.reshape(shape), jnp.where(both[:, None], _blend(own[1], partner[1], share), own[1])
+        mixed = jnp.where(
+            both[:, None, None, None] & inside_boxes(box, own[0].shape), other_image, own[0]
+        )
+    return mixed, jnp.where(both[:, None], _blend(own[1], other_label, share), own[1])
 
 
 def _blend(own: jax.Array, other: jax.Array, share: jax.Array) -> jax.Array:

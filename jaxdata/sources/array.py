@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,12 +14,13 @@ import numpy.typing as npt
 from jaxdata import checks
 from jaxdata.errors import DataError
 from jaxdata.imaging.picture import COLORS, ArrayPicture, Picture, Pixels, to_color
+from jaxdata.imaging.stack import Paddings, Stack
 from jaxdata.keys import Integers
 from jaxdata.sources.base import Source
 from jaxdata.sources.labels import checked_classes, checked_labels
 
 # Above this, copying whole images to crop them costs more than handling them one by one.
-MAX_GATHERED_PIXELS = 128 * 128
+MAX_STACKED_PIXELS = 128 * 128
 
 
 def checked_pixels(pixels: Pixels, color: str | None, path: object = None) -> Pixels:
@@ -44,7 +46,7 @@ class MemorySource(Source):
 
     def __init__(self, color: str | None) -> None:
         checks.one_of("color", color, (None, *COLORS))
-        self.color = color
+        self.color, self._paddings = color, Paddings()
 
     @property
     @abc.abstractmethod
@@ -56,9 +58,9 @@ class MemorySource(Source):
     def picture(self, index: int) -> Picture:
         return ArrayPicture(self._images[index])
 
-    def gather(self, indices: Integers) -> Pixels | None:
-        _, height, width, _ = self._images.shape
-        return self._images.take(indices, 0) if height * width <= MAX_GATHERED_PIXELS else None
+    def stack(self, indices: Integers) -> Stack | None:
+        stack = Stack(self._images, indices, self._paddings)
+        return stack if math.prod(stack.size) <= MAX_STACKED_PIXELS else None
 
 
 class LoadedSource(MemorySource):

@@ -11,7 +11,8 @@ import numpy as np
 
 from jaxdata import storage
 from jaxdata.errors import DataError
-from jaxdata.imaging.picture import Picture, Pixels
+from jaxdata.imaging.picture import Picture
+from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
 from jaxdata.sources.labels import Labels
 from jaxdata.sources.names import Names
@@ -51,8 +52,8 @@ class Source(abc.ABC):
         """An opened image and the example's other fields."""
         return self.picture(index), {} if self.labels is None else {"label": self.labels[index]}
 
-    def gather(self, indices: Integers) -> Pixels | None:
-        """A new array of these images, if they are small, of one size, and in memory."""
+    def stack(self, indices: Integers) -> Stack | None:
+        """These images all at once, if they are small, of one size, and in memory."""
         return None
 
     def encoded(self, index: int) -> bytes | None:

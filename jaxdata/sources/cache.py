@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxdata import machine, order
 from jaxdata.errors import DataError
-from jaxdata.imaging.picture import ArrayPicture, Picture, Pixels
+from jaxdata.imaging.picture import ArrayPicture, Picture
+from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
-from jaxdata.sources.array import MAX_GATHERED_PIXELS
+from jaxdata.sources.array import MAX_STACKED_PIXELS
 
 MODES = (None, "bytes", "pixels")
 
@@ -47,7 +48,7 @@ class Cache:
                 "free. Run `jaxdata pack` instead: a pack is read fast from disk"
             )
         shape = max(shapes, key=shapes.count, default=None)
-        tiny = shape is not None and shape[0] * shape[1] <= MAX_GATHERED_PIXELS
+        tiny = shape is not None and shape[0] * shape[1] <= MAX_STACKED_PIXELS
         return cls(mode, count, shape if tiny and shapes.count(shape) > len(shapes) / 2 else None)
 
     def picture(self, index: int, read: Read, decode: Decode) -> Picture:
@@ -63,10 +64,10 @@ class Cache:
                 self._entries[index] = entry
         return decode(entry) if isinstance(entry, bytes) else entry
 
-    def gather(self, indices: Integers) -> Pixels | None:
+    def stack(self, indices: Integers) -> Stack | None:
         if self._stack is None or not self._stacked[indices].all():
             return None
-        return self._stack.take(indices, 0)
+        return Stack(self._stack, indices)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Cache, (self._mode, self._count, self._stack_shape)

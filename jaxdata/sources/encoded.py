@@ -8,7 +8,8 @@ import os
 
 from jaxdata import checks, storage
 from jaxdata.imaging.decode import open_image
-from jaxdata.imaging.picture import COLORS, Picture, Pixels
+from jaxdata.imaging.picture import COLORS, Picture
+from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
 from jaxdata.sources import cache as caching
 from jaxdata.sources.base import Source
@@ -44,8 +45,8 @@ class EncodedSource(Source):
             return self._decode(self._read(index))
         return self._cache.picture(index, self._read, self._decode)
 
-    def gather(self, indices: Integers) -> Pixels | None:
-        return None if self._cache is None else self._cache.gather(indices)
+    def stack(self, indices: Integers) -> Stack | None:
+        return None if self._cache is None else self._cache.stack(indices)
 
 
 class FileSource(EncodedSource):

@@ -10,7 +10,8 @@ import numpy as np
 import numpy.typing as npt
 
 from jaxdata import checks, keys
-from jaxdata.imaging.picture import Picture, Pixels
+from jaxdata.imaging.picture import Picture
+from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
 from jaxdata.sources.base import Example, Source
 from jaxdata.sources.external import as_source
@@ -37,8 +38,8 @@ class Subset(Source):
     def example(self, index: int) -> tuple[Picture, Example]:
         return self._parent.example(int(self._indices[index]))
 
-    def gather(self, indices: Integers) -> Pixels | None:
-        return self._parent.gather(self._indices[indices])
+    def stack(self, indices: Integers) -> Stack | None:
+        return self._parent.stack(self._indices[indices])
 
     def encoded(self, index: int) -> bytes | None:
         return self._parent.encoded(int(self._indices[index]))

@@ -66,7 +66,9 @@ def test_bad_idx_files_name_the_cause(tmp_path, images, labels, cause):
 def test_the_whole_of_fashion_mnist(fashion_mnist):
     train, sample = jd.load(fashion_mnist), jd.load("fashion_mnist_sample")
     assert np.bincount(train.labels).tolist() == [6000] * 10
-    np.testing.assert_array_equal(*(source.gather(np.arange(5000)) for source in (train, sample)))
+    np.testing.assert_array_equal(
+        *(source.stack(np.arange(5000)).pixels() for source in (train, sample))
+    )
     mean, std = jd.stats(train, sample=None)
     assert (round(*mean, 4), round(*std, 4)) == (0.2860, 0.3530)
 
@@ -138,7 +140,7 @@ def test_a_split_is_stratified_disjoint_and_seeded():
 
     def members(size, seed):
         parts = jd.split(source, size, seed=seed)
-        return [part.gather(np.arange(len(part))).ravel().tolist() for part in parts]
+        return [part.stack(np.arange(len(part))).pixels().ravel().tolist() for part in parts]
 
     rest, held = members(0.05, 0)
     assert sorted(rest + held) == list(range(200)) and np.bincount(labels[held]).tolist() == [

@@ -168,7 +168,7 @@ def test_cached_tiny_images_take_the_array_path(tmp_path):
     assert batches(cached) == expected
     cached.picture = None  # which only the path for single images calls
     assert batches(cached) == expected
-    assert jd.subset(cached, [1, 2]).gather(np.arange(2)).shape == (2, 8, 8, 3)
+    assert jd.subset(cached, [1, 2]).stack(np.arange(2)).pixels().shape == (2, 8, 8, 3)
 
 
 def test_a_cache_that_cannot_fit_is_refused(tree, monkeypatch):

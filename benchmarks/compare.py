@@ -1,0 +1,144 @@
+"""Times jaxdata beside other loaders, in turns, and prints medians with their spread.
+
+    python benchmarks/compare.py PHOTOS [--work DIR] [--only WORKLOAD ...]
+
+PHOTOS is a class-folder tree of JPEG photos, such as part of ImageNet.
+"""
+
+import argparse
+import json
+import pathlib
+import statistics
+import subprocess
+import sys
+import time
+
+import data
+import environments
+
+PHOTOS = {"data": "photos", "form": "folder", "batch": 128, "size": 224}
+RECIPE = {**PHOTOS, "size": 160}
+TINY = {"data": "tiny.npz", "form": "arrays", "batch": 512, "size": 32}
+LARGE = {**PHOTOS, "data": "large", "batch": 16}
+
+# For each workload: a name, the contender that runs, and its job. The first is what the others
+# are compared with.
+WORKLOADS = {
+    "folder": [
+        *((name, name, PHOTOS) for name in ("jaxdata", "tfdata", "grain", "mlx", "dali")),
+        ("torchvision", "torchvision", PHOTOS),
+        ("torchvision, Pillow", "torchvision", {**PHOTOS, "setting": "pillow"}),
+        ("jaxdata, 1 thread", "jaxdata", {**PHOTOS, "setting": {"threads": 1}}),
+        ("jaxdata, 2 processes", "jaxdata", {**PHOTOS, "setting": {"processes": 2}}),
+    ],
+    "tiled pack": [
+        *((name, name, {**PHOTOS, "form": "tiled"}) for name in ("jaxdata", "ffcv")),
+        ("tfdata, folder", "tfdata", PHOTOS),
+    ],
+    "raw pack": [(name, name, {**PHOTOS, "form": "raw"}) for name in ("jaxdata", "ffcv")],
+    "32x32": [(name, name, TINY) for name in ("jaxdata", "ffcv", "grain")],
+    "12 megapixels": [
+        *((name, name, LARGE) for name in ("jaxdata", "torchvision")),
+        ("torchvision, Pillow", "torchvision", {**LARGE, "setting": "pillow"}),
+    ],
+    **{
+        f"recipe, {kind}": [
+            (name, name, {**RECIPE, "recipe": kind}) for name in ("jaxdata", "timm")
+        ]
+        for kind in ("bilinear", "bicubic")
+    },
+}
+
+
+class Contender:
+    """A process that stays alive between its turns, and keeps to the best of its settings."""
+
+    def __init__(self, name, job, work):
+        script = pathlib.Path(__file__).parent / "contenders" / f"run_{name}.py"
+        with (work / f"{name}.log").open("a") as log:
+            self._process = subprocess.Popen(
+                [environments.python_for(name, work), script, json.dumps(job)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self.rates = []
+
+    def tune(self, seconds):
+        settings = json.loads(self._process.stdout.readline())
+        if len(settings) > 1:
+            settings.sort(key=lambda setting: -self._run(setting, seconds))
+        self.setting = settings[0]
+
+    def take_turn(self, seconds):
+        self.rates.append(self._run(self.setting, seconds))
+
+    def _run(self, setting, seconds):
+        print(json.dumps([setting, seconds]), file=self._process.stdin, flush=True)
+        rate = float(self._process.stdout.readline())
+        time.sleep(0.5)  # for its prefetching to die down
+        return rate
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def measure(entries, datasets, args):
+    contenders = {}
+    try:
+        for label, name, job in entries:
+            contender = Contender(name, {**job, "data": str(datasets / job["data"])}, args.work)
+            try:
+                contender.tune(args.seconds)
+                contenders[label] = contender
+            except (ValueError, BrokenPipeError):
+                contender.close()
+                if not contenders:
+                    raise
+                print(f"{label} is left out; see {args.work / name}.log", file=sys.stderr)
+        for turn in range(args.rounds):
+            for contender in list(contenders.values())[:: -1 if turn % 2 else 1]:
+                contender.take_turn(args.seconds)
+    finally:
+        for contender in contenders.values():
+            contender.close()
+    return {label: {"setting": c.setting, "rates": c.rates} for label, c in contenders.items()}
+
+
+def spread(values, form):
+    low, median, high = min(values), statistics.median(values), max(values)
+    return f"{median:{form}} ({low:{form}} to {high:{form}})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=pathlib.Path)
+    parser.add_argument("--work", type=pathlib.Path, default="build/benchmarks")
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=3)
+    args = parser.parse_args()
+    args.work = args.work.resolve()
+    datasets = data.prepare(args.photos, args.work)
+
+    print("| Work | Loader | Setting | Images/s | jaxdata's ratio |\n|---|---|---|---|---|")
+    results = {}
+    for workload in args.only:
+        results[workload] = measure(WORKLOADS[workload], datasets, args)
+        ours = results[workload]["jaxdata"]["rates"]
+        for label, result in results[workload].items():
+            ratios = [own / rate for own, rate in zip(ours, result["rates"], strict=True)]
+            setting = "" if isinstance(result["setting"], dict) else result["setting"]
+            ratio = "" if label == "jaxdata" else spread(ratios, ".2f")
+            rates = spread(result["rates"], ",.0f")
+            print(f"| {workload} | {label} | {setting} | {rates} | {ratio} |", flush=True)
+        (args.work / "results.json").write_text(json.dumps(results, indent=1))
+    for file in sorted(datasets.glob("photos.*")):
+        size = sum(part.stat().st_size for part in (file.iterdir() if file.is_dir() else [file]))
+        print(f"{file.name}: {size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

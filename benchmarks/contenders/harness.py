@@ -1,0 +1,62 @@
+"""Runs one contender inside its own environment, and times it whenever `compare.py` asks."""
+
+import gc
+import itertools
+import json
+import os
+import pathlib
+import sys
+import time
+
+CORES = len(os.sched_getaffinity(0))
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+_WARM_UP_BATCHES = 8  # more than any contender has ready by then
+
+
+def photo_files(folder):
+    files = sorted(pathlib.Path(folder).glob("*/*"))
+    classes = {name: label for label, name in enumerate(sorted({f.parent.name for f in files}))}
+    return [str(file) for file in files], [classes[file.parent.name] for file in files]
+
+
+def endless(loader):
+    return itertools.chain.from_iterable(itertools.repeat(loader))
+
+
+def serve(build, settings):
+    """`build(job, setting)` yields finished image batches for as long as it is asked."""
+    job = json.loads(sys.argv[1])
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # libraries print too
+    print(json.dumps([job["setting"]] if "setting" in job else settings), file=replies)
+    for request in sys.stdin:
+        setting, seconds = json.loads(request)
+        print(_images_per_second(build(job, setting), job, seconds), file=replies)
+        gc.collect()
+
+
+def _read_into_page_cache(job):
+    data = pathlib.Path(job["data"])
+    for path in [data, *data.parent.glob(f"{data.name}.{job['form']}.*")]:
+        for file in {file.resolve() for file in (path, *path.rglob("*")) if file.is_file()}:
+            with file.open("rb") as stream:
+                while stream.read(1 << 20):
+                    pass
+
+
+def _images_per_second(batches, job, seconds):
+    next(batches)  # which may write its files
+    _read_into_page_cache(job)
+    for images in itertools.islice(batches, _WARM_UP_BATCHES):
+        shape = tuple(images.shape)
+        assert shape[0] == job["batch"] and sorted(shape[1:]) == [3, job["size"], job["size"]], (
+            shape
+        )
+    start = time.perf_counter()
+    for count, _ in enumerate(batches, 1):
+        # Workers deliver in bursts, so stop after a whole round of them.
+        if count % CORES == 0 and (elapsed := time.perf_counter() - start) > seconds:
+            batches.close()
+            return count * job["batch"] / elapsed
+    raise RuntimeError("the contender ran out of batches")

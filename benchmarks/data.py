@@ -1,0 +1,43 @@
+"""Makes the benchmarks' datasets from any class-folder tree of photos."""
+
+import itertools
+import pathlib
+import shutil
+
+import numpy as np
+from PIL import Image
+
+import jaxdata as jd
+
+
+def _linked(files: list[pathlib.Path], count: int, folder: pathlib.Path) -> None:
+    for number, file in zip(range(count), itertools.cycle(files)):
+        link = folder / file.parent.name / f"{number}.jpg"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file)
+
+
+def _mosaics(files: list[pathlib.Path], folder: pathlib.Path) -> list[pathlib.Path]:
+    """12-megapixel photos, each of 64 samples at about their own size."""
+    folder.mkdir(parents=True, exist_ok=True)
+    samples = itertools.cycle(files)
+    for number in range(16):
+        mosaic = Image.new("RGB", (4000, 3000))
+        for corner in itertools.product(range(0, 4000, 500), range(0, 3000, 375)):
+            mosaic.paste(Image.open(next(samples)).convert("RGB").resize((500, 375)), corner)
+        mosaic.save(folder / f"{number}.jpg", quality=90)
+    return sorted(folder.iterdir())
+
+
+def prepare(photos: pathlib.Path, work: pathlib.Path) -> pathlib.Path:
+    data = work / "data"
+    if (data / "tiny.npz").exists():
+        return data
+    shutil.rmtree(data, ignore_errors=True)
+    source = jd.FolderSource(photos)
+    files = [pathlib.Path(source.path, name) for name in source.names[:: len(source) // 5000 or 1]]
+    _linked(files, 10_000, data / "photos")
+    _linked(_mosaics(files, data / "mosaics"), 512, data / "large")
+    images = np.random.default_rng(0).integers(256, size=(50_000, 32, 32, 3), dtype=np.uint8)
+    np.savez(data / "tiny.npz", images=images, labels=np.arange(50_000) % 10)
+    return data
