@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from jaxdata.sources.labels import MAX_CLASSES, Labels, padded
 from jaxdata.sources.list_table import Row, Table
@@ -10,6 +11,7 @@ from jaxdata.sources.names import canonical
 
 _NUMBER = re.compile(r"\+?([0-9]{1,15})(\.0*)?")
 _NUMBERS = re.compile(r"\[?[0-9.]+([\s,;|]+[0-9.]+)*\]?")
+_EXPONENT = re.compile(r"[0-9](\.[0-9]+)?[eE]\+[0-9]{2}")  # as numpy.savetxt writes
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 
 
@@ -53,6 +55,8 @@ def _split(table: Table, row: Row, known: set[str], separator: str | None) -> li
         raise table.error(
             f"{row.path!r} has no label. For a list without labels, pass labeled=False", row.line
         )
+    if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
+        return [str(int(float(cell)))]
     if separator is not None:
         parts = cell.split(separator)
     elif _NUMBERS.fullmatch(cell):
@@ -93,9 +97,10 @@ def _number(table: Table, token: str, line: int, limit: int) -> int:
 def _class_names(table: Table, lines: dict[str, int]) -> list[str]:
     spellings: dict[str, str] = {}
     for name, line in lines.items():
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, name)) != name:
             raise table.error(
-                f"classes {other!r} and {name!r} differ only in letter case. "
+                f"classes {other!r} and {name!r} differ only in letter case or form. "
                 "Spell them alike, or list both in classes=",
                 line,
             )
