@@ -27,7 +27,7 @@ def get_config():
     config.warmup_epochs = 0.5
     config.weight_decay = 0.01
     config.data.source = ""
-    config.data.image_size = 128  # 224 is a little more accurate, and three times the work
+    config.data.image_size = 128  # the weights were trained at 224, which is three times the work
     config.data.mean, config.data.std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     config.data.recipe = recipe
     return config

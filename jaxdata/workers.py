@@ -72,6 +72,7 @@ class ProcessPrefetcher(Prefetcher):
 
     def close(self) -> None:
         super().close()
+        _remove(self._folder.name)  # first: a run that is failing may be killed while it waits
         self._parcels.close()
         del self._parcels  # Grain's finalisers fail if they run as the interpreter ends
         self._folder.cleanup()
@@ -92,13 +93,17 @@ def _main_module_hidden() -> Iterator[None]:
         main.__spec__ = spec
 
 
+def _remove(folder: str) -> None:
+    while os.path.exists(folder):  # a worker may add a file meanwhile
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _follow_parent(folder: str, index: int, count: int) -> None:
     def exit_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
-        while os.path.exists(folder):  # a worker may add a file meanwhile
-            shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
         os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()

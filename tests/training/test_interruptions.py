@@ -83,16 +83,17 @@ def test_hosts_stop_together_and_resume_on_another_topology(command, tmp_path):
 
 @pytest.mark.parametrize("fault", ["killed", "bad file"])
 def test_a_failed_host_ends_the_others_within_a_minute(command, tmp_path, fault):
+    victim = int(fault == "bad file")  # killing the first takes the coordinator away too
     for host in range(2):
         make_tree(tmp_path / f"copy{host}", 48, size=(8, 8))
     flags = f"--config.data.source={tmp_path}/copy{{host}}", f"--workdir={tmp_path}/work"
     with hosts(2, 1, *command, *flags, "--config.epochs=9999") as processes:
         wait_until(lambda: rows_written(tmp_path / "work"))
         if fault == "killed":
-            processes[1].kill()
+            processes[victim].kill()
         else:
             write(tmp_path / "copy1/ant/003.jpg", "")
         errors = [process.communicate(timeout=60)[1] for process in processes]
     assert all(process.returncode for process in processes) and "Traceback" not in "".join(errors)
-    assert "another host has failed" in errors[0] or "another task died" in errors[0]
+    assert "another host has failed" in errors[1 - victim] or "task died" in errors[1 - victim]
     assert fault == "killed" or "003.jpg: the file is empty" in errors[1]
