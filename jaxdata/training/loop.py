@@ -123,9 +123,7 @@ def _first_model(config: ConfigDict, data: Data) -> tuple[ResNet, dict[str, Any]
         stem = arrays["conv1.kernel"]
         by_color = {"rgb": stem, "bgr": stem[:, :, ::-1], "gray": stem.sum(axis=2, keepdims=True)}
         arrays["conv1.kernel"] = by_color[data.color]
-        # A head of zeros sends no noise into the other weights.
-        arrays["fc.kernel"] = np.zeros((len(arrays["fc.kernel"]), len(data.classes)), np.float32)
-        del arrays["fc.bias"]
+        del arrays["fc.kernel"], arrays["fc.bias"]
     config.model = name
     arguments: dict[str, Any] = {"name": name, "num_classes": len(data.classes)}
     arguments |= {"color": data.color, "small_images": small}

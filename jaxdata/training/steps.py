@@ -20,8 +20,6 @@ from jaxdata.training.resnet import ResNet
 
 State = dict[str, Any]  # "params", "batch_stats" and "optimizer"
 
-_NEW_HEAD_SPEED = 10  # times the learning rate of pretrained weights
-
 
 def learning_rates(config: ConfigDict, steps_per_epoch: int) -> optax.Schedule:
     steps = config.epochs * steps_per_epoch
@@ -34,20 +32,13 @@ def make_optimizer(config: ConfigDict, rates: optax.Schedule) -> optax.GradientT
     def kernels(params: dict[str, Any]) -> dict[str, bool]:
         return {name: name.endswith("kernel") for name in params}
 
-    def head(params: dict[str, Any]) -> dict[str, bool]:
-        return {name: name.startswith("fc.") for name in params}
-
     if config.optimizer == "sgd":
-        parts = [
+        return optax.chain(
             optax.add_decayed_weights(config.weight_decay, kernels),
             optax.sgd(rates, config.momentum, nesterov=True),
-        ]
-    else:
-        adaptive = {"adamw": optax.adamw, "lamb": optax.lamb}[config.optimizer]
-        parts = [adaptive(rates, config.momentum, weight_decay=config.weight_decay, mask=kernels)]
-    if config.pretrained:
-        parts.append(optax.masked(optax.scale(_NEW_HEAD_SPEED), head))
-    return optax.chain(*parts)
+        )
+    adaptive = {"adamw": optax.adamw, "lamb": optax.lamb}[config.optimizer]
+    return adaptive(rates, config.momentum, weight_decay=config.weight_decay, mask=kernels)
 
 
 def first_state(model: ResNet, optimizer: optax.GradientTransformation) -> State:
