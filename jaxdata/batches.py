@@ -29,7 +29,7 @@ T = TypeVar("T")
 Skipped = list[tuple[int, DataError]]  # by row
 
 _ROWS_TOGETHER = 8192
-_MAX_RUN = 32
+_MAX_RUN = 64
 _MAX_SUBSTITUTES = 100
 _SURVEY_SIZE = 512
 _SURVEY_LEAD = 24
