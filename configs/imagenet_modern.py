@@ -16,8 +16,8 @@ def recipe(size, mean, std):
             ops.RandomResizedCrop(size, **cubic),
             ops.RandomFlip(),
             ops.RandAugment(2, 6, magnitude_std=0.5, policy="timm", fill=fill, **cubic),
-            normalize,
             ops.RandomChoice([ops.Mixup(0.1), ops.CutMix(1.0)]),
+            normalize,
         ],
         [ops.Resize(int(eval_size / 0.95), **cubic), ops.CenterCrop(eval_size), normalize],
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxdata.imaging import render
 from jaxdata.imaging.picture import ArrayPicture
+from jaxdata.imaging.stack import Stack
 from jaxdata.loader import Loader
 from jaxdata.order import Order
 from jaxdata.pipeline import StackWindows
@@ -51,15 +52,13 @@ def stage_microseconds(source: Source, ops: list[Any], batch_size: int) -> dict[
     if (stack := timed("read", source.stack, rows.indices)) is not None:
         batch = timed("resample", StackWindows(rows.keys).apply, view, stack, slice(None))
     if batch is None:
-        images = []
         for index, key in zip(rows.indices.tolist(), rows.keys[:, None], strict=True):
             picture, _ = timed("read", open_example, source, index)
             for stage in stages:
                 cuts = render.cuts(stage.plan(np.array([[picture.height, picture.width]]), key))
                 patch = timed("decode", render.read_for, picture, cuts)
                 picture = ArrayPicture(timed("resample", render.painted, cuts[0], patch))
-            images.append(picture.pixels())
-        batch = np.stack(images)
+        batch = Stack(picture.pixels()[None], np.zeros(batch_size, np.int64)).pixels()
     jax.block_until_ready(placement.put({"image": batch}))  # the first transfer sets things up
     timed("transfer", lambda: jax.block_until_ready(placement.put({"image": batch})))
     return {stage: 1e6 * total / batch_size for stage, total in seconds.items()}

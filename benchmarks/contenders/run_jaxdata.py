@@ -35,9 +35,9 @@ def transforms(job):
             interpolation=interpolation,
             fill=(124, 116, 104),
         ),
+        ops.RandomChoice([ops.Mixup(0.1), ops.CutMix(1.0)]),  # in uint8, as timm does
         ops.Normalize(harness.MEAN, harness.STD),
         ops.RandomErasing(0.25, value="random"),
-        ops.RandomChoice([ops.Mixup(0.1), ops.CutMix(1.0)]),
     ]
 
 

@@ -12,7 +12,7 @@ from jaxdata.cli import arguments
 from jaxdata.datasets import inspection, recipes
 from jaxdata.sources.base import Source
 
-_THREADS_SCALE_TO = 12
+_CORES_FOR_PROCESSES = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,5 +58,5 @@ def _advice(source: Source, stages: dict[str, float], args: Any) -> Iterator[str
         yield 'Reading takes longest. Try cache="bytes", more threads, or a pack on a local disk.'
     if args.threads and args.threads * max(args.processes, 1) < machine.cores():
         yield f"There are {machine.cores()} cores: leave threads= unset to use them all."
-    elif machine.cores() > _THREADS_SCALE_TO and not args.processes and not small:
+    elif machine.cores() >= _CORES_FOR_PROCESSES and not args.processes and not small:
         yield f"Threads share Python's lock. Try processes={machine.cores() // 4}."

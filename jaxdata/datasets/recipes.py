@@ -24,7 +24,7 @@ def natural_size(source: Source) -> Size:
     if summary["height"] is None:
         raise DataError("its images cannot be read; run `jaxdata check` on it", source.path)
     size = summary["height"]["median"], summary["width"]["median"]
-    return size if is_small(size) and size[0] != size[1] else int(min(*size, _PHOTO_SIDE))
+    return size if is_small(size) and size[0] != size[1] else int(min(max(size), _PHOTO_SIDE))
 
 
 def standard_geometry(size: Size) -> tuple[list[Any], list[Any]]:
