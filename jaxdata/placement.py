@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxdata.buffer import Batch
 from jaxdata.keys import Keys
@@ -30,12 +30,11 @@ class Placement:
         if sharding is None:
             sharding = NamedSharding(mesh_over(jax.devices()), PartitionSpec("batch"))
         elif isinstance(sharding, jax.Device):
-            sharding = SingleDeviceSharding(sharding)
+            sharding = jax.device_put(np.int32(0), sharding).sharding
         self._batch_size, self._images = batch_size, sharding
-        if isinstance(sharding, SingleDeviceSharding):
-            self._fields: Any = sharding
-            self._auto: Any = NamedSharding(mesh_over(sharding.device_set), PartitionSpec())
-        elif isinstance(sharding, NamedSharding):
+        self._fields: Any
+        self._auto: Any
+        if isinstance(sharding, NamedSharding):
             mesh, spec = sharding.mesh, PartitionSpec(*tuple(sharding.spec)[:1])
             self._fields = sharding.update(spec=spec)
             if not any(tuple(sharding.spec)[1:]):
@@ -43,6 +42,9 @@ class Placement:
             # Device ops move rows between devices, which Explicit axes refuse.
             automatic = (AxisType.Auto,) * len(mesh.axis_names)
             self._auto = NamedSharding(Mesh(mesh.devices, mesh.axis_names, automatic), spec)
+        elif isinstance(sharding, jax.sharding.Sharding) and sharding.num_devices == 1:
+            self._fields = sharding
+            self._auto = NamedSharding(mesh_over(sharding.device_set), PartitionSpec())
         else:
             raise TypeError(f"sharding must be a NamedSharding, a Device or None: {sharding!r}")
         self._check_divisible()

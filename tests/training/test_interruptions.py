@@ -29,8 +29,9 @@ def command(tmp_path_factory):
     return "-m", "jaxdata", "train", *(f"--config.{field}" for field in fields)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def compiled_once(tmp_path_factory, monkeypatch):
+    """For one host only: JAX 0.12 hangs where one host hits this cache and another misses."""
     monkeypatch.setenv(
         "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "compiled")
     )
@@ -42,7 +43,7 @@ def rows_written(workdir):
     return file.read_text().count("\n") if file.exists() else 0
 
 
-def test_killed_and_stopped_runs_end_as_an_unbroken_one(command, tmp_path):
+def test_killed_and_stopped_runs_end_as_an_unbroken_one(command, tmp_path, compiled_once):
     command = *command, "--config.epochs=12", "--config.checkpoint_every=5", "--workdir"
     run_python(*command, tmp_path / "unbroken")
     workdir, rng = tmp_path / "broken", random.Random(0)
