@@ -3,21 +3,21 @@
 import importlib
 from typing import Any
 
-from jaxdata import ops
-from jaxdata.datasets.layouts import load
-from jaxdata.datasets.packing import pack
+from jaxdata import fields, ops
+from jaxdata.datasets.loading import load
+from jaxdata.datasets.packing.writer import pack
 from jaxdata.datasets.statistics import stats
 from jaxdata.errors import DataError
 from jaxdata.loader import Loader
-from jaxdata.sources.array import ArraySource
-from jaxdata.sources.cifar import CifarSource
-from jaxdata.sources.external import ExternalSource
-from jaxdata.sources.folder import FolderSource
-from jaxdata.sources.idx import IdxSource, read_idx
-from jaxdata.sources.list_file import ListSource
-from jaxdata.sources.packed import PackedSource
-from jaxdata.sources.sequence import SequenceFileSource
-from jaxdata.sources.views import split, subset
+from jaxdata.sources.formats.arrays import ArraySource
+from jaxdata.sources.formats.cifar import CifarSource
+from jaxdata.sources.formats.external import ExternalSource
+from jaxdata.sources.formats.folder.source import FolderSource
+from jaxdata.sources.formats.idx import IdxSource, read_idx
+from jaxdata.sources.formats.lists.source import ListSource
+from jaxdata.sources.formats.pack.source import PackedSource
+from jaxdata.sources.formats.sequence.source import SequenceFileSource
+from jaxdata.sources.subset import split, subset
 
 __version__ = "0.1.0"
 
@@ -32,6 +32,7 @@ __all__ = [
     "Loader",
     "PackedSource",
     "SequenceFileSource",
+    "fields",
     "load",
     "ops",
     "pack",

@@ -15,6 +15,7 @@ import numpy.typing as npt
 Keys = npt.NDArray[np.uint64]
 Draws = npt.NDArray[np.float64]
 Integers = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 def own_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("JAXDATA_CACHE_DIR", str(folder))
-    monkeypatch.setattr("jaxdata.storage.RETRY_DELAYS", (0.001,) * 3)
+    monkeypatch.setattr("jaxdata.system.storage.RETRY_DELAYS", (0.001,) * 3)
     return folder
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jaxdata import keys, order
-from jaxdata.order import Order
+from jaxdata.order.steps import Order
 
 
 def epoch(sampling, number):

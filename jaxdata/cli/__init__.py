@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import jax
 
 import jaxdata
-from jaxdata.cli import arguments, bench, check, info, pack, prepare, preview, stats, train
+from jaxdata.cli import arguments, bench, check, index, info, pack, prepare, preview, stats, train
 
-_COMMANDS = (train, pack, bench, info, check, stats, preview, prepare)
+_COMMANDS = (train, pack, index, bench, info, check, stats, preview, prepare)
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
 
 

@@ -7,7 +7,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from jaxdata.datasets import layouts
+from jaxdata.datasets import loading
 from jaxdata.sources.base import Source
 
 _OVERRIDE = "--config."
@@ -43,12 +43,23 @@ def add_source(parser: argparse.ArgumentParser, split: str | None = None) -> Non
 
 def open_splits(args: argparse.Namespace) -> dict[str, Source]:
     options = dict(args.option)
-    names = [args.split] if args.split else layouts.splits(args.source, **options)
-    return {name: layouts.load(args.source, split=name, **options) for name in names}
+    names = [args.split] if args.split else loading.splits(args.source, **options)
+    return {name: loading.load(args.source, split=name, **options) for name in names}
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, help="by default, one for each core")
+
+
+def part(text: str) -> tuple[int, int]:
+    index, count = map(int, text.split("/"))
+    return index, count
+
+
+def add_part(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--part", type=part, default=(0, 1), metavar="I/N", help="machine I of N, from 0"
+    )
 
 
 def add_on_error(parser: argparse.ArgumentParser) -> None:

@@ -7,10 +7,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from jaxdata import checks, machine, order, timing
 from jaxdata.cli import arguments
-from jaxdata.datasets import inspection, recipes
+from jaxdata.datasets import inspection, recipes, timing
+from jaxdata.order import permutation
 from jaxdata.sources.base import Source
+from jaxdata.system import checks, resources
 
 _CORES_FOR_PROCESSES = 8
 
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({"images_per_second": rate, "microseconds": stages, "advice": advice}))
         return
-    print(f"{rate:,.0f} images/s on {machine.cores()} cores, with {recipe}")
+    print(f"{rate:,.0f} images/s on {resources.cores()} cores, with {recipe}")
     print("One image on one thread:")
     for stage, cost in stages.items():
         print(f"  {stage:<9}{cost:>9,.1f} us {cost / sum(stages.values()):>4.0%}")
@@ -54,9 +55,9 @@ def _advice(source: Source, stages: dict[str, float], args: Any) -> Iterator[str
         if formats != {"tiled JPEG"}:
             yield "Decoding takes longest. After `jaxdata pack`, only each crop is decoded."
         yield "`jaxdata pack --encoding raw --max-side 256` needs no decoding, but more disk."
-    elif slowest == "read" and source.stack(order.sample(len(source), 1)) is None:
+    elif slowest == "read" and not source.is_stacked(permutation.sample(len(source), 1)):
         yield 'Reading takes longest. Try cache="bytes", more threads, or a pack on a local disk.'
-    if args.threads and args.threads * max(args.processes, 1) < machine.cores():
-        yield f"There are {machine.cores()} cores: leave threads= unset to use them all."
-    elif machine.cores() >= _CORES_FOR_PROCESSES and not args.processes and not small:
-        yield f"Threads share Python's lock. Try processes={machine.cores() // 4}."
+    if args.threads and args.threads * max(args.processes, 1) < resources.cores():
+        yield f"There are {resources.cores()} cores: leave threads= unset to use them all."
+    elif resources.cores() >= _CORES_FOR_PROCESSES and not args.processes and not small:
+        yield f"Threads share Python's lock. Try processes={resources.cores() // 4}."

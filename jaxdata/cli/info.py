@@ -1,4 +1,4 @@
-"""Describe a dataset: its splits, classes, balance, image sizes and formats."""
+"""Describe a dataset: its splits, classes, balance, fields, image sizes and formats."""
 
 from __future__ import annotations
 
@@ -40,6 +40,10 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "balance", f"{ends}, median {statistics.median_low(counts.values()):,}"
     else:
         yield "classes", "none"
+    if summary["fields"]:
+        yield "fields", ", ".join(f"{key!r}: {kind}" for key, kind in summary["fields"].items())
+    if summary["columns"]:
+        yield "columns", ", ".join(map(repr, summary["columns"]))
     yield "sampled", f"{summary['sampled']:,}, of which {summary['unreadable']:,} did not open"
     if summary["formats"]:
         for side in ("width", "height"):

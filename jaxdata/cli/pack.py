@@ -5,15 +5,10 @@ from __future__ import annotations
 import argparse
 import os
 
-from jaxdata import storage
 from jaxdata.cli import arguments
-from jaxdata.datasets.packing import pack
-from jaxdata.sources.pack_format import ENCODINGS
-
-
-def part(text: str) -> tuple[int, int]:
-    index, count = map(int, text.split("/"))
-    return index, count
+from jaxdata.datasets.packing.writer import pack
+from jaxdata.sources.formats.pack.manifest import ENCODINGS
+from jaxdata.system import storage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-side", type=int, help="shrink to this longer side (tiled: 500)")
     parser.add_argument("--quality", type=int, help="of tiled JPEG (90)")
     parser.add_argument("--shard-size", type=int, help="examples in each shard")
-    parser.add_argument(
-        "--part", type=part, default=(0, 1), metavar="I/N", help="machine I of N, from 0"
-    )
+    arguments.add_part(parser)
     arguments.add_on_error(parser)
     arguments.add_threads(parser)
 

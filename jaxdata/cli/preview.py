@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import pathlib
 
-from jaxdata import storage
 from jaxdata.cli import arguments
+from jaxdata.system import storage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

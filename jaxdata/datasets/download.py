@@ -11,9 +11,9 @@ import filelock
 import pooch
 import requests
 
-from jaxdata import checks, progress, storage
 from jaxdata.datasets import catalog
 from jaxdata.errors import DataError
+from jaxdata.system import checks, progress, storage
 
 _TIMEOUT_SECONDS = 30
 

@@ -12,11 +12,12 @@ from collections.abc import Iterator, Sequence
 import filelock
 from rich.progress import Progress
 
-from jaxdata import progress, storage
 from jaxdata.datasets import imagenet_labels as labels
 from jaxdata.errors import DataError
-from jaxdata.sources import archive, tree
-from jaxdata.sources.archive import Member
+from jaxdata.sources import file_names
+from jaxdata.sources.formats import archive
+from jaxdata.sources.formats.archive import Member
+from jaxdata.system import progress, storage
 
 _MARKER = ".prepared.json"
 _OFFICIAL = re.compile(r"ILSVRC2012_(img_(train|val)\.tar|devkit.*)|LOC_val_solution\.csv")
@@ -108,17 +109,17 @@ class _Writer:
         *folders, name = parts = [part for part in member.name.split("/") if part not in ("", ".")]
         if ".." in parts or member.name.startswith("/"):
             raise DataError(f"its entry {member.name!r} points outside the archive")
-        if any(map(tree.is_clutter, parts)):
+        if any(map(file_names.is_clutter, parts)):
             return False
         if name.endswith(".tar") and labels.WNID.fullmatch(wnid := name.removesuffix(".tar")):
             if self._folder("train") is not None:
                 for image in archive.members(io.BytesIO(member.read()), None):
                     self._add(image._replace(name=f"train/{wnid}/{image.name}"))
             return True
-        splits = [tree.split_name(folder) for folder in folders]
+        splits = [file_names.split_name(folder) for folder in folders]
         numbered = labels.VALIDATION_IMAGE.fullmatch(name)
         depth = next((n for n, s in enumerate(splits[:-1]) if s in self._markers), None)
-        if not tree.is_image(name) or (depth is None and not numbered):
+        if not file_names.is_image(name) or (depth is None and not numbered):
             return False
         if numbered and int(numbered[1]) in self._denied:
             return True

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata import machine, order, progress
 from jaxdata.errors import DataError
+from jaxdata.order import permutation
 from jaxdata.sources.base import Source, open_example
+from jaxdata.system import progress
+from jaxdata.system.threads import parallel_map
 
 
 def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
@@ -24,8 +26,8 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
             return None
         return picture.height, picture.width, picture.format
 
-    indices = order.sample(len(source), sample).tolist()
-    seen = list(filter(None, machine.parallel_map(look, indices)))
+    indices = permutation.sample(len(source), sample).tolist()
+    seen = list(filter(None, parallel_map(look, indices)))
     labels, per_class = source.all_labels(), None
     if labels is not None and source.classes is not None:
         counts = np.bincount(labels[labels >= 0], minlength=len(source.classes)).tolist()
@@ -39,6 +41,8 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
         "height": _spread(heights),
         "width": _spread(widths),
         "formats": dict(collections.Counter(formats).most_common()),
+        "fields": {key: repr(field) for key, field in source.fields.items()},
+        "columns": list(source.columns),
     }
 
 
@@ -54,7 +58,7 @@ def check(splits: dict[str, Source], threads: int | None, show_progress: bool) -
     places: dict[bytes, list[tuple[str, int]]] = collections.defaultdict(list)
     for split, source in splits.items():
         examine = functools.partial(_examine, source)
-        results = machine.parallel_map(examine, range(len(source)), threads)
+        results = parallel_map(examine, range(len(source)), threads)
         tracked = progress.track(results, f"Checking {split}", len(source), show=show_progress)
         for index, result in enumerate(tracked):
             if isinstance(result, bytes):

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata import checks, storage
 from jaxdata.datasets import imagenet
 from jaxdata.errors import DataError
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.pixels import Pixels
 from jaxdata.sources.base import Source
-from jaxdata.sources.cifar import CifarSource
-from jaxdata.sources.folder import FolderSource
-from jaxdata.sources.idx import IdxSource
-from jaxdata.sources.views import subset
+from jaxdata.sources.formats.cifar import CifarSource
+from jaxdata.sources.formats.folder.source import FolderSource
+from jaxdata.sources.formats.idx import IdxSource
+from jaxdata.sources.subset import subset
+from jaxdata.system import checks, storage
 
 SAMPLE = "fashion_mnist_sample"
 

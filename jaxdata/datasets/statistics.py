@@ -8,17 +8,21 @@ import json
 import math
 import os
 import pathlib
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from jaxdata import checks, machine, order, storage
 from jaxdata.errors import DataError
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.pixels import Pixels, suits_opencv
 from jaxdata.keys import Integers
+from jaxdata.ops.convert import full_scale
+from jaxdata.order import permutation
 from jaxdata.sources.base import Source, open_example
-from jaxdata.sources.external import as_source
+from jaxdata.sources.formats.external import as_source
+from jaxdata.system import checks, storage
+from jaxdata.system.threads import parallel_map
 
 Stats = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -38,9 +42,9 @@ def stats(
     threads: int | None = None,
     cache_dir: storage.PathLike | None = None,
 ) -> Stats:
-    """Each channel's (mean, std) on the 0..1 scale, as in `Normalize(*jd.stats(source))`.
+    """Each channel's (mean, std) on `Normalize`'s scale, as in `Normalize(*jd.stats(source))`.
 
-    Every pixel counts the same, and the sums are exact. The result is kept in the cache
+    Every pixel counts the same, and 8-bit sums are exact. The result is kept in the cache
     directory until one of the files that it came from changes.
 
     Args:
@@ -56,7 +60,7 @@ def stats(
     size = None if sample is None else checks.integer("sample", sample)
     if not len(source):
         raise ValueError("the source has no examples")
-    indices = np.sort(order.sample(len(source), size, checks.integer("seed", seed, 0)))
+    indices = np.sort(permutation.sample(len(source), size, checks.integer("seed", seed, 0)))
     file = _cache_file(source, indices, on_error, cache_dir)
     if file is not None:
         with contextlib.suppress(OSError, ValueError, TypeError):
@@ -83,11 +87,20 @@ def _cache_file(
     return None if source.path and storage.is_inside(file, source.path) else file
 
 
+class _Sums(NamedTuple):
+    """Python's numbers, which do not overflow. The lists have one for each channel."""
+
+    dtype: np.dtype[Any]
+    count: int
+    levels: list[Fraction]
+    squares: list[Fraction]
+
+
 def _measure(source: Source, indices: Integers, skip: bool, threads: int | None) -> Stats:
-    def measure_run(run: Integers) -> list[Integers]:
-        if (stack := source.stack(run)) is not None:
-            return [_sums(stack.pixels().reshape(-1, *stack.images.shape[2:]))]
-        sums = []
+    def measure_run(run: Integers) -> list[_Sums]:
+        if source.is_stacked(run):
+            return [_sums(np.concatenate([source.picture(i).pixels() for i in run.tolist()]))]
+        sums: list[_Sums] = []
         for index in run.tolist():
             try:
                 sums.append(_sums(open_example(source, index)[0].pixels()))
@@ -97,25 +110,40 @@ def _measure(source: Source, indices: Integers, skip: bool, threads: int | None)
         return sums
 
     runs = np.split(indices, range(_RUN, len(indices), _RUN))
-    parts = [sums for run in machine.parallel_map(measure_run, runs, threads) for sums in run]
+    parts = [sums for run in parallel_map(measure_run, runs, threads) for sums in run]
     if not parts:
         raise DataError("none of the examples is readable", source.path)
-    if len({part.shape for part in parts}) > 1:
-        raise DataError("the images differ in their number of channels; set color=", source.path)
-    channels = np.sum(parts, axis=0).T.tolist()  # Python's integers do not overflow below
+    if len({(part.dtype, len(part.levels)) for part in parts}) > 1:
+        raise DataError(
+            "the images differ in their type or number of channels; set color=", source.path
+        )
+    n, scale = sum(part.count for part in parts), full_scale(parts[0].dtype)
+    levels = [sum(channel) for channel in zip(*(part.levels for part in parts), strict=True)]
+    squares = [sum(channel) for channel in zip(*(part.squares for part in parts), strict=True)]
     return (
-        tuple(total / count / 255 for count, total, _ in channels),
-        tuple(math.sqrt(n * squares - total**2) / n / 255 for n, total, squares in channels),
+        tuple(float(total / n) / scale for total in levels),
+        tuple(
+            math.sqrt(n * s - total**2) / n / scale
+            for total, s in zip(levels, squares, strict=True)
+        ),
     )
 
 
-def _sums(pixels: Pixels) -> Integers:
-    """Each channel's count, sum and sum of squares."""
+def _sums(pixels: Pixels) -> _Sums:
     height, width, channels = pixels.shape
-    sums = np.zeros((3, channels), np.int64)
-    sums[0] = height * width
+    levels, squares = np.zeros((2, channels), object)
     for start in range(0, height, _ROWS_AT_ONCE):
         rows = pixels[start : start + _ROWS_AT_ONCE]
-        powers = rows, np.square(rows, dtype=np.uint16)
-        sums[1:] += np.array([cv2.sumElems(power)[:channels] for power in powers], np.int64)
-    return sums
+        if suits_opencv(rows):
+            levels += [int(total) for total in cv2.sumElems(rows)[:channels]]
+            squares += [
+                int(total) for total in cv2.sumElems(np.square(rows, dtype=np.uint16))[:channels]
+            ]
+            continue
+        if not np.isfinite(values := rows.reshape(-1, channels).astype(np.float64)).all():
+            raise DataError("some pixels are NaN or infinite, so there is no mean")
+        # About their own mean, or a large offset would round a small spread away.
+        means, variances = (np.array([*map(Fraction, v)]) for v in (values.mean(0), values.var(0)))
+        levels += means * len(values)
+        squares += (variances + means**2) * len(values)
+    return _Sums(pixels.dtype, height * width, list(levels), list(squares))

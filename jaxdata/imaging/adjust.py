@@ -7,9 +7,8 @@ import math
 import cv2
 import numpy as np
 
-from jaxdata.imaging.picture import Pixels, to_color, with_channels
-from jaxdata.imaging.render import checked_fill
-from jaxdata.imaging.window import Fill
+from jaxdata.imaging.pixels import Pixels, to_color, with_channels
+from jaxdata.imaging.window import Fill, checked_fill
 
 Affine = tuple[float, float, float, float, float, float]
 

@@ -1,14 +1,14 @@
-"""EXIF orientation: an upright view of a picture that is stored turned or mirrored."""
+"""EXIF orientation: between an image that is stored turned or mirrored, and the upright one."""
 
 from __future__ import annotations
 
-import struct
-
 import cv2
 
-from jaxdata.imaging.picture import Box, Patch, Picture, flip, with_channels
+from jaxdata.imaging.picture import Box, Patch
+from jaxdata.imaging.pixels import flip, suits_opencv, with_channels
 
 ORIENTATION_TAG = 0x0112
+FIRST_TRANSPOSED = 5
 
 # What makes the stored pixels upright, in order: flip rows, flip columns, transpose.
 _STEPS = {
@@ -21,51 +21,35 @@ _STEPS = {
     8: (False, True, True),
 }
 
-
-def read_orientation(exif: bytes) -> int:
-    """The orientation in an EXIF block's TIFF data; 1 where it is missing or unreadable."""
-    order = "<" if exif[:2] == b"II" else ">"
-    try:
-        (directory,) = struct.unpack_from(order + "I", exif, 4)
-        (entries,) = struct.unpack_from(order + "H", exif, directory)
-        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
-            tag, kind = struct.unpack_from(order + "HH", exif, entry)
-            if tag == ORIENTATION_TAG:
-                return int(struct.unpack_from(order + "HI"[kind == 4], exif, entry + 8)[0])
-    except struct.error:
-        pass
-    return 1
+Size = tuple[int, ...]  # height and width, as stored
 
 
-def upright(stored: Picture, orientation: object) -> Picture:
-    steps = _STEPS.get(orientation) if isinstance(orientation, int) else None
-    return stored if steps is None else _Upright(stored, *steps)
+def stored_box(box: Box, size: Size, orientation: int) -> Box:
+    """Where a box of the upright image lies in the stored one."""
+    top, left, bottom, right = box
+    transposed = orientation >= FIRST_TRANSPOSED
+    return _mirrored((left, top, right, bottom) if transposed else box, size, orientation)
 
 
-class _Upright(Picture):
-    def __init__(self, stored: Picture, vertical: bool, horizontal: bool, transpose: bool) -> None:
-        self._stored = stored
-        self._vertical, self._horizontal, self._transpose = vertical, horizontal, transpose
-        self.height, self.width = (stored.height, stored.width)[:: -1 if transpose else 1]
-        self.format, self.reducible = stored.format, stored.reducible
-
-    def _mirrored(self, top: int, left: int, bottom: int, right: int) -> Box:
-        if self._vertical:
-            top, bottom = self._stored.height - bottom, self._stored.height - top
-        if self._horizontal:
-            left, right = self._stored.width - right, self._stored.width - left
-        return top, left, bottom, right
-
-    def read(self, box: Box, reduction: int = 1) -> Patch:
-        box = self._mirrored(*((box[1], box[0], box[3], box[2]) if self._transpose else box))
-        pixels, top, left, step = self._stored.read(box, reduction).crop(box)
-        bottom, right = top + pixels.shape[0] * step, left + pixels.shape[1] * step
-        top, left, _, _ = self._mirrored(top, left, bottom, right)
-        if self._vertical or self._horizontal:
-            pixels = flip(pixels, self._vertical, self._horizontal)
-        if self._transpose:
-            return Patch(with_channels(cv2.transpose(pixels)), left, top, step)
+def upright(patch: Patch, size: Size, orientation: object) -> Patch:
+    """A patch of the stored image, as a patch of the upright one."""
+    if not isinstance(orientation, int) or orientation not in _STEPS:
+        return patch
+    (pixels, top, left, step), (vertical, horizontal, transposed) = patch, _STEPS[orientation]
+    box = top, left, top + pixels.shape[0] * step, left + pixels.shape[1] * step
+    top, left, _, _ = _mirrored(box, size, orientation)
+    if vertical or horizontal:
+        pixels = flip(pixels, vertical, horizontal)
+    if not transposed:
         return Patch(pixels, top, left, step)
+    turned = with_channels(cv2.transpose(pixels)) if suits_opencv(pixels) else pixels.swapaxes(0, 1)
+    return Patch(turned, left, top, step)
 
-    def verify(self) -> None:
-        self._stored.verify()
+
+def _mirrored(box: Box, size: Size, orientation: int) -> Box:
+    (top, left, bottom, right), (vertical, horizontal, _) = box, _STEPS[orientation]
+    if vertical:
+        top, bottom = size[0] - bottom, size[0] - top
+    if horizontal:
+        left, right = size[1] - right, size[1] - left
+    return top, left, bottom, right

@@ -3,34 +3,11 @@
 from __future__ import annotations
 
 import abc
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import cv2
-import numpy as np
-import numpy.typing as npt
+from jaxdata.imaging.pixels import Pixels
 
-from jaxdata.errors import DataError
-
-Pixels = npt.NDArray[Any]  # height x width x channels
 Box = tuple[int, int, int, int]  # top, left, bottom, right
-
-MAX_PIXELS = 250_000_000
-COLORS = ("rgb", "bgr", "gray")
-
-_ALIGNMENT = 64  # at which JAX on a CPU takes an array without copying it
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Pixels:
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
-
-
-def check_size(height: int, width: int) -> None:
-    if height <= 0 or width <= 0:
-        raise DataError(f"the image has no pixels ({width}x{height})")
-    if height * width > MAX_PIXELS:
-        raise DataError(f"{width}x{height} is more than the limit of {MAX_PIXELS:,} pixels")
 
 
 class Patch(NamedTuple):
@@ -54,6 +31,9 @@ class Picture(abc.ABC):
     width: int
     format: str
     reducible = False  # whether `read` can decode at 1/2, 1/4 and 1/8 of the size
+    family: object = None  # the same for JPEGs that can be decoded as one run
+    marks = b""  # of a JPEG, where they came with the file
+    _encoded: bytes | None = None
 
     @abc.abstractmethod
     def read(self, box: Box, reduction: int = 1) -> Patch:
@@ -63,40 +43,20 @@ class Picture(abc.ABC):
         whole = (0, 0, self.height, self.width)
         return self.read(whole).crop(whole).pixels
 
+    def encoded(self) -> bytes | None:
+        """The file as it was saved, if there is one."""
+        return self._encoded
+
     def verify(self) -> None:
         """Raises `DataError` for damage that `read` tolerates."""
         return
 
 
 class ArrayPicture(Picture):
-    def __init__(self, pixels: Pixels, format: str = "array") -> None:
+    def __init__(self, pixels: Pixels, format: str = "array", encoded: bytes | None = None) -> None:
         self._patch = Patch(pixels)
         self.height, self.width = pixels.shape[:2]
-        self.format = format
+        self.format, self._encoded = format, encoded
 
     def read(self, box: Box, reduction: int = 1) -> Patch:
         return self._patch
-
-
-def with_channels(pixels: Pixels) -> Pixels:
-    """Restores the channel axis that OpenCV and Pillow drop from grey images."""
-    return pixels[..., None] if pixels.ndim == 2 else pixels
-
-
-def flip(pixels: Pixels, vertical: bool, horizontal: bool, out: Pixels | None = None) -> Pixels:
-    """Mirrors along one or both axes, many times faster than copying a reversed NumPy view."""
-    return with_channels(cv2.flip(pixels, -1 if vertical and horizontal else int(horizontal), out))
-
-
-def to_color(pixels: Pixels, color: str | None) -> Pixels:
-    """Grey or RGB pixels, of one image or many, in `color`. Alpha is dropped."""
-    if color is None:
-        return pixels
-    if pixels.shape[-1] < 3:
-        grey = pixels[..., :1]
-        return grey if color == "gray" else np.repeat(grey, 3, axis=-1)
-    if color == "rgb":
-        return pixels[..., :3]
-    rows = pixels.reshape(-1, *pixels.shape[-2:])
-    converted = cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY if color == "gray" else cv2.COLOR_RGB2BGR)
-    return converted.reshape(*pixels.shape[:-1], -1)

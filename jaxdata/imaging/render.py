@@ -1,85 +1,111 @@
-"""Turns a planned window into pixels, one image at a time."""
+"""Turns planned windows into pixels."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import functools
 
 import numpy as np
 
-from jaxdata.imaging.picture import Box, Patch, Picture, Pixels, flip
-from jaxdata.imaging.resample import FloatBox, resample
-from jaxdata.imaging.window import Fill, Window
+from jaxdata.imaging.picture import Patch
+from jaxdata.imaging.pictures import Patches
+from jaxdata.imaging.pixels import Pixels, flip
+from jaxdata.imaging.window import INTERPOLATIONS, Window, checked_fill
+from jaxdata.keys import Integers
+from jaxdata.system import memory
 
 
-class Cut(NamedTuple):
-    """One image's window in plain Python numbers, which are much cheaper than NumPy's."""
+class Renderer:
+    """Carries out one window for each of some pictures."""
 
-    reads: Box  # the source pixels that the result depends on
-    box: FloatBox  # the part of the source that the result shows
-    size: tuple[int, int]
-    flip: tuple[bool, bool]
-    interpolation: str | None  # None where pixels are only copied
-    fill: Fill
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        self._resampled = (window.extent != window.scaled).any(axis=1)
+        self._radius = INTERPOLATIONS.get(window.interpolation or "", 0)
 
-    def reduction(self) -> int:
-        """How much the decoder may shrink the image. The resampler keeps at least 2x to do."""
-        if self.interpolation != "bilinear":
-            return 1
-        top, left, bottom, right = self.box
-        scale = min((bottom - top) / self.size[0], (right - left) / self.size[1])
-        return next((factor for factor in (8, 4, 2) if scale >= 2 * factor), 1)
+    @functools.cached_property
+    def boxes(self) -> Integers:
+        """The source pixels that each result depends on: top, left, bottom and right."""
+        origin, extent, scaled, offset, size = self.window[:5]
+        reach = (self._radius * extent // scaled + self._radius + 1) * self._resampled[:, None]
+        edges = np.array(
+            [offset * extent // scaled - reach, (offset + size) * extent // scaled + reach]
+        )
+        return np.concatenate(origin + np.minimum(np.maximum(edges, 0), extent), axis=1)
+
+    def reductions(self) -> Integers:
+        """How much a decoder may shrink each image. The resampler keeps at least 2x to do."""
+        half_scale = (self.window.extent // (2 * self.window.scaled)).min(axis=1)
+        if self.window.interpolation != "bilinear":
+            return np.ones_like(half_scale)
+        return np.array([1, 1, 2, 2, 4, 4, 4, 4, 8])[np.minimum(half_scale, 8)]
+
+    @functools.cached_property
+    def _table(self) -> Integers:
+        """For the kernels: each image's origin, extent, scaled size, offset and flip, by axis."""
+        return np.concatenate([*self.window[:4], self.window.flip], axis=1).reshape(-1, 5, 2)
+
+    def paint(self, patches: Patches, out: Pixels, rows: Integers) -> None:
+        """Writes the result for each of `patches` to one of the `rows` of `out`."""
+        numbers = patches.numbers
+        if (
+            not (self.window.size[numbers] == out.shape[1:3]).all()
+            or patches.channels != out.shape[3]
+        ):
+            raise ValueError(f"the windows do not give images of shape {out.shape[1:]}")
+        if out.dtype == np.uint8 and self._resampled[numbers].any():
+            from jaxdata.imaging.resample import resample_bytes
+
+            lines, cuts = out.reshape(*out.shape[:2], -1), self._table[numbers]
+            resample_bytes(
+                patches.memory, patches.layout, patches.channels, cuts, self._radius, lines, rows
+            )
+            return
+        for place, (number, row) in enumerate(zip(numbers.tolist(), rows.tolist(), strict=True)):
+            patch = patches.patch(place).crop(self.boxes[number].tolist())
+            (self._resample if self._resampled[number] else self._copy)(number, patch, out[row])
+
+    def images(self, patches: Patches) -> list[Pixels]:
+        """The result for each of `patches`, in arrays of their own."""
+        sizes = self.window.size[patches.numbers]
+        if (sizes != sizes[0]).any():
+            return [self.images(patches.part(slice(i, i + 1)))[0] for i in range(len(sizes))]
+        out = memory.empty((len(sizes), *sizes[0].tolist(), patches.channels), patches.memory.dtype)
+        self.paint(patches, out, np.arange(len(sizes)))
+        return list(out)
+
+    def _copy(self, number: int, patch: Patch, out: Pixels) -> None:
+        pixels, top, left, _ = patch
+        if pixels.shape == out.shape:
+            out[...] = pixels
+        else:
+            out[...] = checked_fill(self.window.fill, out.shape[-1])
+            if pixels.size:
+                y, x = (top, left) - self.window.origin[number] - self.window.offset[number]
+                out[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+        vertical, horizontal = self.window.flip[number].tolist()
+        if vertical or horizontal:
+            flip(out, vertical, horizontal, out)
+
+    def _resample(self, number: int, patch: Patch, out: Pixels) -> None:
+        """For pixels that are not bytes."""
+        from jaxdata.imaging.resample import resample_floats
+
+        (height, width, channels), rows = out.shape, len(patch.pixels)
+        pixels = np.ascontiguousarray(patch.pixels, np.float64)
+        plan = (
+            Patches.of(0, patch._replace(pixels=pixels)).layout[0],
+            self._table[number],
+            self._radius,
+        )
+        between, result = np.zeros((rows, width, channels)), np.zeros((1, height, width * channels))
+        resample_floats(pixels, *plan, 1, between)
+        resample_floats(between.reshape(1, rows, -1), *plan, 0, result)
+        if out.dtype.kind in "iu":
+            limits = np.iinfo(out.dtype)
+            result = np.floor(result + 0.5).clip(limits.min, np.nextafter(limits.max + 1.0, 0))
+        out[...] = result.reshape(out.shape)
 
 
-def cuts(window: Window) -> list[Cut]:
-    origin, extent, scaled, offset, size = window[:5]
-    begin = origin + offset * extent / scaled
-    end = origin + (offset + size) * extent / scaled
-    resampled = (extent != scaled).any(axis=1, keepdims=True)
-    reach = (2 * extent // scaled + 3) * resampled  # bicubic, the widest filter, reads this far
-    limit = origin + extent
-    low = np.minimum(np.maximum(begin.astype(np.int64) - reach, origin), limit)
-    high = np.minimum(np.maximum(end.astype(np.int64) + reach, origin), limit)
-    fields = (np.hstack([low, high]), np.hstack([begin, end]), size, window.flip, resampled[:, 0])
-    return [
-        Cut(reads, box, shape, flips, window.interpolation if changes else None, window.fill)
-        for reads, box, shape, flips, changes in zip(*(f.tolist() for f in fields), strict=True)
-    ]
-
-
-def read_for(picture: Picture, views: Sequence[Cut]) -> Patch:
-    """Decodes, once, all that the `views` of one picture need."""
-    box = views[0].reads
-    for other in views[1:]:
-        top, left, bottom, right = other.reads
-        box = min(box[0], top), min(box[1], left), max(box[2], bottom), max(box[3], right)
-    return picture.read(box, min(cut.reduction() for cut in views) if picture.reducible else 1)
-
-
-def paint(cut: Cut, patch: Patch, out: Pixels) -> None:
-    pixels, top, left, step = patch.crop(cut.reads)
-    y0, x0, y1, x1 = cut.box
-    if cut.interpolation is not None:
-        box = (y0 - top) / step, (x0 - left) / step, (y1 - top) / step, (x1 - left) / step
-        resample(pixels, box, out, cut.interpolation)
-    elif pixels.shape == out.shape:
-        out[...] = pixels
-    else:
-        out[...] = checked_fill(cut.fill, out.shape[-1])
-        if pixels.size:
-            row, column = top - int(y0), left - int(x0)
-            out[row : row + pixels.shape[0], column : column + pixels.shape[1]] = pixels
-    if cut.flip[0] or cut.flip[1]:
-        flip(out, cut.flip[0], cut.flip[1], out)
-
-
-def painted(cut: Cut, patch: Patch) -> Pixels:
-    image = np.empty((*cut.size, patch.pixels.shape[2]), patch.pixels.dtype)
-    paint(cut, patch, image)
-    return image
-
-
-def checked_fill(fill: Fill, channels: int) -> Fill:
-    if isinstance(fill, tuple) and len(fill) != channels:
-        raise ValueError(f"fill has {len(fill)} values, but the images have {channels} channels")
-    return fill
+def rendered(window: Window, image: Pixels) -> Pixels:
+    """What a window makes of one image."""
+    return Renderer(window).images(Patches.of(0, Patch(image)))[0]

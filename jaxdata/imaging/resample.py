@@ -1,80 +1,215 @@
-"""Antialiased resampling of a fractional box."""
+"""The resampler: Pillow's separable convolution, horizontal pass first, for a run of images.
+
+Turning strips of 16 rows on their side makes the horizontal pass the same vector loop as the
+vertical one. Flips only reverse the order of the taps.
+"""
 
 from __future__ import annotations
 
 import math
 
-import cv2
 import numpy as np
-from PIL import Image
+from numba import float64, int64, uint8
 
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.pixels import Pixels
+from jaxdata.imaging.vectors import (
+    BLOCK,
+    LANES,
+    PRECISION,
+    columns_to_rows,
+    convolve_one,
+    convolve_three,
+    rows_to_columns,
+)
+from jaxdata.keys import Integers
+from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
 
-FloatBox = tuple[float, float, float, float]  # top, left, bottom, right
+# `radius` names the filter by how far it reaches: 0 is nearest, 1 bilinear and 2 bicubic.
+# A `cut` is one image's row of the `Renderer`'s table, and a `layout` its row of `Patches.layout`.
 
-_PILLOW_FILTERS = {"bicubic": Image.Resampling.BICUBIC, "nearest": Image.Resampling.NEAREST}
-INTERPOLATIONS = ("bilinear", *_PILLOW_FILTERS)
-
-# Below this much shrinking, a blur changes the result by less than rounding does.
-_MIN_BLURRED_SCALE = 1.25
-_MAX_BLURRED_SCALE = 6.0
-
-# With Intel's kernels a warp takes a third less time than a resize. Without, it takes longer.
-_WARPS_FASTER = cv2.ipp.useIPP() and cv2.getVersionMajor() >= 5
-
-
-def resample(pixels: Pixels, box: FloatBox, out: Pixels, interpolation: str) -> None:
-    """Fills `out` from `box`. The filter reads past the box, as far as `pixels` goes."""
-    if interpolation == "bilinear":
-        _bilinear(pixels, box, out)
-    else:
-        _pillow(pixels, box, out, _PILLOW_FILTERS[interpolation])
+_WIDE = 3 * LANES
 
 
-def _bilinear(pixels: Pixels, box: FloatBox, out: Pixels) -> None:
-    """Close to Pillow's bilinear at a third of its cost: a small blur, then plain interpolation."""
-    top, left, bottom, right = box
-    height, width = out.shape[:2]
-    scale_y, scale_x = (bottom - top) / height, (right - left) / width
-    if scale_y > _MAX_BLURRED_SCALE or scale_x > _MAX_BLURRED_SCALE:
-        # A wide blur is slow, so average blocks of pixels first.
-        rows, columns = pixels.shape[:2]
-        size = round(columns / max(scale_x / 3, 1)), round(rows / max(scale_y / 3, 1))
-        x, y = size[0] / columns, size[1] / rows
-        smaller = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-        _bilinear(smaller, (top * y, left * x, bottom * y, right * x), out)
+@inlined
+def _filter(radius: int, x: float) -> float:
+    if x >= radius:
+        return 0.0
+    if radius == 1:
+        return 1.0 - x
+    return (1.5 * x - 2.5) * x * x + 1 if x < 1 else (((x - 5) * x + 8) * x - 4) * -0.5
+
+
+@inlined
+def _most_taps(radius: int, cut: Integers, layout: Integers, axis: int) -> int:
+    scale = cut[1, axis] / cut[2, axis] / layout[6]
+    return int(min(max(math.ceil(2 * radius * max(scale, 1.0)), 1), layout[2 + axis]))
+
+
+@helper
+def _find_taps(
+    radius: int, cut: Integers, layout: Integers, axis: int, firsts: Integers, weights: Pixels
+) -> int:
+    """For each pixel of the result, its first pixel in the patch and a fixed number of weights.
+
+    Returns that number. All of those pixels lie inside the patch, whatever `cut` says.
+    """
+    origin, extent, scaled, offset = cut[0, axis], cut[1, axis], cut[2, axis], cut[3, axis]
+    length, reduction, taps = layout[2 + axis], layout[6], _most_taps(radius, cut, layout, axis)
+    # Whole pixels stay out of the floats, so that no rounding depends on where the patch starts.
+    base, rest = divmod(origin - layout[4 + axis], reduction)
+    shift, scale = rest / reduction, extent / scaled / reduction
+    lowest, highest = max(-base, 0), min(-(-(rest + extent) // reduction), length - base)
+    support, inverse = radius * max(scale, 1.0), 1.0 / max(scale, 1.0)
+    nearest = shift + 0.5 * scale
+    for _ in range(offset if radius == 0 else 0):
+        nearest += scale  # Pillow sums its steps, which decides ties
+    for pixel in range(len(firsts)):
+        place = len(firsts) - 1 - pixel if cut[4, axis] else pixel
+        center = shift + (offset + pixel + 0.5) * scale
+        low = max(int(center - support + 0.5) if radius else int(nearest), lowest)
+        high = min(int(center + support + 0.5), highest)
+        first = min(base + low, length - taps)
+        firsts[place], total = first, 0.0
+        nearest += scale
+        for tap in range(taps):
+            x = first - base + tap
+            weight = _filter(radius, abs((x - center + 0.5) * inverse)) if low <= x < high else 0.0
+            weights[place * taps + tap] = weight
+            total += weight
+        for tap in range(place * taps, (place + 1) * taps):
+            weights[tap] = weights[tap] / total if total else 1.0 / taps  # nearest has no curve
+    return taps
+
+
+@helper
+def _to_fixed_point(weights: Pixels, count: int, out: Pixels) -> None:
+    for tap in range(count):
+        out[tap] = np.int32(weights[tap] * (1 << PRECISION) + math.copysign(0.5, weights[tap]))
+
+
+@helper
+def _turn_strip(memory: Pixels, at: int, stride: int, rows: int, width: int, out: Pixels) -> None:
+    """Makes each of `width` bytes of some rows one vector."""
+    if width < BLOCK:
+        for row in range(min(rows, LANES)):
+            for x in range(width):
+                out[x * LANES + row] = memory[at + row * stride + x]
         return
-    if scale_y > _MIN_BLURRED_SCALE or scale_x > _MIN_BLURRED_SCALE:
-        (taps_y, sigma_y), (taps_x, sigma_x) = _blur(scale_y), _blur(scale_x)
-        pixels = cv2.GaussianBlur(
-            pixels, (taps_x, taps_y), sigma_x, None, sigma_y, cv2.BORDER_REPLICATE
-        )
-    if not _WARPS_FASTER and box == (0, 0, *pixels.shape[:2]):
-        cv2.resize(pixels, (width, height), out, interpolation=cv2.INTER_LINEAR)
+    for start in range(0, width, BLOCK):
+        x = min(start, width - BLOCK)
+        rows_to_columns(memory, at + x, stride, rows, out, x * LANES)
+
+
+@helper
+def _horizontal(
+    strip: Pixels,
+    left: int,
+    firsts: Integers,
+    weights: Pixels,
+    taps: int,
+    channels: int,
+    out: Pixels,
+) -> None:
+    pixel = channels * LANES
+    if channels == 3:
+        for x in range(len(firsts)):
+            at = (firsts[x] - left) * _WIDE
+            convolve_three(strip, at, _WIDE, weights, x * taps, taps, out, x * _WIDE)
         return
-    matrix = [[scale_x, 0, left + (scale_x - 1) / 2], [0, scale_y, top + (scale_y - 1) / 2]]
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    cv2.warpAffine(pixels, np.array(matrix), (width, height), out, flags, cv2.BORDER_REPLICATE)
+    for x in range(len(firsts)):
+        for channel in range(0, pixel, LANES):
+            at = (firsts[x] - left) * pixel + channel
+            convolve_one(strip, at, pixel, weights, x * taps, taps, out, x * pixel + channel)
 
 
-def _blur(scale: float) -> tuple[int, float]:
-    """Taps and sigma of the Gaussian that widens interpolation into a triangle of `scale`."""
-    variance = (scale * scale - 1) / 6
-    if variance <= 0.01:
-        return 1, 1.0
-    if variance <= 0.5:
-        # Three taps cut the Gaussian short, so solve for the sigma that leaves this variance.
-        return 3, math.sqrt(0.5 / math.log(2 * (1 - variance) / variance))
-    sigma = math.sqrt(variance)
-    return 2 * math.ceil(1.8 * sigma) + 1, 1.05 * sigma
+@helper
+def _vertical(
+    rows: Pixels,
+    stride: int,
+    top: int,
+    firsts: Integers,
+    weights: Pixels,
+    taps: int,
+    spare: Pixels,
+    out: Pixels,
+) -> None:
+    width = out.shape[1]
+    for y in range(len(firsts)):
+        at = (firsts[y] - top) * stride
+        if width < _WIDE:
+            convolve_three(rows, at, stride, weights, y * taps, taps, spare, 0)
+            for x in range(width):
+                out[y, x] = spare[x]
+            continue
+        for start in range(0, width, _WIDE):
+            x = min(start, width - _WIDE)
+            convolve_three(rows, at + x, stride, weights, y * taps, taps, out, y * width + x)
 
 
-def _pillow(pixels: Pixels, box: FloatBox, out: Pixels, method: Image.Resampling) -> None:
-    rows, columns, channels = pixels.shape
-    size = out.shape[1], out.shape[0]
-    inside = max(box[1], 0), max(box[0], 0), min(box[3], columns), min(box[2], rows)
-    if channels == 3 and pixels.dtype == np.uint8:
-        out[...] = Image.fromarray(np.ascontiguousarray(pixels)).resize(size, method, inside)
-        return
-    for channel in range(channels):  # Pillow would take a second or fourth channel for alpha
-        out[..., channel] = Image.fromarray(pixels[..., channel]).resize(size, method, inside)
+@kernel(
+    *(reads(uint8), reads(int64, 2), int64, reads(int64, 3), int64),
+    *(writes(uint8, 3), reads(int64)),
+)
+def resample_bytes(
+    memory: Pixels,
+    layouts: Integers,
+    channels: int,
+    cuts: Integers,
+    radius: int,
+    out: Pixels,
+    rows: Integers,
+) -> None:
+    """Fills `out[rows[i]]`, whose last two axes are one, from the i-th patch in `memory`."""
+    height, width = out.shape[1], out.shape[2] // channels
+    stride = -(-max(out.shape[2], _WIDE) // BLOCK) * BLOCK
+    tallest = widest = most = 0
+    for i in range(len(layouts)):
+        start, step, patch_height, patch_width = layouts[i, :4]
+        end = start + (patch_height - 1) * step + patch_width * channels
+        if min(start, step, patch_height - 1, patch_width - 1) < 0 or end > len(memory):
+            raise ValueError("a patch lies outside its memory")
+        tallest, widest = max(tallest, patch_height), max(widest, patch_width)
+        for axis in range(2):
+            most = max(most, _most_taps(radius, cuts[i], layouts[i], axis) * (height, width)[axis])
+    ys, xs = np.empty(height, np.int64), np.empty(width, np.int64)
+    exact, weights = np.empty(most, np.float64), np.empty((2, most), np.int32)
+    strip, narrowed = (
+        np.empty(widest * channels * LANES, np.uint8),
+        np.empty(stride * LANES, np.uint8),
+    )
+    between = np.empty((tallest + LANES) * stride, np.uint8)
+
+    for i in range(len(layouts)):
+        y_taps = _find_taps(radius, cuts[i], layouts[i], 0, ys, exact)
+        _to_fixed_point(exact, height * y_taps, weights[0])
+        x_taps = _find_taps(radius, cuts[i], layouts[i], 1, xs, exact)
+        _to_fixed_point(exact, width * x_taps, weights[1])
+        top, bottom = min(ys[0], ys[-1]), max(ys[0], ys[-1]) + y_taps
+        left, right = min(xs[0], xs[-1]), max(xs[0], xs[-1]) + x_taps
+        for y in range(top, bottom, LANES):
+            at = layouts[i, 0] + y * layouts[i, 1] + left * channels
+            _turn_strip(memory, at, layouts[i, 1], bottom - y, (right - left) * channels, strip)
+            _horizontal(strip, left, xs, weights[1], x_taps, channels, narrowed)
+            for x in range(0, stride, BLOCK):
+                columns_to_rows(narrowed, x * LANES, between, (y - top) * stride + x, stride)
+        _vertical(between, stride, top, ys, weights[0], y_taps, narrowed, out[rows[i]])
+
+
+@kernel(reads(float64, 3), reads(int64), reads(int64, 2), int64, int64, writes(float64, 3))
+def resample_floats(
+    pixels: Pixels, layout: Integers, cut: Integers, radius: int, axis: int, out: Pixels
+) -> None:
+    """One pass over one image of any other type, along the middle axis of both arrays."""
+    size = out.shape[1]
+    firsts = np.empty(size, np.int64)
+    weights = np.empty(size * _most_taps(radius, cut, layout, axis), np.float64)
+    taps = _find_taps(radius, cut, layout, axis, firsts, weights)
+    for outer in range(len(out)):
+        for place in range(size):
+            for tap in range(taps):
+                weight = weights[place * taps + tap]
+                if weight:  # zero times a NaN would spread it
+                    for inner in range(out.shape[2]):
+                        out[outer, place, inner] += (
+                            weight * pixels[outer, firsts[place] + tap, inner]
+                        )

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 import threading
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from jaxdata.imaging.picture import Pixels, aligned_empty, flip
-from jaxdata.imaging.render import checked_fill
-from jaxdata.imaging.window import Fill, Window
+from jaxdata.imaging.picture import ArrayPicture, Picture
+from jaxdata.imaging.pictures import Patches, Pictures, RawPictures, Unreadable
+from jaxdata.imaging.pixels import Pixels, flip
+from jaxdata.imaging.window import Fill, Window, checked_fill
 from jaxdata.keys import Integers
+from jaxdata.system import memory
+
+# Above this, copying whole images to crop them costs more than handling them one by one.
+MAX_GATHERED_PIXELS = 128 * 128
 
 _MAX_PADDED_BYTES = 512 << 20
 
@@ -35,22 +40,32 @@ class Paddings:
             return self._copies[pad, fill]
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Paddings, ()
+        return type(None), ()  # workers share the images, and each would pad a copy of its own
 
 
-class Stack(NamedTuple):
-    """`images[rows]`, not yet copied."""
+class Stack(Pictures):
+    """`images[rows]`, not yet copied. `images` is contiguous."""
 
-    images: Pixels
-    rows: Integers
-    paddings: Paddings | None = None  # where `images` will not change
+    def __init__(self, images: Pixels, rows: Integers, paddings: Paddings | None = None) -> None:
+        self.images, self.rows, self._paddings = images, rows, paddings
+        self.size = images.shape[1:3]
 
     @property
-    def size(self) -> tuple[int, ...]:
-        return self.images.shape[1:3]
+    def sizes(self) -> Integers:  # type: ignore[override]
+        return np.full((len(self.rows), 2), self.size)
+
+    def __getitem__(self, number: int) -> Picture:
+        return ArrayPicture(self.images[self.rows[number]])
+
+    def decode(
+        self, boxes: Integers, reductions: Integers, revisited: bool = False
+    ) -> Iterator[Patches | Unreadable]:
+        starts, channels = self.rows * self.images[0].size, self.images.shape[3]
+        raw = RawPictures(self.images.ravel(), channels, starts, self.sizes, "array")
+        return raw.decode(boxes, reductions)
 
     def pixels(self) -> Pixels:
-        out = aligned_empty((len(self.rows), *self.images.shape[1:]), self.images.dtype)
+        out = memory.empty((len(self.rows), *self.images.shape[1:]), self.images.dtype)
         return self.images.take(self.rows, 0, out, mode="clip")  # "raise" would copy once more
 
     def cut(self, window: Window) -> Stack:
@@ -58,7 +73,8 @@ class Stack(NamedTuple):
         offset, (height, width) = window.origin + window.offset, window.size[0].tolist()
         if (height, width) == self.size and not offset.any() and not window.flip.any():
             return self
-        images, rows, _ = self._pad(window.padding, window.fill) if window.padding else self
+        padded = self._pad(window.padding, window.fill) if window.padding else self
+        images, rows = padded.images, padded.rows
         # Those to mirror come last, where one call flips them all.
         order = np.argsort(window.flip[:, 1], kind="stable")
         top, left = (offset[order] + window.padding).T
@@ -74,7 +90,7 @@ class Stack(NamedTuple):
         return Stack(crops, order.argsort())
 
     def _pad(self, pad: int, fill: Fill) -> Stack:
-        if self.paddings and (images := self.paddings.of(self.images, pad, fill)) is not None:
+        if self._paddings and (images := self._paddings.of(self.images, pad, fill)) is not None:
             return Stack(images, self.rows)
         return Stack(_padded(self.pixels(), pad, fill), np.arange(len(self.rows)))
 

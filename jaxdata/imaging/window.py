@@ -5,11 +5,19 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
-from jaxdata.keys import Integers
+from jaxdata.keys import Flags, Integers
 
 Fill = int | tuple[int, ...]
+
+# Each filter, and how many pixels it reaches from its centre.
+INTERPOLATIONS = {"bilinear": 1, "bicubic": 2, "nearest": 0}
+
+
+def checked_fill(fill: Fill, channels: int) -> Fill:
+    if isinstance(fill, tuple) and len(fill) != channels:
+        raise ValueError(f"fill has {len(fill)} values, but the images have {channels} channels")
+    return fill
 
 
 class Window(NamedTuple):
@@ -24,7 +32,7 @@ class Window(NamedTuple):
     scaled: Integers
     offset: Integers
     size: Integers
-    flip: npt.NDArray[np.bool_]
+    flip: Flags
     interpolation: str | None = None
     padding: int = 0  # how far outside they may lie
     fill: Fill = 0
@@ -43,7 +51,7 @@ class Window(NamedTuple):
         zeros = np.zeros(size.shape, np.int64)
         return Window(self.offset, self.size, size, zeros, size, self.flip, interpolation)
 
-    def mirror(self, axis: int, chosen: npt.NDArray[np.bool_]) -> Window:
+    def mirror(self, axis: int, chosen: Flags) -> Window:
         flip = self.flip.copy()
         flip[:, axis] ^= chosen
         return self._replace(flip=flip)

@@ -1,5 +1,6 @@
 """Transforms for a `Loader`. Those that run on the host also work in any Grain pipeline."""
 
+from jaxdata.ops.apply import Apply
 from jaxdata.ops.choice import RandomChoice
 from jaxdata.ops.color import ColorJitter
 from jaxdata.ops.convert import Cast, Flatten, Normalize, OneHot
@@ -19,6 +20,7 @@ from jaxdata.ops.randaugment import RandAugment
 from jaxdata.ops.resized_crop import RandomDistortedCrop, RandomResizedCrop
 
 __all__ = [
+    "Apply",
     "Cast",
     "CenterCrop",
     "CenterFractionCrop",

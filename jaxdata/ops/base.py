@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import grain
 import numpy as np
 
-from jaxdata import checks
-from jaxdata.imaging import render
-from jaxdata.imaging.picture import Patch, Pixels, with_channels
+from jaxdata.imaging.pixels import Pixels, with_channels
+from jaxdata.imaging.render import rendered
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Draws
+from jaxdata.ops import description
+from jaxdata.system import checks
 
 if TYPE_CHECKING:
     import jax
@@ -24,25 +25,20 @@ T = TypeVar("T")
 Size = int | tuple[int, int]
 
 ON_HOST, ON_DEVICE, LAST = range(3)
+ANYWHERE = -1  # on the host, on a field that no device op touches
+
+
+class Inputs(NamedTuple):
+    """What a loader knows, before it reads anything, of what will reach an op."""
+
+    earlier: Sequence[Any]  # the ops before it
+    views: int
+    byte_channels: int | None  # set if the images are sure to be 8-bit, with so many channels
 
 
 @dataclass_transform(frozen_default=True)
 def op(cls: type[T]) -> type[T]:
     return dataclasses.dataclass(frozen=True, repr=False)(cls)
-
-
-def changed_fields(instance: Any) -> dict[str, Any]:
-    """The fields of a dataclass that differ from their defaults."""
-    return {
-        field.name: value
-        for field in dataclasses.fields(instance)
-        if field.compare
-        and not _is_default(value := getattr(instance, field.name, None), field.default)
-    }
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return value is default or (isinstance(value, int | float | str | tuple) and value == default)
 
 
 def _plain(value: Any) -> Any:
@@ -72,13 +68,20 @@ class Op:
         """Ops run in the order of their stages."""
         return ON_HOST
 
+    @property
+    def sees_image(self) -> bool:
+        return True
+
+    @property
+    def writes(self) -> str | None:
+        """A key that it puts in the batch."""
+        return None
+
+    def check_inputs(self, inputs: Inputs) -> None:
+        """Raises, as a loader is built, if the op cannot work where it stands."""
+
     def __repr__(self) -> str:
-        changed, parts, positional = changed_fields(self), [], True
-        for field in dataclasses.fields(self):
-            positional = positional and field.name in changed and not field.kw_only
-            if field.name in changed:
-                parts.append(f"{'' if positional else field.name + '='}{changed[field.name]!r}")
-        return f"{type(self).__name__}({', '.join(parts)})"
+        return description.as_code(self)
 
 
 class HostOp(Op, abc.ABC):
@@ -105,7 +108,10 @@ class Random(HostOp, grain.transforms.RandomMap):
 
 
 class GeometryOp(HostOp):
-    """Changes only the plan of what to decode, for many images at once."""
+    """Changes only the plan of what to decode, for many images at once.
+
+    It declares what its plan does, which decides the ops that can share one window with it.
+    """
 
     resamples: ClassVar[bool] = False
     only_flips: ClassVar[bool] = False
@@ -114,13 +120,28 @@ class GeometryOp(HostOp):
     def pads(self) -> bool:
         return False
 
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        """The height and width that it gives every image, if it does."""
+        return None
+
     @abc.abstractmethod
     def plan(self, window: Window, draws: Draws) -> Window:
         """`draws` has shape (images, self.draws)."""
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
-        (cut,) = render.cuts(self.plan(Window.whole(np.array([image.shape[:2]])), draws[None]))
-        return render.painted(cut, Patch(image))
+        whole = Window.whole(np.array([image.shape[:2]]))
+        return rendered(self.plan(whole, draws[None]), image)
+
+
+class SizedOp(GeometryOp):
+    """Gives every image its `size`."""
+
+    size: Size
+
+    @property
+    def fixed_size(self) -> tuple[int, int]:
+        return pair(self.size)
 
 
 class DeviceBatch(NamedTuple):
@@ -143,9 +164,9 @@ class DeviceOp(Op, abc.ABC):
         return False
 
     @property
-    def mixes(self) -> bool:
-        """Whether rows are combined, which makes the labels depend on this op's draws."""
-        return False
+    def class_count(self) -> int | None:
+        """The number of classes, if the op states it. That holds for all of a loader's ops."""
+        return None
 
     @abc.abstractmethod
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:

@@ -8,11 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata import checks
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.pixels import Pixels
 from jaxdata.keys import Draws
-from jaxdata.ops.base import ON_DEVICE, ON_HOST, DeviceBatch, DeviceOp, Op, Random, op
+from jaxdata.ops.base import (
+    ON_DEVICE,
+    ON_HOST,
+    DeviceBatch,
+    DeviceOp,
+    HostOp,
+    Inputs,
+    Op,
+    Random,
+    op,
+)
 from jaxdata.ops.convert import Cast, Normalize, label_vectors
+from jaxdata.system import checks
 
 
 @op
@@ -29,6 +39,8 @@ class RandomChoice(Random, DeviceOp):
     def _check(self) -> None:
         if not isinstance(self.ops, tuple) or not all(isinstance(o, Op | None) for o in self.ops):
             raise TypeError(f"RandomChoice takes a list of jaxdata's ops, not {self.ops!r}")
+        if not all(isinstance(option, HostOp | DeviceOp) for option in self._options):
+            raise TypeError(f"{self} chooses between ops on images; use a Grain RandomMap instead")
         stages = {option.stage for option in self._options}
         if stages not in ({ON_HOST}, {ON_DEVICE}):
             raise ValueError(f"{self} needs ops that all run on the host, or all on the device")
@@ -56,8 +68,12 @@ class RandomChoice(Random, DeviceOp):
         return any(option.needs_labels for option in self._options)
 
     @property
-    def mixes(self) -> bool:
-        return any(option.mixes for option in self._options)
+    def class_count(self) -> int | None:
+        return next(filter(None, (option.class_count for option in self._options)), None)
+
+    def check_inputs(self, inputs: Inputs) -> None:
+        for option in self._options:
+            option.check_inputs(inputs)
 
     def _pick(self, draw: float) -> Any:
         totals = np.cumsum(self.weights or [1] * len(self.ops))
@@ -71,7 +87,7 @@ class RandomChoice(Random, DeviceOp):
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
         if self.needs_labels:  # so that labels have one shape, whichever op is picked
-            batch = batch._replace(label=label_vectors(batch.label, batch.class_count))
+            batch = batch._replace(label=label_vectors(self, batch))
         chosen = self._pick(draws[0, 0])
         if chosen is None:
             return batch

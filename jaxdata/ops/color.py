@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from jaxdata import checks
 from jaxdata.imaging import adjust
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.pixels import Pixels
 from jaxdata.keys import Draws
 from jaxdata.ops.base import Random, check_colors, op
+from jaxdata.system import checks
 
 Amount = float | tuple[float, float]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -10,11 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata import checks
 from jaxdata.keys import Draws
-from jaxdata.ops.base import LAST, DeviceBatch, DeviceOp, op
+from jaxdata.ops.base import LAST, DeviceBatch, DeviceOp, Inputs, Op, op
+from jaxdata.system import checks
 
 _FLOATS = ("float32", "bfloat16", "float16")
+_FULL_SCALE = {"uint8": 255, "uint16": 65535}
 
 
 def _dtype_name(dtype: Any, choices: tuple[str, ...]) -> str:
@@ -25,41 +27,67 @@ def _dtype_name(dtype: Any, choices: tuple[str, ...]) -> str:
 
 @op
 class Normalize(DeviceOp):
-    """`(pixels / 255 - mean) / std`, with one value, or one for each channel."""
+    """`(pixels / scale - mean) / std`, with one value, or one for each channel.
+
+    `scale` is by default 255 for uint8 pixels, 65,535 for uint16, and 1 for any other type.
+    """
 
     mean: float | tuple[float, ...]
     std: float | tuple[float, ...]
     _: KW_ONLY
     dtype: Any = "float32"
+    scale: float | None = None
 
     def _check(self) -> None:
         object.__setattr__(self, "dtype", _dtype_name(self.dtype, _FLOATS))
         means, stds = (v if isinstance(v, tuple) else (v,) for v in (self.mean, self.std))
-        if not means or max(checks.number("mean", mean, -1) for mean in means) > 1:
-            raise ValueError(f"mean and std are on the 0..1 scale; divide {self.mean} by 255")
+        if not [checks.number("mean", mean, -math.inf) for mean in means]:
+            raise ValueError("mean needs a value")
         if not stds or min(checks.number("std", std) for std in stds) == 0:
             raise ValueError(f"std must be above 0, not {self.std}")
         if len({1, len(means), len(stds)}) > 2:
             raise ValueError(f"mean has {len(means)} values, but std has {len(stds)}")
+        if self.scale is not None and checks.number("scale", self.scale) == 0:
+            raise ValueError("scale must be above 0")
+        if len(means) in (1, 3) and all(16 <= mean <= 255 for mean in means):  # a photo's levels
+            self._check_pixels(len(means) if len(stds) == 1 else len(stds), "uint8")
 
-    def check_channels(self, channels: int) -> None:
+    def check_inputs(self, inputs: Inputs) -> None:
+        for earlier in inputs.earlier:
+            if isinstance(earlier, Normalize | Cast) and self.scale is None:
+                raise ValueError(
+                    f"Normalize takes its scale from the pixels' type, so it cannot follow "
+                    f"{earlier}. Leave that out, or give scale="
+                )
+        if inputs.byte_channels:
+            self._check_pixels(inputs.byte_channels, "uint8")
+
+    def _check_pixels(self, channels: int, dtype: str) -> None:
         if (given := max(np.size(self.mean), np.size(self.std))) not in (1, channels):
             raise ValueError(f"{self} is for {given} channels, but the images have {channels}")
+        if self.scale is None and dtype in _FULL_SCALE and np.abs(self.mean).max() > 1:
+            raise ValueError(
+                f"mean and std are on the 0..1 scale; divide {self.mean} by {_FULL_SCALE[dtype]}, "
+                "or pass scale=1 to use them as they are"
+            )
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
-        self.check_channels(batch.image.shape[-1])
-        if batch.image.dtype != jnp.uint8:
-            raise TypeError(f"{self} needs uint8 images, not {batch.image.dtype}")
+        self._check_pixels(batch.image.shape[-1], batch.image.dtype.name)
         return batch._replace(image=_normalize(batch.image, self))
+
+
+def full_scale(dtype: np.dtype[Any]) -> int:
+    """The level of pixels that `Normalize` takes for 1."""
+    return _FULL_SCALE.get(dtype.name, 1)
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _normalize(image: jax.Array, op: Normalize) -> jax.Array:
     # Subtracting first leaves nothing to fuse into a multiply-add, whose bits could vary.
-    width, channels = image.shape[2:]
+    (width, channels), full = image.shape[2:], op.scale or full_scale(image.dtype)
     shift, scale = (
         np.broadcast_to(values, (width, channels)).ravel().astype(np.float32)
-        for values in (255 * np.array(op.mean), 1 / (255 * np.array(op.std)))
+        for values in (full * np.array(op.mean), 1 / (full * np.array(op.std)))
     )
     lines = image.reshape(*image.shape[:2], -1)  # a last axis of 3 would not be vectorised
     return ((lines.astype(jnp.float32) - shift) * scale).astype(op.dtype).reshape(image.shape)
@@ -102,15 +130,29 @@ class OneHot(DeviceOp):
         if self.num_classes is not None:
             checks.integer("num_classes", self.num_classes)
 
+    @property
+    def class_count(self) -> int | None:
+        return self.num_classes
+
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
-        return batch._replace(
-            label=label_vectors(batch.label, self.num_classes or batch.class_count)
-        )
+        label = label_vectors(self, batch)
+        if label.ndim < 2 or self.num_classes not in (None, label.shape[-1]):
+            raise ValueError(f"{self} needs classes, and each 'label' is floats{label.shape[1:]}")
+        return batch._replace(label=label)
+
+
+def label_vectors(op: Op, batch: DeviceBatch) -> jax.Array:
+    """Classes as vectors. Floats, which are such vectors or targets to regress on, stay as is."""
+    if batch.label is None:
+        raise ValueError(f"{op} needs labels, and the batch has none")
+    if jnp.issubdtype(batch.label.dtype, jnp.floating):
+        return batch.label
+    if batch.class_count is None:
+        raise ValueError(f"{op} needs the number of classes; add OneHot(num_classes)")
+    vectors: jax.Array = _multi_hot(batch.label, batch.class_count)
+    return vectors
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def label_vectors(label: jax.Array, count: int) -> jax.Array:
-    """Labels as vectors, unless they are already."""
-    if jnp.issubdtype(label.dtype, jnp.floating):
-        return label
+def _multi_hot(label: jax.Array, count: int) -> jax.Array:
     return jax.nn.one_hot(label.reshape(len(label), -1), count, dtype=jnp.float32).max(axis=1)

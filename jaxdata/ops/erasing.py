@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdata import checks, keys
+from jaxdata import keys
 from jaxdata.keys import Draws
 from jaxdata.ops.base import DeviceBatch, DeviceOp, op
 from jaxdata.ops.resized_crop import BOX_TRIES, Range, box_sides, check_box_ranges, first_fit
+from jaxdata.system import checks
 
 Value = float | tuple[float, ...] | str
 

@@ -7,10 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxdata import checks, keys
+from jaxdata import keys
 from jaxdata.errors import DataError
-from jaxdata.imaging.resample import INTERPOLATIONS
-from jaxdata.imaging.window import Fill, Window
+from jaxdata.imaging.window import INTERPOLATIONS, Fill, Window
 from jaxdata.keys import Draws, Integers
 from jaxdata.ops.base import (
     Deterministic,
@@ -18,11 +17,13 @@ from jaxdata.ops.base import (
     Op,
     Random,
     Size,
+    SizedOp,
     check_fill,
     check_size,
     op,
     pair,
 )
+from jaxdata.system import checks
 
 
 def _with_shorter_side(size: Integers, side: int | Integers) -> Integers:
@@ -48,7 +49,7 @@ def _centered(window: Window, size: Integers, slack: Integers) -> Window:
 class Resize(GeometryOp, Deterministic):
     """Resizes to (height, width) or, given one number, to that shorter side.
 
-    Shrinking is antialiased. "bicubic" and "nearest" are Pillow's own.
+    The arithmetic is Pillow's, so shrinking is antialiased.
     """
 
     size: Size
@@ -59,6 +60,10 @@ class Resize(GeometryOp, Deterministic):
     def _check(self) -> None:
         check_size("size", self.size)
         checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        return self.size if isinstance(self.size, tuple) else None
 
     def plan(self, window: Window, draws: Draws) -> Window:
         if isinstance(self.size, tuple):
@@ -87,7 +92,7 @@ class RandomResize(GeometryOp, Random):
 
 
 @op
-class CenterCrop(GeometryOp, Deterministic):
+class CenterCrop(SizedOp, Deterministic):
     """Cuts out the centre."""
 
     size: Size
@@ -96,12 +101,12 @@ class CenterCrop(GeometryOp, Deterministic):
         check_size("size", self.size)
 
     def plan(self, window: Window, draws: Draws) -> Window:
-        size = window.each(pair(self.size))
+        size = window.each(self.fixed_size)
         return _centered(window, size, _slack(self, window.size, size))
 
 
 @op
-class RandomCrop(GeometryOp, Random):
+class RandomCrop(SizedOp, Random):
     """Cuts out a random part, after adding `padding` pixels of `fill` on every side."""
 
     size: Size
@@ -120,7 +125,7 @@ class RandomCrop(GeometryOp, Random):
         return self.padding > 0
 
     def plan(self, window: Window, draws: Draws) -> Window:
-        size = window.each(pair(self.size))
+        size = window.each(self.fixed_size)
         slack = _slack(self, window.size, size, self.padding)
         corner = keys.below(draws, slack + 1) - self.padding
         return window.crop(corner, size)._replace(padding=self.padding, fill=self.fill)

@@ -14,22 +14,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding
 
-from jaxdata import checks
 from jaxdata.keys import Draws
-from jaxdata.ops.base import DeviceBatch, DeviceOp, op
+from jaxdata.ops.base import DeviceBatch, DeviceOp, Inputs, op
 from jaxdata.ops.convert import label_vectors
 from jaxdata.ops.erasing import inside_boxes
+from jaxdata.system import checks
 
 
 @op
 class _Mix(DeviceOp):
     alpha: float = 1.0
     needs_labels = True
-    mixes = True
 
     def _check(self) -> None:
         if checks.number("alpha", self.alpha) == 0:
             raise ValueError("alpha must be above 0; leave the op out to turn it off")
+
+    def check_inputs(self, inputs: Inputs) -> None:
+        if inputs.views > 1:
+            raise ValueError(f"{self} changes the labels, which several views would have to share")
 
     def _share(self, draw: float) -> float:
         """The partner's share, from Beta(alpha, alpha)."""
@@ -38,7 +41,7 @@ class _Mix(DeviceOp):
         return round(special.betaincinv(self.alpha, self.alpha, draw) * 2**16) / 2**16
 
     def _mix(self, batch: DeviceBatch, share: float, box: np.ndarray | None) -> DeviceBatch:
-        own = batch.image, label_vectors(batch.label, batch.class_count), batch.mask
+        own = batch.image, label_vectors(self, batch), batch.mask
         # Exchanging and mixing in one program gave bits that depended on the device count.
         image, label = _combine(own, *_partners(own, batch.rows), np.float32(share), box)
         return batch._replace(image=image, label=label)
@@ -90,7 +93,8 @@ def _combine(
         mixed = jnp.where(
             both[:, None, None, None] & inside_boxes(box, own[0].shape), other_image, own[0]
         )
-    return mixed, jnp.where(both[:, None], _blend(own[1], other_label, share), own[1])
+    both = both.reshape(-1, *[1] * (own[1].ndim - 1))
+    return mixed, jnp.where(both, _blend(own[1], other_label, share), own[1])
 
 
 def _blend(own: jax.Array, other: jax.Array, share: jax.Array) -> jax.Array:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import NamedTuple
 
-from jaxdata import checks
 from jaxdata.imaging import adjust
-from jaxdata.imaging.picture import Pixels
+from jaxdata.imaging.pixels import Pixels
 from jaxdata.imaging.window import Fill
 from jaxdata.keys import Draws
 from jaxdata.ops.base import Random, check_colors, check_fill, op
+from jaxdata.system import checks
 
 # From an image and a strength in -1..1 to new pixels, or to the warp that makes them.
 Change = Callable[[Pixels, float], Pixels | adjust.Affine]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from jaxdata import checks, keys
-from jaxdata.imaging.resample import INTERPOLATIONS
-from jaxdata.imaging.window import Window
+from jaxdata import keys
+from jaxdata.imaging.window import INTERPOLATIONS, Window
 from jaxdata.keys import Draws, Integers
-from jaxdata.ops.base import GeometryOp, Random, Size, check_size, op, pair
+from jaxdata.ops.base import Random, Size, SizedOp, check_size, op
+from jaxdata.system import checks
 
 Range = tuple[float, float]
 
@@ -42,7 +42,7 @@ def first_fit(
 
 
 @op
-class RandomResizedCrop(GeometryOp, Random):
+class RandomResizedCrop(SizedOp, Random):
     """torchvision's: `scale` of the area, at a width-to-height `ratio`, resized to `size`."""
 
     size: Size
@@ -68,11 +68,11 @@ class RandomResizedCrop(GeometryOp, Random):
             limits = np.rint(np.hstack([columns / self.ratio[0], rows * self.ratio[1]]))
             size = np.where(found, size, np.minimum(window.size, limits.astype(np.int64).clip(1)))
             corner = np.where(found, corner, (window.size - size) // 2)
-        return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)
+        return window.crop(corner, size).resize(window.each(self.fixed_size), self.interpolation)
 
 
 @op
-class RandomDistortedCrop(GeometryOp, Random):
+class RandomDistortedCrop(SizedOp, Random):
     """TensorFlow's `sample_distorted_bounding_box`, resized to `size`.
 
     It draws a uniform `ratio`, then a uniform height among those that keep the area within
@@ -112,4 +112,4 @@ class RandomDistortedCrop(GeometryOp, Random):
         size, found = first_fit(heights, widths, fits)
         size = np.where(found, size, window.size)
         corner = keys.below(draws[:, :2], window.size - size)  # TensorFlow leaves out the last
-        return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)
+        return window.crop(corner, size).resize(window.each(self.fixed_size), self.interpolation)

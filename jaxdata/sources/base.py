@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import abc
+import contextlib
+import functools
 import hashlib
 import operator
-from typing import Any, SupportsIndex
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, SupportsIndex
 
 import numpy as np
 
-from jaxdata import storage
 from jaxdata.errors import DataError
+from jaxdata.fields import Array, Text
 from jaxdata.imaging.picture import Picture
-from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
+from jaxdata.sources.columns import Column, take
 from jaxdata.sources.labels import Labels
 from jaxdata.sources.names import Names
+from jaxdata.sources.runs import Example, Reading, one_by_one
+from jaxdata.system import storage
+from jaxdata.system.blobs import Blobs
+from jaxdata.system.numeric import Values
 
-Example = dict[str, Any]
+if TYPE_CHECKING:
+    from jaxdata.imaging.jpeg.seek_index import SeekIndex
 
 
 class Source(abc.ABC):
-    """A Grain random-access source of `{"image": uint8 HWC, "label": int32}`.
+    """A Grain random-access source of `{"image": HWC, "label": int32}` and its declared fields.
 
     A new format implements `__len__` and `picture`, and sets the attributes that it knows.
 
@@ -29,17 +38,32 @@ class Source(abc.ABC):
         classes: Class names in label order.
         labels: Every example's label; None if there are none.
         names: Every example's relative path, where there are any.
+        fields: The declared fields, by their keys in a batch.
+        columns: What `fields=` could name.
         path: The file or folder that the data is in.
-        color: "rgb", "bgr" or "gray"; None for arrays that are passed on as they are.
+        color: "rgb", "bgr" or "gray"; None or "native" for pixels that are passed on as stored.
         exif: Whether images are turned upright.
+        byte_channels: Set where every image is known to have so many channels of 8 bits.
+        is_local: Whether reads are known to be quick, so that few threads need wait on them.
     """
 
     classes: list[str] | None = None
     labels: Labels | None = None
     names: Names | None = None
+    fields: Mapping[str, Array | Text] = {}
     path: str | None = None
     color: str | None = None
     exif: bool = True
+    byte_channels: int | None = None
+    is_local: bool = False
+    _field_values: Mapping[str, Column] = {}
+    _cache_dir: storage.PathLike | None = None
+
+    def __init_subclass__(cls) -> None:
+        # A faster way that it inherits would pass by the subclass's own way to open an example.
+        if "read_run" not in vars(cls) and vars(cls).keys() & {"picture", "example"}:
+            cls.read_run, cls.is_stacked = Source.read_run, Source.is_stacked  # type: ignore[method-assign]
+            cls.byte_channels = None
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -49,16 +73,22 @@ class Source(abc.ABC):
         """Opens an image. Bad content raises `DataError`, and a failed read `OSError`."""
 
     def example(self, index: int) -> tuple[Picture, Example]:
-        """An opened image and the example's other fields."""
-        return self.picture(index), {} if self.labels is None else {"label": self.labels[index]}
+        """An opened image, and the example's label and fields."""
+        return self.picture(index), self._values_at(index)
 
-    def stack(self, indices: Integers) -> Stack | None:
-        """These images all at once, if they are small, of one size, and in memory."""
-        return None
+    def read_run(self, indices: Integers) -> Reading:
+        """Opens these examples, as few runs in any order. A format overrides it only for speed."""
+        return one_by_one(
+            indices, np.arange(len(indices)), functools.partial(open_example, self), self._marks
+        )
 
-    def encoded(self, index: int) -> bytes | None:
-        """An image's file as it was saved, if there is one."""
-        return None
+    def is_stacked(self, indices: Integers) -> bool:
+        """Whether `read_run` gives them as one `Stack` of small images."""
+        return False
+
+    @functools.cached_property
+    def columns(self) -> Sequence[str]:
+        return list(self.fields)
 
     def files(self, indices: Integers) -> list[str] | None:
         """The files that these examples come from, if they are known."""
@@ -81,14 +111,50 @@ class Source(abc.ABC):
             digest.update(self.labels.astype("<i4").tobytes())
         return digest.hexdigest()[:16]
 
+    def _marks(self, examples: Integers, files: Blobs, headers: Values, finds: bool) -> Blobs:
+        return self._seek_index.marks(examples, files, headers, finds)
+
+    @functools.cached_property
+    def _seek_index(self) -> SeekIndex:
+        from jaxdata.imaging.jpeg.seek_index import SeekIndex
+
+        # Each entry is checked against its file, so this only has to keep datasets apart.
+        content = memoryview(b"") if self.names is None else self.names.memory.data
+        if not content:
+            with contextlib.suppress(DataError, OSError):
+                content = memoryview(self.picture(0).encoded() or b"")
+        return SeekIndex.of(self.path, len(self), zlib.crc32(content), self._cache_dir)
+
+    def _held(self) -> Mapping[str, Column]:
+        return (
+            self._field_values
+            if self.labels is None
+            else {"label": self.labels, **self._field_values}
+        )
+
+    def _values_at(self, index: int) -> Example:
+        return {key: held[index] for key, held in self._held().items()}
+
+    def _columns_at(self, indices: Integers) -> dict[str, Values]:
+        return {key: take(held, indices) for key, held in self._held().items()}
+
+    def _declare(self, settled: Mapping[str, tuple[Array | Text, Column]]) -> None:
+        if "label" in settled and self.labels is not None:
+            raise ValueError(
+                "this source has labels, so give the field 'label' another key or leave them out"
+            )
+        self.fields = {key: field for key, (field, _) in settled.items()}
+        self._field_values = {key: values for key, (_, values) in settled.items()}
+
     def __getitem__(self, index: SupportsIndex) -> Example:
         position = operator.index(index)
         if not -len(self) <= position < len(self):
             raise IndexError(f"example {position} is out of range for {len(self)} examples")
         position %= len(self)
         try:
-            picture, fields = open_example(self, position)
-            return {**fields, "image": np.array(picture.pixels(), order="C")}
+            picture, values = open_example(self, position)
+            own = {key: v.copy() for key in self.fields if isinstance(v := values[key], np.ndarray)}
+            return {**values, **own, "image": np.array(picture.pixels(), order="C")}
         except DataError as error:
             raise error.at(self.locate(position)) from None
 

@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxdata import machine, order
 from jaxdata.errors import DataError
 from jaxdata.imaging.picture import ArrayPicture, Picture
-from jaxdata.imaging.stack import Stack
+from jaxdata.imaging.pixels import Pixels
+from jaxdata.imaging.stack import MAX_GATHERED_PIXELS, Stack
 from jaxdata.keys import Integers
-from jaxdata.sources.array import MAX_STACKED_PIXELS
+from jaxdata.order import permutation
+from jaxdata.system import resources, storage
 
 MODES = (None, "bytes", "pixels")
 
@@ -36,33 +37,39 @@ class Cache:
     def sized_for(cls, mode: str, count: int, read: Read, decode: Decode) -> Cache:
         """Looks at a few examples, to refuse what cannot fit and to spot tiny, even sizes."""
         sizes, shapes = [], []
-        for index in order.sample(count, _SAMPLE).tolist():
+        for index in permutation.sample(count, _SAMPLE).tolist():
             with contextlib.suppress(DataError):
                 entry = _entry(mode, read(index), decode)
                 sizes.append(len(entry) if isinstance(entry, bytes) else entry.pixels().nbytes)
-                shapes.append(None if isinstance(entry, bytes) else entry.pixels().shape)
-        needed, free = sum(sizes) * count // max(len(sizes), 1), machine.free_memory()
+                shapes.append(_stackable_shape(entry))
+        needed, free = sum(sizes) * count // max(len(sizes), 1), resources.free_memory()
         if needed > _MEMORY_SHARE * free:
             raise ValueError(
                 f'cache="{mode}" needs about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is '
                 "free. Run `jaxdata pack` instead: a pack is read fast from disk"
             )
         shape = max(shapes, key=shapes.count, default=None)
-        tiny = shape is not None and shape[0] * shape[1] <= MAX_STACKED_PIXELS
+        tiny = shape is not None and shape[0] * shape[1] <= MAX_GATHERED_PIXELS
         return cls(mode, count, shape if tiny and shapes.count(shape) > len(shapes) / 2 else None)
 
     def picture(self, index: int, read: Read, decode: Decode) -> Picture:
+        def encoded() -> bytes | None:
+            return decode(storage.retried(read, index)).encoded()
+
         if self._stack is not None and self._stacked[index]:
-            return ArrayPicture(self._stack[index])
+            return _Kept(self._stack[index], "array", encoded)
         if (entry := self._entries.get(index)) is None:
             entry = _entry(self._mode, read(index), decode)
-            pixels = None if isinstance(entry, bytes) else entry.pixels()
-            if self._stack is not None and pixels is not None and pixels.shape == self._stack_shape:
-                self._stack[index] = pixels
+            if self._stack is not None and _stackable_shape(entry) == self._stack_shape:
+                self._stack[index] = entry.pixels()  # type: ignore[union-attr]
                 self._stacked[index] = True
             else:
                 self._entries[index] = entry
-        return decode(entry) if isinstance(entry, bytes) else entry
+        return (
+            decode(entry)
+            if isinstance(entry, bytes)
+            else _Kept(entry.pixels(), entry.format, encoded)
+        )
 
     def stack(self, indices: Integers) -> Stack | None:
         if self._stack is None or not self._stacked[indices].all():
@@ -79,3 +86,19 @@ def _entry(mode: str, data: bytes, decode: Decode) -> bytes | Picture:
     picture = decode(data)
     # Shrinking in the DCT gives other pixels than shrinking decoded ones would.
     return data if picture.reducible else ArrayPicture(picture.pixels(), picture.format)
+
+
+def _stackable_shape(entry: bytes | Picture) -> tuple[int, ...] | None:
+    pixels = None if isinstance(entry, bytes) else entry.pixels()
+    return pixels.shape if pixels is not None and pixels.dtype == np.uint8 else None
+
+
+class _Kept(ArrayPicture):
+    """Its file is read again if that is asked for."""
+
+    def __init__(self, pixels: Pixels, format: str, read: Callable[[], bytes | None]) -> None:
+        super().__init__(pixels, format)
+        self._read = read
+
+    def encoded(self) -> bytes | None:
+        return self._read()

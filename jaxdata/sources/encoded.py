@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import abc
 import functools
-import os
 
-from jaxdata import checks, storage
+import numpy as np
+
 from jaxdata.imaging.decode import open_image
-from jaxdata.imaging.picture import COLORS, Picture
-from jaxdata.imaging.stack import Stack
+from jaxdata.imaging.picture import Picture
+from jaxdata.imaging.pixels import COLORS, NATIVE
 from jaxdata.keys import Integers
 from jaxdata.sources import cache as caching
 from jaxdata.sources.base import Source
-from jaxdata.sources.names import Names
+from jaxdata.sources.runs import Reading, Run
+from jaxdata.system import checks, storage
 
 
 class EncodedSource(Source):
@@ -24,10 +25,14 @@ class EncodedSource(Source):
     _cache: caching.Cache | None = None
 
     def __init__(self, path: storage.PathLike, color: str, exif: bool, cache: str | None) -> None:
-        checks.one_of("color", color, COLORS)
+        checks.one_of("color", color, (*COLORS, NATIVE))
         checks.one_of("cache", cache, caching.MODES)
         self.path, self.color, self.exif = str(storage.absolute(path)), color, exif
         self._cache_mode = cache
+
+    @functools.cached_property
+    def byte_channels(self) -> int | None:  # type: ignore[override]
+        return COLORS.get(self.color)
 
     @abc.abstractmethod
     def _read(self, index: int) -> bytes: ...
@@ -45,27 +50,11 @@ class EncodedSource(Source):
             return self._decode(self._read(index))
         return self._cache.picture(index, self._read, self._decode)
 
-    def stack(self, indices: Integers) -> Stack | None:
-        return None if self._cache is None else self._cache.stack(indices)
+    def is_stacked(self, indices: Integers) -> bool:
+        return self._cache is not None and self._cache.stack(indices) is not None
 
-
-class FileSource(EncodedSource):
-    """One image file for each example, named relative to `path`."""
-
-    names: Names
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def locate(self, index: int) -> str:
-        name = self.names[index]
-        return name if "://" in name else os.path.join(self.path, name)
-
-    def _read(self, index: int) -> bytes:
-        return storage.read_bytes(self.locate(index))
-
-    def encoded(self, index: int) -> bytes:
-        return self._read(index)
-
-    def files(self, indices: Integers) -> list[str]:
-        return [self.locate(index) for index in indices.tolist()]
+    def read_run(self, indices: Integers) -> Reading:
+        if self._cache and self.is_stacked(indices) and (stack := self._cache.stack(indices)):
+            yield Run(np.arange(len(indices)), stack, self._columns_at(indices))
+        else:
+            yield from super().read_run(indices)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from jaxdata.errors import DataError
+from jaxdata.keys import Integers
 from jaxdata.sources.names import canonical
 
 # Shape (n,), or (n, k) for several labels an example, where -1 fills up shorter rows.
@@ -40,26 +42,45 @@ def checked_labels(
     if len(labels) != count:
         raise DataError(f"there are {count} images but {len(labels)} labels", path)
     limit = MAX_CLASSES if classes is None else len(classes)
+    checked = _in_range(labels, 1 - labels.ndim, limit, path)
+    checked.flags.writeable = False
+    return checked, classes or numbered_classes(int(checked.max(initial=-1)) + 1)
+
+
+def foreign_labels(labels: Sequence[object]) -> Labels:
+    """Another library's labels, each a number or a list. Those mark "unknown" with -1 or -100."""
+    arrays = [np.asarray(label) for label in labels]
+    for label, array in zip(labels, arrays, strict=True):
+        if array.ndim > 1 or (array.size and array.dtype.kind not in "biu"):
+            raise ValueError(
+                f"labels must be whole numbers, not {label!r:.60}. Encode them first, or name "
+                "their column in fields="
+            )
+    is_ragged = any(array.ndim for array in arrays)
+    values = padded([array.ravel().tolist() for array in arrays]) if is_ragged else np.array(arrays)
+    return _in_range(values, -(2**31), 2**31, None)
+
+
+def _in_range(labels: npt.NDArray[Any], lowest: int, limit: int, path: object) -> Labels:
     with np.errstate(invalid="ignore"):
         numbers = labels.astype(np.float64)
-        good = (numbers >= 1 - labels.ndim) & (numbers < limit) & (numbers == np.floor(numbers))
+        good = (numbers >= lowest) & (numbers < limit) & (numbers == np.floor(numbers))
     if not good.all():
         where = np.argwhere(~good)[0]
+        subject = f"example {where[0]}" if len(labels) > 1 else "the example"
         raise DataError(
-            f"example {where[0]} has label {labels[tuple(where)]}, "
+            f"{subject} has label {labels[tuple(where)]}, "
             f"which is not a whole number from 0 to {limit - 1}",
             path,
         )
-    checked = labels.astype(np.int32)
-    checked.flags.writeable = False
-    return checked, classes or numbered_classes(int(checked.max(initial=-1)) + 1)
+    return labels.astype(np.int32)
 
 
 def numbered_classes(count: int) -> list[str]:
     return [str(label) for label in range(count)]
 
 
-def padded(rows: Sequence[Sequence[int]]) -> Labels:
+def padded(rows: Sequence[Sequence[int]]) -> Integers:
     """Lists of labels as one array, with -1 after the shorter ones."""
     width = max(map(len, rows), default=1)
-    return np.array([[*row, *[-1] * (width - len(row))] for row in rows], np.int32)
+    return np.array([[*row, *[-1] * (width - len(row))] for row in rows], np.int64)

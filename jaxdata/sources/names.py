@@ -28,20 +28,25 @@ class Names(Sequence[str]):
     """A read-only list of strings, held as UTF-8 with a zero byte after each."""
 
     def __init__(self, buffer: bytes) -> None:
-        self.buffer = buffer
-        data = np.frombuffer(buffer, np.uint8)
+        # Arrays, which workers share and kernels read.
+        self.memory = np.frombuffer(buffer, np.uint8)
         starts = [
-            np.flatnonzero(data[chunk : chunk + _CHUNK] == 0) + (chunk + 1)
-            for chunk in range(0, len(data), _CHUNK)
+            np.flatnonzero(self.memory[chunk : chunk + _CHUNK] == 0) + (chunk + 1)
+            for chunk in range(0, len(self.memory), _CHUNK)
         ]
-        self._starts = np.concatenate([[0], *starts])
+        self.starts = np.concatenate([[0], *starts])
+
+    @property
+    def buffer(self) -> bytes:
+        is_whole = isinstance(base := self.memory.base, bytes) and len(base) == len(self.memory)
+        return base if is_whole else self.memory.tobytes()  # type: ignore[return-value]
 
     @classmethod
     def of(cls, names: Iterable[str]) -> Names:
         return cls(encode("\0".join([*names, ""])))
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self.starts) - 1
 
     @overload
     def __getitem__(self, index: int) -> str: ...
@@ -51,16 +56,13 @@ class Names(Sequence[str]):
         position = range(len(self))[index]
         if isinstance(position, range):
             return [self[i] for i in position]
-        return decode(self.buffer[self._starts[position] : self._starts[position + 1] - 1])
+        return decode(self.memory[self.starts[position] : self.starts[position + 1] - 1].tobytes())
 
     def __iter__(self) -> Iterator[str]:
         return iter(decode(self.buffer).split("\0")[:-1])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Names | list | tuple) and list(self) == list(other)
-
-    def __reduce__(self) -> tuple[type[Names], tuple[bytes]]:
-        return Names, (self.buffer,)
 
     def __repr__(self) -> str:
         return repr(self[:20])[:-1] + (", ...]" if len(self) > 20 else "]")

@@ -13,8 +13,8 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jaxdata import checks, storage
 from jaxdata.datasets.named import SAMPLE
+from jaxdata.system import checks, storage
 from jaxdata.training.resnet import ARCHITECTURES
 
 

@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdata import ops, storage
-from jaxdata.datasets import layouts, recipes, statistics
+from jaxdata import ops
+from jaxdata.datasets import loading, recipes, statistics
 from jaxdata.errors import DataError
 from jaxdata.loader import Loader
 from jaxdata.ops.base import Size
 from jaxdata.sources.base import Source
-from jaxdata.sources.views import split
+from jaxdata.sources.subset import split
+from jaxdata.system import storage
 
 
 def open_splits(data: ConfigDict) -> tuple[Source, Source]:
     """What to train on, and what to evaluate on."""
-    train = layouts.load(data.source, split="train", **data.options)
+    train = loading.load(data.source, split="train", **data.options)
     if train.labels is None:
         raise DataError("training needs labels, such as one folder for each class", data.source)
-    for name in layouts.splits(data.source, **data.options)[1:]:
-        other = layouts.load(data.source, split=name, **data.options)
+    for name in loading.splits(data.source, **data.options)[1:]:
+        other = loading.load(data.source, split=name, **data.options)
         if other.labels is None:
             continue
         # Numbered classes end at the largest label, which may differ between splits.

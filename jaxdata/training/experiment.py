@@ -11,9 +11,11 @@ from typing import Any
 
 import filelock
 
-from jaxdata import ops, resume, storage
+from jaxdata import ops
 from jaxdata.errors import DataError
-from jaxdata.ops.base import changed_fields
+from jaxdata.loader.state import differences
+from jaxdata.ops.description import settings
+from jaxdata.system import storage
 from jaxdata.training.data import Data
 
 VERSION = 1  # of a work directory: this file, and the names and items of its checkpoints
@@ -48,7 +50,7 @@ def _encode_op(op: Any) -> dict[str, Any]:
     name = type(op).__name__
     if type(op) is not getattr(ops, name, None):
         return {"op": name, "fields": None}  # the user's own, which we cannot build again
-    return {"op": name, "fields": changed_fields(op)}
+    return {"op": name, "fields": settings(op)}
 
 
 def decode_ops(saved: Any) -> Any:
@@ -89,7 +91,7 @@ def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
 
 def _check_owner(workdir: pathlib.Path, experiment: Experiment) -> None:
     if (workdir / FILE).exists():
-        if changes := resume.differences(read(workdir), experiment):
+        if changes := differences(read(workdir), experiment):
             raise ValueError(
                 f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
             )

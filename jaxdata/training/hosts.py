@@ -15,8 +15,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxdata import resume
-from jaxdata.placement import Placement, mesh_over
+from jaxdata.loader.agreement import check_hosts_agree
+from jaxdata.loader.placement import mesh_over
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ def say(message: str) -> None:
 
 def check_agreement(settings: dict[str, Any]) -> None:
     if jax.process_count() > 1:
-        resume.check_hosts_agree(Placement(None, jax.device_count()), settings)
+        check_hosts_agree(jax.devices(), settings)
 
 
 def wait_for_all() -> None:

@@ -16,9 +16,9 @@ import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
-from jaxdata import progress, storage
 from jaxdata.datasets.recipes import is_small
 from jaxdata.loader import LoaderIterator
+from jaxdata.system import progress, storage
 from jaxdata.training import checkpoints, experiment, hosts, metrics, pretrained, steps, weights
 from jaxdata.training.config import checked, save
 from jaxdata.training.data import Data, eval_loader
@@ -52,7 +52,7 @@ def train(
     evaluate = steps.make_evaluation(model, evaluation, config.loss)
 
     with contextlib.ExitStack() as stack:
-        batches = stack.enter_context(iter(loader))
+        batches = stack.enter_context(iter(stack.enter_context(loader)))
         identity = experiment.describe(data, arguments, batches.get_state()["fingerprint"])
         hosts.check_agreement({**identity, **{name: config[name] for name in _IN_STEP}})
         folder = _choose_workdir(workdir, identity, data)

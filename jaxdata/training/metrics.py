@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import tensorboardX
 from rich.progress import Progress
 
-from jaxdata import storage
+from jaxdata.system import storage
 
 
 class MetricsLog:

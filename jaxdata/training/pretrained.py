@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdata import storage
 from jaxdata.errors import DataError
+from jaxdata.system import storage
 from jaxdata.training import weights
 from jaxdata.training.resnet import ARCHITECTURES, Architecture, ResNet
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jaxdata import checks
-from jaxdata.buffer import Batch
-from jaxdata.imaging.picture import to_color
+from jaxdata.batches.stacking import Batch
+from jaxdata.imaging.pixels import to_color
 from jaxdata.ops.convert import Normalize
+from jaxdata.system import checks
 
 _MIN_CELL, _CAPTION, _GAP = 112, 28, 4
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from jaxdata import checks
+from jaxdata.system import checks
 
 
 class Architecture(NamedTuple):

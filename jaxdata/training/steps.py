@@ -12,7 +12,7 @@ import optax
 from flax import nnx
 from ml_collections import ConfigDict
 
-from jaxdata.buffer import Batch
+from jaxdata.batches.buffer import Batch
 from jaxdata.loader import Loader
 from jaxdata.ops.convert import label_vectors
 from jaxdata.training import weights

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from jaxdata import storage
 from jaxdata.errors import DataError
+from jaxdata.system import storage
 from jaxdata.training import checkpoints, experiment, hosts, steps, weights
 from jaxdata.training.config import checked
 from jaxdata.training.data import Data, eval_loader, open_splits

@@ -3,7 +3,7 @@ from helpers import by_pillow, drawn, mean_error, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxdata.imaging import tiles
+from jaxdata.imaging.jpeg import tiles
 
 
 def jpeg_in(record):

@@ -8,9 +8,9 @@ from PIL import Image
 
 import jaxdata as jd
 from jaxdata import keys, ops
+from jaxdata.batches.views import compile_views
 from jaxdata.imaging.window import Window
-from jaxdata.order import Order
-from jaxdata.transforms import compile_views
+from jaxdata.order.steps import Order
 
 
 def images_of(source, transforms, **options):

@@ -1,0 +1,1 @@
+"""Step -> this host's rows, in NumPy. Nothing here knows JAX or a file format."""

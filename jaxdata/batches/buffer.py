@@ -1,0 +1,89 @@
+"""The arrays of one batch, which several threads fill in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxdata.batches.stacking import Batch, stack_examples
+from jaxdata.batches.views import View
+from jaxdata.errors import DataError
+from jaxdata.imaging.pixels import Pixels
+from jaxdata.sources.base import Source
+from jaxdata.system import memory
+from jaxdata.system.numeric import Values
+
+_ONE_SIZE = (
+    "Add an op that gives one size, such as Resize((224, 224)), or CenterCrop(224) after "
+    "Resize(256)"
+)
+_ONE_TYPE = "Set color= on the source, or give all images one type and number of channels"
+
+
+class BatchBuffer:
+    """It is allocated from what the source and the ops declare.
+
+    Where they leave the shape of a view's images open, the first row decides it, and so that row
+    must be written before any other.
+
+    Attributes:
+        columns: The label and the declared fields, unless transforms may change them.
+        examples: For each row, its index and all else that goes in the batch.
+        left_out: Keys that transforms made, and that no array can hold.
+    """
+
+    def __init__(self, source: Source, views: Sequence[View], rows: int) -> None:
+        self._source, self._views, self._rows = source, views, rows
+        self._images: dict[str, Pixels] = {}
+        self._first_index = 0
+        self._writers: dict[str, str] = {}
+        self.columns: dict[str, Values] = {}
+        self.examples: dict[int, tuple[int, dict[Any, Values]]] = {}
+        self.left_out: set[str] = set()
+        for view in views:
+            if view.is_one_window and source.byte_channels and (size := view.first.fixed_size):
+                self._images[view.name] = memory.empty((rows, *size, source.byte_channels))
+        if not any(view.transforms for view in views):
+            for key, field in source.fields.items():
+                self.columns[key] = memory.empty((rows, *field.shape), field.dtype)
+            if (labels := source.labels) is not None:
+                self.columns["label"] = memory.empty((rows, *labels.shape[1:]), labels.dtype)
+
+    @property
+    def is_allocated(self) -> bool:
+        return len(self._images) == len(self._views)
+
+    def images(self, view: str, shape: Sequence[int], dtype: np.dtype[Any], index: int) -> Pixels:
+        """A view's array, if it can hold the image of example `index`."""
+        if (array := self._images.get(view)) is None:
+            self._first_index = index
+            array = self._images[view] = memory.empty((self._rows, *shape), dtype)
+        if (expected := array.shape[1:]) == tuple(shape) and array.dtype == dtype:
+            return array
+        advice = _ONE_SIZE if expected[:2] != tuple(shape[:2]) else _ONE_TYPE
+        first, other = self._source.locate(self._first_index), self._source.locate(index)
+        raise DataError(
+            f"{view!r} has shape {expected} of {array.dtype} for {first}, "
+            f"but {tuple(shape)} of {dtype} for {other}. {advice}"
+        )
+
+    def claim(self, key: str, view: str) -> None:
+        """Notes that a view has changed a declared field, which only one may."""
+        if (first := self._writers.setdefault(key, view)) != view:
+            raise shared_key(key, *sorted([first, view]))
+
+    def batch(self) -> Batch:
+        examples = [self.examples[row] for row in sorted(self.examples)]
+        return {
+            **self._images,
+            **self.columns,
+            **stack_examples(examples, self._rows, self._source.locate),
+        }
+
+
+def shared_key(key: str, first: str, second: str) -> ValueError:
+    return ValueError(
+        f"the views {first!r} and {second!r} both write {key!r}; give each its own key"
+    )

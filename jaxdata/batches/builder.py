@@ -1,0 +1,147 @@
+"""Step -> this host's rows of the global batch."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxdata.batches.buffer import BatchBuffer
+from jaxdata.batches.gather import Gatherer, may_only_copy
+from jaxdata.batches.rows import RowWriter
+from jaxdata.batches.stacking import Batch
+from jaxdata.batches.views import View
+from jaxdata.errors import DataError
+from jaxdata.keys import Integers
+from jaxdata.order.steps import Order, Rows
+from jaxdata.sources.base import Source
+from jaxdata.sources.unreadable import SkipGuard, too_many
+from jaxdata.system.numeric import Values
+
+Skipped = list[tuple[int, DataError]]  # by row
+
+_ROWS_PLANNED_TOGETHER = 8192
+_MAX_RUN = 64
+_MIN_RUN_SECONDS = 0.015  # a run's fixed cost is a few percent of this
+_MAX_SUBSTITUTES = 100
+
+
+class Built(NamedTuple):
+    batch: Batch
+    skipped: list[DataError]
+    left_out: list[str]  # keys that transforms made, and that no array can hold
+
+
+class Threads(NamedTuple):
+    """The threads that fill rows, and how many of them one batch should keep busy."""
+
+    pool: Executor
+    share: float
+
+
+class _Block(NamedTuple):
+    """Several steps, planned together: each NumPy call costs more than a batch's rows do."""
+
+    rows: Rows
+    gatherer: Gatherer
+
+
+class BatchBuilder:
+    """Builds `rows` of any step's batch. It holds nothing that changes a result."""
+
+    def __init__(
+        self,
+        source: Source,
+        views: list[View],
+        order: Order,
+        rows: Integers,
+        skip_errors: bool,
+        class_count: int | None = None,
+    ) -> None:
+        self._source, self._views, self._order, self._rows = source, views, order, rows
+        self._guard = SkipGuard(source) if skip_errors else None
+        self._class_count = class_count
+        self._may_gather = may_only_copy(views)
+        self._steps_together = min(-(-_ROWS_PLANNED_TOGETHER // len(rows)), order.steps_per_epoch)
+        self._blocks: dict[int, _Block] = {}
+        self._shortest_run = 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_blocks": {}}
+
+    def build(self, step: int, revisited: bool, threads: Threads | None = None) -> Built:
+        """`revisited` says that its examples will be read again. It only changes speed."""
+        count, place = len(self._rows), step % self._order.steps_per_epoch % self._steps_together
+        block, part = self._block(step - place), slice(place * count, (place + 1) * count)
+        rows = Rows._make(field[part] for field in block.rows)
+        if self._may_gather and (batch := block.gatherer.gather(rows.indices, part)) is not None:
+            return self._built(batch, rows, [], [])
+
+        out = BatchBuffer(self._source, self._views, count)
+        fill = functools.partial(
+            self._fill, RowWriter(self._source, self._views, out, revisited), rows
+        )
+        spread: Callable[[Any, Iterable[Integers]], Iterator[Skipped]] = (
+            threads.pool.map if threads else map
+        )
+        first = 0 if out.is_allocated else 1
+        skipped = list(spread(fill, [np.arange(first)] * first))
+        skipped += spread(
+            fill, self._runs(np.arange(first, count), threads.share if threads else 1)
+        )
+        return self._built(
+            out.batch(), rows, [item for run in skipped for item in run], sorted(out.left_out)
+        )
+
+    def _block(self, first_step: int) -> _Block:
+        if (block := self._blocks.get(first_step)) is None:
+            starts = self._order.batch_size * np.arange(self._steps_together)
+            rows = self._order.rows(first_step, (starts[:, None] + self._rows).ravel())
+            block = _Block(rows, Gatherer(self._source, self._views, rows.keys))
+            self._blocks = dict([*list(self._blocks.items())[-1:], (first_step, block)])
+        return block
+
+    def _runs(self, rows: Integers, threads: float) -> list[Integers]:
+        count = max(-(-len(rows) // _MAX_RUN), min(round(threads), len(rows) // self._shortest_run))
+        return np.array_split(rows, count) if len(rows) else []
+
+    def _fill(self, writer: RowWriter, rows: Rows, run: Integers) -> Skipped:
+        started = time.thread_time()
+        unreadable = writer.write(run, rows.indices[run], rows.keys[run])
+        if self._source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
+            seconds = max(time.thread_time() - started, 1e-6) / len(run)
+            self._shortest_run = min(int(_MIN_RUN_SECONDS / seconds) + 1, _MAX_RUN // 2)
+        skipped: Skipped = []
+        for attempt in range(_MAX_SUBSTITUTES):
+            if not unreadable:
+                return skipped
+            skipped += sorted(unreadable.items())
+            if self._guard is None:
+                raise skipped[0][1]
+            self._guard.allow(skipped[0][1])
+            run = np.array(sorted(unreadable))
+            unreadable = writer.write(
+                run, self._order.substitutes(rows.keys[run], attempt), rows.keys[run]
+            )
+        raise too_many(skipped[0][1])
+
+    def _built(self, batch: Batch, rows: Rows, skipped: Skipped, left_out: list[str]) -> Built:
+        if self._class_count and isinstance(labels := batch.get("label"), np.ndarray):
+            self._check_labels(labels, rows, self._class_count)
+        mask = rows.real.copy()
+        if skipped:
+            mask[[row for row, _ in skipped]] = False
+        batch = {**dict(sorted(batch.items())), "index": rows.batch_index(), "mask": mask}
+        return Built(batch, [error for _, error in skipped], left_out)
+
+    def _check_labels(self, labels: Values, rows: Rows, count: int) -> None:
+        """A label past the last class would become a vector of zeros."""
+        if labels.dtype.kind in "iu" and labels.max(initial=0) >= count:
+            index = rows.indices[np.argwhere(labels >= count)[0, 0]]
+            raise DataError(
+                f"{count} classes cannot hold label {labels.max()}", self._source.locate(int(index))
+            )

@@ -1,0 +1,166 @@
+"""One example's way through the steps after its first window, and what of it goes in the batch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import grain
+import numpy as np
+
+from jaxdata import keys
+from jaxdata.batches.buffer import BatchBuffer, shared_key
+from jaxdata.batches.stacking import Path, as_row, dotted, leaves
+from jaxdata.batches.views import Geometry, Step, View
+from jaxdata.errors import DataError
+from jaxdata.fields import field_error
+from jaxdata.imaging.pixels import Pixels, with_channels
+from jaxdata.imaging.render import rendered
+from jaxdata.keys import Draws, Keys
+from jaxdata.ops.base import HostOp, Op
+from jaxdata.sources.base import Source
+from jaxdata.sources.runs import Example
+from jaxdata.system.numeric import Values, is_numeric
+
+StepDraws = Mapping[np.uint64, Draws]  # by a step's key: a row for each example of a run
+
+
+class ExampleWriter:
+    """Declared fields and the label always reach the batch, and so does what transforms set."""
+
+    def __init__(
+        self,
+        source: Source,
+        views: list[View],
+        out: BatchBuffer,
+        row: int,
+        index: int,
+        values: Example,
+    ) -> None:
+        self._source, self._views, self._out, self._row, self._index = (
+            source,
+            views,
+            out,
+            row,
+            index,
+        )
+        self._values = values
+        self._written: dict[str, tuple[View, Any]] = {}
+
+    def run_view(
+        self, view: View, image: Pixels | None, row_key: Keys, draws: StepDraws, number: int
+    ) -> None:
+        """Without `image`, the view has one already, and only has fields left to work on."""
+        given = self._private_values() if view.transforms else {}
+        example = dict(given) if image is None else {**given, "image": image}
+        for step in view.later:
+            if isinstance(step, Geometry):
+                example["image"] = self._run_geometry(step, example["image"], row_key)
+            elif isinstance(step.op, HostOp):
+                example["image"] = step.op.apply(example["image"], draws[step.key][number])
+            else:
+                example = _run_transform(step, example, draws[step.key][number])
+        if (image := example.pop("image", None)) is not None:
+            self._out.images(view.name, image.shape, image.dtype, self._index)[self._row] = image
+        for key, value in example.items():
+            if self._is_written(view, key, value, given):
+                self._write(view, key, value)
+
+    def finish(self) -> None:
+        """Hands over all that the batch's columns do not hold."""
+        kept = {key: value for key, value in self._values.items() if self._is_declared(key)}
+        kept |= {key: value for key, (_, value) in self._written.items()}
+        row: dict[Path, Values] = {}
+        for key in kept.keys() - self._out.columns.keys():
+            is_wanted = self._is_declared(key) or _declares(self._written[key][0], key)
+            for path, value in leaves((key,), kept[key]):
+                try:
+                    if is_wanted or _is_numbers(value):
+                        row[path] = as_row(value, self._declared_type(key))
+                    else:
+                        self._out.left_out.add(dotted(path))
+                except DataError as error:
+                    raise field_error(
+                        dotted(path), error, self._source.locate(self._index)
+                    ) from None
+        if row:
+            self._out.examples[self._row] = (
+                self._index,
+                dict(sorted(row.items(), key=lambda item: dotted(item[0]))),
+            )
+
+    def _private_values(self) -> Example:
+        """Copies, so that working in place changes neither the source nor other views."""
+        own: Example = {"index": self._index}
+        if self._source.names is not None:
+            own["name"] = self._source.names[self._index]
+        for key, value in self._values.items():
+            own[key] = (
+                copy.deepcopy(value) if isinstance(value, np.ndarray | list | dict) else value
+            )
+        return own
+
+    def _run_geometry(self, geometry: Geometry, image: Pixels, row_key: Keys) -> Pixels:
+        try:
+            return rendered(geometry.plan(np.array([image.shape[:2]]), row_key), image)
+        except DataError as error:
+            raise error.at(self._source.locate(self._index)) from None
+
+    def _is_declared(self, key: str) -> bool:
+        return key == "label" or key in self._source.fields
+
+    def _declared_type(self, key: str) -> np.dtype[Any] | None:
+        return self._source.fields[key].dtype if key in self._source.fields else None
+
+    def _is_written(self, view: View, key: str, value: Any, given: Example) -> bool:
+        if key not in given:
+            return True
+        if key in ("index", "mask"):
+            return not np.array_equal(value, self._values.get(key, given[key]))
+        if self._is_declared(key):
+            return len(self._views) == 1 or not _is_same(value, self._values[key])
+        return value is not given[key] or _declares(view, key)
+
+    def _write(self, view: View, key: str, value: Any) -> None:
+        if key in ("index", "mask") or any(key == other.name for other in self._views):
+            raise ValueError(
+                f"a transform sets {key!r}, but a batch has its own {key!r}; use another key"
+            )
+        if key in self._source.fields:
+            self._out.claim(key, view.name)
+        if key in self._written and not _is_same(value, self._written[key][1]):
+            raise shared_key(key, self._written[key][0].name, view.name)
+        self._written[key] = view, value
+
+
+def _run_transform(step: Step, example: Example, draws: Draws) -> Example:
+    if isinstance(step.op, grain.transforms.RandomMap):
+        key = keys.below(draws, 2**53).astype(np.uint64)
+        result = step.op.random_map(example, np.random.Generator(np.random.Philox(key=key)))
+    else:
+        result = step.op.map(example)
+    if isinstance(step.op, Op) and not step.op.sees_image:
+        return dict(result)
+    if not isinstance(result, dict) or "image" not in result:
+        raise TypeError(f"{type(step.op).__name__} must return a dict that has an 'image'")
+    return {**result, "image": with_channels(np.asarray(result["image"]))}
+
+
+def _declares(view: View, key: str) -> bool:
+    return any(isinstance(op, Op) and op.writes == key for op in view.transforms)
+
+
+def _is_numbers(value: Any) -> bool:
+    """Numbers that fit no array count too, so that they are refused."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_numbers, value))
+    return isinstance(value, int) or is_numeric(np.asarray(value).dtype)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(_is_same(first[k], second[k]) for k in first)
+    first, second = np.asarray(first), np.asarray(second)
+    has_nans = first.dtype.kind == second.dtype.kind == "f"
+    return first.dtype.kind == second.dtype.kind and np.array_equal(first, second, has_nans)

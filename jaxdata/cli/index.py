@@ -1,0 +1,30 @@
+"""Build the seek index of a dataset's JPEGs now, so that its first epoch is as fast as the rest."""
+
+from __future__ import annotations
+
+import argparse
+
+from jaxdata.cli import arguments
+from jaxdata.datasets.indexing import build_index
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source(parser)
+    arguments.add_part(parser)
+    arguments.add_threads(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    for split, source in arguments.open_splits(args).items():
+        found = build_index(source, args.part, args.threads, show_progress=True)
+        size = f"{found.bytes / 1e6:,.1f} MB"
+        print(f"{split}: {found.indexed:,} of {found.examples:,} images are indexed, in {size}")
+        if other := found.examples - found.indexed - found.unstored:
+            print(
+                f"  {other:,} take no index: they are small, progressive, unreadable or not JPEGs"
+            )
+        if found.unstored:
+            print(
+                f"  {found.unstored:,} are left out: they do not parse cleanly, or the cache "
+                "folder is unwritable, inside the dataset, or full (see JAXDATA_INDEX_GB)"
+            )

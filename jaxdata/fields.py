@@ -1,0 +1,190 @@
+"""The kinds of field that an example can hold beside its image and its label.
+
+A source takes them as `fields=`: a list of columns, or a dict from a key of the batch to a kind.
+"""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata.errors import DataError
+from jaxdata.system import checks
+from jaxdata.system.numeric import Values, as_array, common_type, fitted
+
+__all__ = ["Array", "Text"]
+
+Fields = Iterable[str] | Mapping[str, Any] | None
+
+_RESERVED = ("image", "index", "mask")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Field(abc.ABC):
+    """In `source.fields`, each also has the `shape` and `dtype` of one example's value."""
+
+    column: Any
+    _: KW_ONLY
+    fill: Any = None
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(self.column) if isinstance(self.column, list | tuple) else [self.column]
+
+    @abc.abstractmethod
+    def settled(self, values: Sequence[Any]) -> Array | Text:
+        """This field with all that was left open taken from some of its values."""
+
+    @abc.abstractmethod
+    def convert(self, value: Any) -> Any:
+        """A stored value as transforms and batches get it. None stands for a missing one."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Array(Field):
+    """Numbers of one shape, which geometry leaves alone.
+
+    Args:
+        column: A column, a list of columns to stack, or the values themselves for `ArraySource`.
+        dtype: By default an array's own, and int32 or float32 for plain numbers.
+        length: Pads the first axis to this length, for values whose lengths differ.
+        fill: Pads them (by default with 0), and stands in for missing values.
+    """
+
+    _: KW_ONLY
+    dtype: Any = None
+    length: int | None = None
+    shape: tuple[int, ...] = dataclasses.field(default=(), init=False)
+
+    def __post_init__(self) -> None:
+        if self.dtype is not None:
+            object.__setattr__(self, "dtype", np.dtype(self.dtype))
+            as_array(np.zeros((), self.dtype))
+        if self.length is not None:
+            checks.integer("length", self.length)
+        if not isinstance(self.fill, numbers.Real | np.bool_ | None):
+            raise TypeError(f"fill must be a number, not {self.fill!r}")
+
+    def settled(self, values: Sequence[Any]) -> Array:
+        present = [value for value in values if value is not None]
+        arrays = [as_array(self._filled_in(value)) for value in present if not self._has_gap(value)]
+        if not arrays:
+            raise DataError("no example has a value for it")
+        arrays = [array for array in arrays if array.size] or arrays  # [] has no type or axes
+        shape = arrays[0].shape if self.length is None else (self.length, *arrays[0].shape[1:])
+        types = {array.dtype for array in arrays}
+        if isinstance(self.fill, float) and not self.fill.is_integer():
+            types.add(np.dtype(np.float32))
+        return self.shaped(shape, common_type(types) if self.dtype is None else self.dtype)
+
+    def shaped(self, shape: Sequence[int], dtype: npt.DTypeLike) -> Array:
+        field = dataclasses.replace(self, dtype=dtype)
+        object.__setattr__(field, "shape", tuple(shape))
+        return field
+
+    def convert(self, value: Any) -> Values:
+        if self.fill is None and (value is None or self._has_gap(value)):
+            raise DataError("its value is missing. Give fields.Array a fill= to stand in for it")
+        if value is None:
+            return np.full(self.shape, fitted(self.fill, self.dtype))
+        array = fitted(self._filled_in(value), self.dtype)
+        if self.length is not None and (array.shape[1:] == self.shape[1:] or not array.size):
+            array = array.reshape(-1, *self.shape[1:])
+            if len(array) > self.length:
+                raise DataError(f"it has {len(array)} values, more than length={self.length}")
+            padded = np.full(self.shape, fitted(self.fill or 0, self.dtype))
+            padded[: len(array)] = array
+            return padded
+        if array.shape != self.shape:
+            raise DataError(
+                f"it has shape {array.shape} here, and {self.shape} for other examples. "
+                "Give fields.Array a length= to pad to"
+            )
+        return array
+
+    def _has_gap(self, value: Any) -> bool:
+        return self.fill is None and isinstance(value, list) and any(v is None for v in value)
+
+    def _filled_in(self, value: Any) -> Any:
+        return [self.fill if v is None else v for v in value] if isinstance(value, list) else value
+
+    def __repr__(self) -> str:
+        return f"Array({self.dtype}{list(self.shape)})" if self.dtype is not None else "Array()"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Text(Field):
+    """A `str` for transforms and in `host_batches`. It never goes to a device.
+
+    Args:
+        column: A column, or the strings themselves for `ArraySource`.
+        fill: Stands in for missing values.
+    """
+
+    shape = ()
+    dtype = np.dtype(object)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.fill, str | None):
+            raise TypeError(f"fill must be a string, not {self.fill!r}")
+
+    def settled(self, values: Sequence[Any]) -> Text:
+        return self
+
+    def convert(self, value: Any) -> str:
+        if (value := self.fill if value is None else value) is None:
+            raise DataError("its value is missing. Give fields.Text a fill= to stand in for it")
+        if not isinstance(value, str | bytes | numbers.Integral):
+            raise DataError(f"{value!r:.60} is not text")
+        try:
+            data = value if isinstance(value, bytes) else str(value).encode()
+            text = data.decode()
+        except UnicodeError as error:
+            raise DataError(f"it is not valid text ({error})") from None
+        if "\0" in text:
+            raise DataError("text cannot hold a zero byte")
+        return text
+
+    def __repr__(self) -> str:
+        return "Text()"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inferred(Field):
+    """A column that was named without a kind."""
+
+    def settled(self, values: Sequence[Any]) -> Array | Text:
+        first = next((value for value in values if value is not None), None)
+        return (Text if isinstance(first, str | bytes) else Array)(self.column).settled(values)
+
+    def convert(self, value: Any) -> Any:
+        return self.settled([value]).convert(value)
+
+
+def declared(fields: Fields) -> dict[str, Field]:
+    """A source's `fields=` as a kind for each key of the batch."""
+    if isinstance(fields, str | Field | set | frozenset) or not isinstance(fields, Iterable | None):
+        raise TypeError(f"fields must be a list of columns or a dict of kinds, not {fields!r:.80}")
+    pairs = fields.items() if isinstance(fields, Mapping) else [(key, key) for key in fields or ()]
+    kinds = {}
+    for key, kind in pairs:
+        if not isinstance(key, str) or isinstance(kind, type):
+            raise TypeError("write fields=['age'] or fields={'age': fields.Array('age')}")
+        if key in _RESERVED:
+            raise ValueError(
+                f"a batch has its own {key!r}, so give the field another key, as in "
+                f"fields={{'own_{key}': {key!r}}}"
+            )
+        kinds[key] = kind if isinstance(kind, Field) else Inferred(kind)
+    return kinds
+
+
+def field_error(key: str, error: DataError, path: object = None) -> DataError:
+    return DataError(f"field {key!r}: {error.cause}", error.path or path)

@@ -1,0 +1,186 @@
+"""What the markers of a run of JPEGs say, and where they say it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+import numpy.typing as npt
+from numba import int64, uint8
+
+from jaxdata.imaging.orientation import ORIENTATION_TAG
+from jaxdata.imaging.pixels import MAX_PIXELS
+from jaxdata.keys import Integers
+from jaxdata.system.blobs import Blobs, Bytes
+from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
+
+# A status. Only a `READY` file goes to libjpeg-turbo. `RARE` ones are CMYK, lossless and the like.
+READY, NOT_JPEG, CUT_IN_HEADER, NO_FRAME, BAD_SIZE, NO_END, NOT_8_BITS, RARE = range(8)
+
+START_OF_SCAN, HUFFMAN_TABLES, RESTART_INTERVAL = 0xDA, 0xC4, 0xDD
+FIRST_RESTART, END_OF_IMAGE = 0xD0, 0xD9
+
+_NUMBERS = (
+    *("status", "precision", "height", "width", "components", "orientation"),
+    # Positions in memory: of the file, its frame's fields, its first scan's marker, and its data.
+    *("start", "end", "frame", "scan_marker", "scan"),
+    "single_scan",  # rows are stored top to bottom, so decoding can stop early
+    "spliceable",  # and the fields below are set
+    *("restart_interval", "mcu_height", "mcu_width", "mcu_rows", "mcu_columns", "subsampled"),
+)
+# For each component: its blocks in an MCU, its DC table's number, and where its tables are.
+_BY_COMPONENT = ("blocks", "dc_number", "dc_table", "ac_table")
+
+HEADER = np.dtype([*((n, np.int64) for n in _NUMBERS), *((n, np.int64, 3) for n in _BY_COMPONENT)])
+HEADER_TYPE = numba.from_dtype(HEADER)
+
+Header = Any  # one record
+Headers = npt.NDArray[Any]
+
+_APP1 = 0xE1
+_EXIF = int.from_bytes(b"Exif\0\0")
+
+
+def read_headers(files: Blobs) -> Headers:
+    headers = np.zeros(len(files.spans), HEADER)
+    _read_headers(files.memory, files.spans, headers)
+    return headers
+
+
+@inlined
+def _number(data: Bytes, at: int, size: int, little_endian: bool) -> int:
+    value = 0
+    for byte in range(size):
+        value = value << 8 | np.int64(data[at + (size - 1 - byte if little_endian else byte)])
+    return value
+
+
+@helper
+def _orientation(data: Bytes, body: int, end: int) -> int:
+    """From an APP1 segment: 0 if it is not EXIF, and 1 if that gives none."""
+    tiff = body + 6
+    if tiff > end or _number(data, body, 6, False) != _EXIF:
+        return 0
+    if tiff + 8 > end:
+        return 1
+    little = _number(data, tiff, 2, False) == 0x4949
+    directory = tiff + _number(data, tiff + 4, 4, little)
+    if directory + 2 > end:
+        return 1
+    for number in range(_number(data, directory, 2, little)):
+        entry = directory + 2 + 12 * number
+        if entry + 10 <= end and _number(data, entry, 2, little) == ORIENTATION_TAG:
+            size = 4 if _number(data, entry + 2, 2, little) == 4 else 2
+            value = _number(data, entry + 8, size, little) if entry + 8 + size <= end else 1
+            return value if value <= 8 else 1
+    return 1
+
+
+@helper
+def _note_tables(data: Bytes, at: int, end: int, tables: Integers) -> bool:
+    """Notes where each Huffman table of a segment starts: DC at 0 to 3, AC at 16 to 19."""
+    while end - at > 16:
+        symbols = 0
+        for length in range(1, 17):
+            symbols += data[at + length]
+        if data[at] & 0xEC or symbols > min(256, end - at - 17):
+            return False
+        tables[data[at]] = at + 1
+        at += 17 + symbols
+    return at == end
+
+
+@helper
+def _note_layout(data: Bytes, header: Header, scan: int, tables: Integers) -> bool:
+    """Whether the one scan is laid out as the splice expects. The caller has checked lengths."""
+    count, tallest, widest = header.components, 1, 1
+    for c in range(count):
+        name, sampling = data[header.frame + 6 + 3 * c], data[header.frame + 7 + 3 * c]
+        across, down = (sampling >> 4, sampling & 15) if count > 1 else (1, 1)
+        choice = data[scan + 2 + 2 * c]
+        if (
+            name != data[scan + 1 + 2 * c]
+            or choice & 0xCC
+            or not (0 < across <= 4 and 0 < down <= 4)
+        ):
+            return False
+        header.blocks[c], header.dc_number[c] = across * down, choice >> 4
+        header.dc_table[c], header.ac_table[c] = tables[choice >> 4], tables[16 + (choice & 3)]
+        if not (header.dc_table[c] and header.ac_table[c]):
+            return False
+        tallest, widest = max(tallest, down), max(widest, across)
+    header.mcu_height, header.mcu_width = 8 * tallest, 8 * widest
+    header.mcu_rows = -(-header.height // header.mcu_height)
+    header.mcu_columns = -(-header.width // header.mcu_width)
+    for c in range(count):
+        header.subsampled |= header.blocks[c] < tallest * widest
+    return bool(
+        _number(data, scan + 1 + 2 * count, 3, False) == 63 << 8
+    )  # every coefficient, whole
+
+
+@helper
+def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
+    """Steps from marker to marker as libjpeg does, so that both find the same frame."""
+    at, end = header.start + 2, header.end
+    if at >= end or _number(data, header.start, 3, False) != 0xFFD8FF:
+        return NOT_JPEG
+    kind, frame_end, marker, body, tidy = 0, 0, 0, 0, True
+    while marker != START_OF_SCAN:
+        while at < end and data[at] != 0xFF:
+            at += 1
+        if at + 4 > end:
+            return CUT_IN_HEADER
+        at, marker = at + 1, data[at + 1]
+        if marker <= 1 or marker == 0xFF or FIRST_RESTART <= marker <= END_OF_IMAGE:
+            continue
+        body, at = at + 3, at + 1 + max(_number(data, at + 1, 2, False), 2)
+        if at > end:
+            return CUT_IN_HEADER
+        if marker == HUFFMAN_TABLES:
+            tidy &= _note_tables(data, body, at, tables)
+        elif marker == RESTART_INTERVAL and at - body == 2:
+            header.restart_interval = _number(data, body, 2, False)
+        elif marker == _APP1 and not header.orientation:
+            header.orientation = _orientation(data, body, at)
+        elif marker & 0xF0 == 0xC0 and marker not in (0xC8, 0xCC) and not kind:
+            kind, header.frame, frame_end = marker, body, at
+    if frame_end - header.frame < 6:
+        return NO_FRAME
+    header.scan_marker, header.scan = body - 4, at
+    header.precision, header.components = data[header.frame], data[header.frame + 5]
+    header.height = _number(data, header.frame + 1, 2, False)
+    header.width = _number(data, header.frame + 3, 2, False)
+    if not 0 < header.height * header.width <= MAX_PIXELS:
+        return BAD_SIZE
+    # Decoders fill missing rows with grey, and one that stops early would never notice.
+    last = end - 2
+    while last >= at and not (data[last] == 0xFF and data[last + 1] == END_OF_IMAGE):
+        last -= 1
+    if last < at:
+        return NO_END
+    if header.precision != 8:
+        return NOT_8_BITS
+    # libjpeg-turbo ignores scaling for lossless frames, and would write past a reduced buffer.
+    if header.components not in (1, 3) or kind & 3 == 3:
+        return RARE
+    count = header.components
+    header.single_scan = kind <= 0xC1 and at > body and data[body] == count
+    if (
+        header.single_scan
+        and tidy
+        and at - body == 4 + 2 * count
+        and frame_end - header.frame == 6 + 3 * count
+    ):
+        header.spliceable = _note_layout(data, header, body, tables)
+    return READY
+
+
+@kernel(reads(uint8), reads(int64, 2), writes(HEADER_TYPE))
+def _read_headers(memory: Bytes, spans: Integers, headers: Headers) -> None:
+    tables = np.zeros((len(spans), 20), np.int64)
+    for i in range(len(spans)):
+        header = headers[i]
+        header.start, header.end = max(spans[i, 0], 0), min(spans[i, 1], len(memory))
+        header.status = _read_header(memory, header, tables[i])

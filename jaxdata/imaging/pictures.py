@@ -1,0 +1,110 @@
+"""Many opened images, and the decoded parts of them, held as arrays."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxdata.errors import DataError
+from jaxdata.imaging.picture import ArrayPicture, Patch, Picture
+from jaxdata.imaging.pixels import Pixels
+from jaxdata.keys import Flags, Integers
+
+
+class Patches(NamedTuple):
+    """Patches that lie in one flat array, so that one kernel call can go through them all."""
+
+    numbers: Integers  # of the pictures that they are from
+    memory: Pixels
+    channels: int
+    # For each: its start in `memory`, the distance between its rows, its height and width, and
+    # then its `Patch`'s top, left and reduction.
+    layout: Integers
+
+    @classmethod
+    def of(cls, number: int, patch: Patch) -> Patches:
+        height, width, channels = patch.pixels.shape
+        layout = np.array([[0, width * channels, height, width, *patch[1:]]])
+        return cls(np.array([number]), patch.pixels.ravel(), channels, layout)
+
+    def patch(self, place: int) -> Patch:
+        start, stride, height, width, *position = self.layout[place].tolist()
+        rows = self.memory[start : start + height * stride]
+        return Patch(rows.reshape(height, width, self.channels), *position)
+
+    def part(self, places: slice | Flags) -> Patches:
+        return self._replace(numbers=self.numbers[places], layout=self.layout[places])
+
+
+class Unreadable(NamedTuple):
+    number: int
+    error: DataError
+
+
+class Pictures(abc.ABC):
+    sizes: Integers  # (n, 2): height and width
+    reducible: Flags | None = None  # as `Picture.reducible`; None if none is
+
+    @abc.abstractmethod
+    def __getitem__(self, number: int) -> Picture: ...
+
+    @abc.abstractmethod
+    def decode(
+        self, boxes: Integers, reductions: Integers, revisited: bool = False
+    ) -> Iterator[Patches | Unreadable]:
+        """Pixels that cover each picture's box, a few pictures at a time and in any order.
+
+        `revisited` says that the same images will be read again, so notes on them may pay.
+        """
+
+
+class PictureList(Pictures):
+    """Pictures of any kind, decoded one by one."""
+
+    def __init__(self, pictures: Sequence[Picture]) -> None:
+        self._pictures = pictures
+        self.sizes = np.array([(p.height, p.width) for p in pictures], np.int64).reshape(-1, 2)
+        if any(picture.reducible for picture in pictures):
+            self.reducible = np.array([picture.reducible for picture in pictures])
+
+    def __getitem__(self, number: int) -> Picture:
+        return self._pictures[number]
+
+    def decode(
+        self, boxes: Integers, reductions: Integers, revisited: bool = False
+    ) -> Iterator[Patches | Unreadable]:
+        for number, (box, reduction) in enumerate(
+            zip(boxes.tolist(), reductions.tolist(), strict=True)
+        ):
+            try:
+                patch = self._pictures[number].read(box, reduction)
+            except DataError as error:
+                yield Unreadable(number, error)
+            else:
+                yield Patches.of(
+                    number, patch if patch.pixels.flags.c_contiguous else patch.crop(box)
+                )
+
+
+class RawPictures(Pictures):
+    """Whole images that lie, as pixels, at `starts` in one flat array."""
+
+    def __init__(
+        self, memory: Pixels, channels: int, starts: Integers, sizes: Integers, format: str
+    ) -> None:
+        layout = np.zeros((len(starts), 7), np.int64)
+        layout[:, 0], layout[:, 1] = starts, sizes[:, 1] * channels
+        layout[:, 2:4], layout[:, 6] = sizes, 1
+        self._patches = Patches(np.arange(len(starts)), memory, channels, layout)
+        self.sizes, self._format = sizes, format
+
+    def __getitem__(self, number: int) -> Picture:
+        return ArrayPicture(self._patches.patch(number).pixels, self._format)
+
+    def decode(
+        self, boxes: Integers, reductions: Integers, revisited: bool = False
+    ) -> Iterator[Patches | Unreadable]:
+        yield self._patches

@@ -1,0 +1,67 @@
+"""Arrays of pixels: their limits, colours and mirroring."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata.errors import DataError
+
+Pixels = npt.NDArray[Any]  # height x width x channels
+
+MAX_PIXELS = 250_000_000
+COLORS = {"rgb": 3, "bgr": 3, "gray": 1}  # and their channels, all of 8 bits
+NATIVE = "native"  # in place of a colour: the depth and channels that an image is stored with
+
+
+def check_size(height: int, width: int) -> None:
+    if height <= 0 or width <= 0:
+        raise DataError(f"the image has no pixels ({width}x{height})")
+    if height * width > MAX_PIXELS:
+        raise DataError(f"{width}x{height} is more than the limit of {MAX_PIXELS:,} pixels")
+
+
+def is_real(dtype: np.dtype[Any]) -> bool:
+    """Whether it holds integers or floats, of which JAX's bfloat16 is one."""
+    return dtype.kind != "b" and np.can_cast(dtype, np.float64, "same_kind")
+
+
+def with_channels(pixels: Pixels) -> Pixels:
+    """Restores the channel axis that OpenCV and Pillow drop from grey images."""
+    return pixels[..., None] if pixels.ndim == 2 else pixels
+
+
+def suits_opencv(pixels: Pixels) -> bool:
+    return bool(pixels.dtype == np.uint8 and pixels.shape[-1] <= 4)
+
+
+def flip(pixels: Pixels, vertical: bool, horizontal: bool, out: Pixels | None = None) -> Pixels:
+    """Mirrors along one or both axes."""
+    if suits_opencv(pixels):  # many times faster than copying a reversed view
+        code = -1 if vertical and horizontal else int(horizontal)
+        return with_channels(cv2.flip(pixels, code, out))
+    out = np.empty(pixels.shape, pixels.dtype) if out is None else out
+    out[...] = pixels[:: -1 if vertical else 1, :: -1 if horizontal else 1]
+    return out
+
+
+def to_color(pixels: Pixels, color: str | None) -> Pixels:
+    """8-bit grey or RGB pixels, of one image or many, in `color`. Alpha is dropped."""
+    if color not in COLORS:
+        return pixels
+    if not suits_opencv(pixels):
+        raise DataError(
+            f"color={color!r} is for uint8 images of up to 4 channels, and these are "
+            f'{pixels.dtype} with {pixels.shape[-1]}. Pass color="native" to keep them as they are'
+        )
+    if pixels.shape[-1] < 3:
+        grey = pixels[..., :1]
+        return grey if color == "gray" else np.repeat(grey, 3, axis=-1)
+    if color == "rgb":
+        return pixels[..., :3]
+    rows = pixels.reshape(-1, *pixels.shape[-2:])
+    converted = cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY if color == "gray" else cv2.COLOR_RGB2BGR)
+    return converted.reshape(*pixels.shape[:-1], -1)

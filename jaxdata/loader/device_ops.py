@@ -1,0 +1,99 @@
+"""Runs the ops that work on a whole batch, once it is on the devices."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxdata.batches.stacking import Batch
+from jaxdata.batches.views import View
+from jaxdata.loader.placement import Placement
+from jaxdata.ops.base import DeviceBatch
+from jaxdata.order.steps import Order
+from jaxdata.sources.base import Source, class_count
+
+
+class DeviceOps:
+    def __init__(
+        self, source: Source, views: list[View], order: Order, placement: Placement
+    ) -> None:
+        self._views, self._order, self._placement = views, order, placement
+        self.class_count = _class_count(source, views)
+
+    def run(self, batch: Batch, step: int) -> Batch:
+        """Every host must call this in the same order, so not in a thread."""
+        automatic, fields, images = (
+            self._placement.automatic,
+            self._placement.fields,
+            self._placement.images,
+        )
+        for view in self._views:
+            if view.on_device:
+                with jax.set_mesh(automatic.mesh):  # in place of any mesh that the caller has set
+                    inputs = {key: _relabel(batch[key], automatic) for key in _inputs(view, batch)}
+                    for key, array in self._apply(view, step, inputs).items():
+                        batch = {**batch, key: _relabel(jax.device_put(array, automatic), fields)}
+            if images is not fields:
+                batch = {**batch, view.name: jax.device_put(batch[view.name], images)}
+        return batch
+
+    def spec(self, batch: Batch) -> Batch:
+        """What `run` would give for these shapes. Nothing runs, so one host may ask alone."""
+        for view in self._views:
+            inputs = {
+                key: jax.ShapeDtypeStruct(batch[key].shape, batch[key].dtype)
+                for key in _inputs(view, batch)
+            }
+            with jax.set_mesh(self._placement.automatic.mesh):
+                results = jax.eval_shape(functools.partial(self._apply, view, 0), inputs)
+            for key, result in results.items():
+                sharding = self._placement.images if key == view.name else self._placement.fields
+                batch = {
+                    **batch,
+                    key: jax.ShapeDtypeStruct(result.shape, result.dtype, sharding=sharding),
+                }
+        return batch
+
+    def _apply(self, view: View, step: int, inputs: Batch) -> Batch:
+        row_keys = self._order.row_keys(step, np.arange(self._order.batch_size))
+        image, label, mask = inputs[view.name], inputs.get("label"), inputs["mask"]
+        batch = DeviceBatch(image, label, mask, self._placement.automatic, self.class_count)
+        for op_step in view.on_device:
+            batch = op_step.op.apply_to_batch(batch, op_step.draws(row_keys))
+        return {view.name: batch.image} | ({} if batch.label is None else {"label": batch.label})
+
+
+def _inputs(view: View, batch: Batch) -> list[str]:
+    return [
+        key
+        for key in (view.name, "label", "mask")
+        if isinstance(batch.get(key, {}), jax.Array | jax.ShapeDtypeStruct)
+    ]
+
+
+def _class_count(source: Source, views: list[View]) -> int | None:
+    """The number of classes, if an op needs it and it can be known."""
+    ops = [step.op for view in views for step in view.on_device if step.op.needs_labels]
+    if stating := {op.class_count: op for op in ops if op.class_count}:
+        if len(stating) > 1:
+            raise ValueError(f"{list(stating.values())} disagree on the number of classes")
+        ((count, op),) = stating.items()
+        if source.labels is not None and source.labels.max() >= count:
+            raise ValueError(f"{op} cannot hold label {source.labels.max()}")
+        return int(count)
+    if not ops or "label" in source.fields:
+        return None
+    if (count := class_count(source)) is None and not any(view.transforms for view in views):
+        raise ValueError(f"{ops[0]} needs labels, and the source has none")
+    return count
+
+
+def _relabel(array: jax.Array, sharding: Any) -> jax.Array:
+    """The same buffers under an equivalent sharding."""
+    if array.sharding == sharding:
+        return array
+    pieces = [shard.data for shard in array.addressable_shards]
+    return jax.make_array_from_single_device_arrays(array.shape, sharding, pieces)

@@ -1,0 +1,94 @@
+"""Hands out a range of steps in order, and saves its place among them."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from typing import Any, Self
+
+import grain
+
+from jaxdata.batches.stacking import Batch, dotted, leaves
+from jaxdata.errors import DataError
+from jaxdata.loader import state as states
+from jaxdata.loader.prefetch import Prefetcher
+from jaxdata.loader.stream import Stream
+
+
+class LoaderIterator(grain.DatasetIterator[Batch]):
+    """Its threads start at the first batch, and end with the last, or when it is closed."""
+
+    def __init__(self, stream: Stream, steps: range, *, is_whole: bool) -> None:
+        super().__init__()
+        self._stream, self._steps, self._step = stream, steps, steps.start
+        self._is_whole, self._has_ended, self._is_closed = is_whole, False, False
+        self._running: tuple[Prefetcher, weakref.finalize[[], Self]] | None = None
+        self._shapes: dict[Any, Any] | None = None
+        self._has_warned = False
+
+    def start_prefetch(self) -> None:
+        """Starts building batches now, and not at the first `next`."""
+        if self._is_closed:
+            raise ValueError("the iterator is closed")
+        if self._running is None and self._step < self._steps.stop:
+            prefetcher = self._stream.start(range(self._step, self._steps.stop))
+            self._running = prefetcher, weakref.finalize(self, prefetcher.close)
+
+    def __next__(self) -> Batch:
+        self.start_prefetch()
+        if self._running is None:
+            if not self._has_ended:
+                self._has_ended = True
+                self._stream.count_pass(self._is_whole)
+            raise StopIteration
+        try:
+            built = self._running[0].take()
+            self._compare_shapes(built.batch)
+            batch = self._stream.finish(self._step, built)
+        except BaseException:
+            self._stop()  # another `next` tries the same step again
+            raise
+        self._step += 1
+        if self._step == self._steps.stop:
+            self._stop()
+        return batch
+
+    def _compare_shapes(self, batch: Batch) -> None:
+        """A batch depends on no other, so only here can it be seen to differ from the last."""
+        shapes = {path: (array.shape, array.dtype) for path, array in leaves((), batch)}
+        if self._shapes not in (None, shapes) and not self._has_warned:
+            changed = min(dotted(path) for path, _ in shapes.items() ^ (self._shapes or {}).items())
+            message = f"{changed!r} changes its shape or type at step {self._step}"
+            advice = "Add an op that gives one size, such as Resize((224, 224))"
+            if self._stream.placement.spans_hosts:
+                raise DataError(f"{message}, so hosts would disagree on it. {advice}")
+            self._has_warned = True
+            warnings.warn(f"{message}, so jitted functions compile again. {advice}", stacklevel=3)
+        self._shapes = shapes
+
+    def get_state(self) -> dict[str, Any]:
+        """Plain JSON, the same on every host: the next step and a fingerprint."""
+        return states.make_state(self._step, self._stream.fingerprint)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Continues from a state that was saved on any topology."""
+        step = states.restored_step(state, self._stream.fingerprint)
+        if step < self._steps.start:
+            raise ValueError(f"step {step} comes before this iterator's first, {self._steps.start}")
+        self._stop()
+        self._step, self._is_whole, self._shapes = step, False, None
+
+    def _stop(self) -> None:
+        running, self._running = self._running, None
+        if running is not None:
+            running[1]()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,138 @@
+"""Rows -> jax.Array: which rows this host reads, and putting them on its devices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from jaxdata.batches.stacking import Batch, Path, dotted, leaves, nested
+from jaxdata.errors import DataError
+from jaxdata.system.numeric import Values, fitted
+
+_DATA_AXES = ("batch", "data", "dp", "fsdp", "replica")
+
+
+def mesh_over(devices: Iterable[Any]) -> Mesh:
+    return Mesh(np.array(list(devices)), ("batch",), axis_types=(AxisType.Auto,))
+
+
+def default_sharding() -> NamedSharding:
+    """Over all devices or, under `jax.set_mesh`, over that mesh's data axes or else its first."""
+    if (mesh := jax.sharding.get_mesh()).empty:
+        mesh = mesh_over(jax.devices())
+    axes = tuple(name for name in mesh.axis_names if str(name).lower() in _DATA_AXES)
+    return NamedSharding(
+        mesh, PartitionSpec(axes if len(axes) > 1 else (axes or mesh.axis_names)[0])
+    )
+
+
+class Placement:
+    """How a global batch lies on devices.
+
+    Attributes:
+        rows: The rows of the global batch that this host's devices hold, in order.
+        images: The sharding of images.
+        fields: That of all else, which splits only the rows.
+        automatic: The same, on a mesh whose axes are all automatic.
+    """
+
+    def __init__(self, sharding: Any, batch_size: int) -> None:
+        if sharding is None:
+            sharding = default_sharding()
+        elif isinstance(sharding, jax.Device):
+            sharding = jax.device_put(np.int32(0), sharding).sharding
+        self._batch_size, self.images = batch_size, sharding
+        self.fields: Any
+        self.automatic: Any
+        if isinstance(sharding, NamedSharding):
+            mesh, spec = sharding.mesh, PartitionSpec(*tuple(sharding.spec)[:1])
+            self.fields = sharding.update(spec=spec)
+            if not any(tuple(sharding.spec)[1:]):
+                self.images = self.fields
+            # Device ops move rows between devices, which Explicit axes refuse.
+            automatic = (AxisType.Auto,) * len(mesh.axis_names)
+            self.automatic = NamedSharding(Mesh(mesh.devices, mesh.axis_names, automatic), spec)
+        elif isinstance(sharding, jax.sharding.Sharding) and sharding.num_devices == 1:
+            self.fields = sharding
+            self.automatic = NamedSharding(mesh_over(sharding.device_set), PartitionSpec())
+        else:
+            raise TypeError(f"sharding must be a NamedSharding, a Device or None: {sharding!r}")
+        self._check_divisible()
+
+        held = self.fields.addressable_devices_indices_map((batch_size,))
+        if not held:
+            raise ValueError("none of the sharding's devices is on this host")
+        spans = [range(batch_size)[index[0]] for index in held.values()]
+        self.rows = np.unique(np.concatenate([np.asarray(span) for span in spans]))
+        starts = np.searchsorted(self.rows, [span.start for span in spans]).tolist()
+        self._devices = list(held)
+        self._pieces = [slice(start, start + len(spans[0])) for start in starts]
+
+    def _check_divisible(self) -> None:
+        count = self.automatic.mesh.size
+        parts = count // self.automatic.shard_shape((count,))[0]
+        if rest := self._batch_size % parts:
+            nearest = [size for size in (-rest, parts - rest) if self._batch_size + size]
+            raise ValueError(
+                f"batch_size={self._batch_size} cannot be split evenly over {parts} devices; "
+                f"use {' or '.join(str(self._batch_size + size) for size in nearest)}"
+            )
+
+    @property
+    def spans_hosts(self) -> bool:
+        return not self.fields.is_fully_addressable
+
+    def put(self, batch: Batch) -> Batch:
+        """Starts the transfers. It talks to no other host, so any thread may call it."""
+        numbers = _for_devices(batch)
+        if not self.spans_hosts:
+            return nested(
+                dict(zip(numbers, jax.device_put([*numbers.values()], self.fields), strict=True))
+            )
+        # `device_put` to a sharding that spans hosts would be a collective.
+        pieces = [values[piece] for values in numbers.values() for piece in self._pieces]
+        arrays = iter(jax.device_put(pieces, self._devices * len(numbers)))
+        return nested(
+            {
+                path: jax.make_array_from_single_device_arrays(
+                    (self._batch_size, *values.shape[1:]),
+                    self.fields,
+                    [next(arrays) for _ in self._devices],
+                )
+                for path, values in numbers.items()
+            }
+        )
+
+    def spec(self, batch: Batch) -> Batch:
+        """What `put` would give."""
+        return nested(
+            {
+                path: jax.ShapeDtypeStruct(
+                    (self._batch_size, *values.shape[1:]), values.dtype, sharding=self.fields
+                )
+                for path, values in _for_devices(batch).items()
+            }
+        )
+
+
+def _for_devices(batch: Batch) -> dict[Path, Values]:
+    """All but text, in the types that JAX gives them. JAX itself would wrap what does not fit."""
+    numbers = {}
+    for path, values in leaves((), batch):
+        if values.dtype.hasobject:
+            continue
+        try:
+            is_wide = values.dtype.itemsize >= 8
+            numbers[path] = (
+                fitted(values, jax.dtypes.canonicalize_dtype(values.dtype)) if is_wide else values
+            )
+        except DataError as error:
+            raise DataError(
+                f"field {dotted(path)!r}: {error.cause}, which is as wide as JAX goes without "
+                "jax_enable_x64. Turn that on, or read the field from loader.host_batches"
+            ) from None
+    return numbers

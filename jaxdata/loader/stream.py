@@ -1,0 +1,85 @@
+"""What a loader's iterators share: the way from a step to its batch on the devices."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+import warnings
+
+from jaxdata.batches.builder import BatchBuilder, Built
+from jaxdata.batches.log import Log
+from jaxdata.batches.stacking import Batch
+from jaxdata.loader.device_ops import DeviceOps
+from jaxdata.loader.placement import Placement
+from jaxdata.loader.prefetch import Prefetcher
+from jaxdata.loader.state import Fingerprint
+from jaxdata.loader.workers import Workers
+from jaxdata.order.steps import Order
+
+
+@dataclasses.dataclass(eq=False)
+class Stream:
+    builder: BatchBuilder
+    order: Order
+    placement: Placement
+    device_ops: DeviceOps
+    fingerprint: Fingerprint
+    log: Log
+    epochs: int | None
+    prefetch: int
+    threads: int
+    processes: int
+
+    def __post_init__(self) -> None:
+        self._workers: Workers | None = None
+        self._lock = threading.Lock()
+        self._passes = self._whole_passes = 0
+
+    def start(self, steps: range) -> Prefetcher:
+        """Starts building `steps`. Workers, once started, serve every later call too."""
+        builder: BatchBuilder | Workers = self.builder
+        if self.processes:
+            with self._lock:
+                if self._workers is None or not self._workers.is_whole():
+                    self._workers = Workers(self.builder, self.processes, self.threads)
+                builder = self._workers
+        depth = max(self.prefetch, self.processes + 1) if self.processes else self.prefetch
+        revisited = (
+            self.epochs != 1 or self._passes > 0 or steps.start >= self.order.steps_per_epoch
+        )
+        return Prefetcher(builder, self.placement, steps, revisited, depth, self.threads)
+
+    def batch(self, step: int) -> Batch:
+        """One batch, built in this process."""
+        threads = self.threads * max(self.processes, 1)
+        one = Prefetcher(
+            self.builder, self.placement, range(step, step + 1), self.epochs != 1, 1, threads
+        )
+        try:
+            return self.finish(step, one.take())
+        finally:
+            one.close()
+
+    def finish(self, step: int, built: Built) -> Batch:
+        self.log.record(built)
+        return self.device_ops.run(built.batch, step)
+
+    def element_spec(self) -> Batch:
+        return self.device_ops.spec(self.placement.spec(self.builder.build(0, False).batch))
+
+    def count_pass(self, is_whole: bool) -> None:
+        """Notes that an iterator has reached its end."""
+        self._passes += 1
+        self._whole_passes += is_whole
+        is_random = self.order.shuffle or self.order.cumulative_weights is not None
+        if is_whole and self._whole_passes == 2 and self.epochs == 1 and is_random:
+            warnings.warn(
+                "this loader has given the same shuffled epoch twice. For a new order each time, "
+                "iterate over loader.epoch(e), or set epochs=",
+                stacklevel=3,
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            if self._workers is not None:
+                self._workers.close()

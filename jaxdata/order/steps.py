@@ -1,0 +1,82 @@
+"""Step -> example indices: shuffling, weighting, repeating and padding."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata import keys
+from jaxdata.keys import Integers
+from jaxdata.order.permutation import permute
+
+
+class Rows(NamedTuple):
+    """Some rows of one step's global batch."""
+
+    indices: Integers
+    real: npt.NDArray[np.bool_]  # False where a row only fills up a short last batch
+    keys: keys.Keys
+
+    def batch_index(self) -> npt.NDArray[np.int32]:
+        return np.where(self.real, self.indices, -1).astype(np.int32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Order:
+    """Which example stands in each row of each step."""
+
+    count: int
+    batch_size: int
+    seed: int = 0
+    shuffle: bool = False
+    drop_remainder: bool = False
+    repeats: int = 1
+    cumulative_weights: npt.NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.count:
+            raise ValueError("the source has no examples")
+        if not self.steps_per_epoch:
+            raise ValueError(
+                f"drop_remainder=True leaves no batch: batch_size is {self.batch_size}, "
+                f"and there are {self.count} examples"
+            )
+        if self.repeats > 1 and not self.shuffle and self.cumulative_weights is None:
+            raise ValueError("repeats needs shuffle=True, or most examples would never be seen")
+
+    @property
+    def steps_per_epoch(self) -> int:
+        whole, rest = divmod(self.count, self.batch_size)
+        return whole + (rest > 0 and not self.drop_remainder)
+
+    def rows(self, step: int, rows: Integers) -> Rows:
+        """Rows past the batch's size are those of the next steps in its epoch."""
+        epoch, positions = self._positions(step, rows)
+        indices = self._examples(epoch, positions % self.count // self.repeats)
+        return Rows(indices, positions < self.count, self.row_keys(step, rows))
+
+    def row_keys(self, step: int, rows: Integers) -> keys.Keys:
+        """The keys that all draws for these rows come from."""
+        epoch, positions = self._positions(step, rows)
+        return keys.at(keys.named("rows", self.seed, epoch), positions)
+
+    def substitutes(self, row_keys: keys.Keys, attempt: int) -> Integers:
+        """Examples to try in place of unreadable ones."""
+        draws = keys.uniform(row_keys ^ keys.named("substitute", attempt), 1)
+        return keys.below(draws[:, 0], self.count)
+
+    def _positions(self, step: int, rows: Integers) -> tuple[int, Integers]:
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        return epoch, batch * self.batch_size + rows
+
+    def _examples(self, epoch: int, slots: Integers) -> Integers:
+        if self.cumulative_weights is not None:
+            draws = keys.uniform(keys.at(keys.named("weights", self.seed, epoch), slots), 1)[:, 0]
+            targets = draws * self.cumulative_weights[-1]
+            return np.searchsorted(self.cumulative_weights, targets, side="right")
+        if not self.shuffle:
+            return slots
+        return permute(slots, self.count, keys.named("shuffle", self.seed, epoch))

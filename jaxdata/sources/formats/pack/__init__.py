@@ -1,0 +1,1 @@
+"""Packs. docs/packs.md describes their files."""

@@ -1,0 +1,52 @@
+"""Lists one folder, in the same order on every file system and locale."""
+
+from __future__ import annotations
+
+import os
+
+import fsspec
+
+from jaxdata.sources.file_names import is_clutter, is_image
+from jaxdata.sources.names import canonical
+from jaxdata.system import storage
+
+
+def list_folder(path: str) -> tuple[list[str], list[str]]:
+    """The folders and the files in `path`, sorted, without clutter."""
+    folders, files, _ = list_with_broken_links(path)
+    return folders, files
+
+
+def list_with_broken_links(path: str) -> tuple[list[str], list[str], list[str]]:
+    folders: list[str] = []
+    files: list[str] = []
+    broken: list[str] = []
+    if storage.is_remote(path):
+        folders, files = storage.retried(_list_remote, path)
+    else:
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False):
+                    files.append(entry.name)
+                elif os.path.isdir(entry):
+                    folders.append(entry.name)
+                elif is_image(entry.name) or os.path.exists(entry):
+                    files.append(entry.name)  # a broken link to an image fails when it is read
+                else:
+                    broken.append(entry.name)
+    return _tidy(folders), _tidy(files), _tidy(broken)
+
+
+def _tidy(names: list[str]) -> list[str]:
+    return sorted(sorted(name for name in names if name and not is_clutter(name)), key=canonical)
+
+
+def _list_remote(path: str) -> tuple[list[str], list[str]]:
+    # Through fsspec, which epath is built on: epath would ask for each entry's type on its own.
+    with storage.remote_errors(path):
+        store, folder = fsspec.url_to_fs(path)
+        store.invalidate_cache()  # or new objects would stay unseen
+        entries = store.ls(folder, detail=True)
+    start = len(folder.rstrip("/")) + 1
+    kinds = {entry["name"][start:].rstrip("/"): entry["type"] == "directory" for entry in entries}
+    return [name for name in kinds if kinds[name]], [name for name in kinds if not kinds[name]]

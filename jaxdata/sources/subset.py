@@ -1,0 +1,115 @@
+"""Parts of a source, which keep its fast paths."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata import keys
+from jaxdata.imaging.picture import Picture
+from jaxdata.keys import Integers
+from jaxdata.sources.base import Source
+from jaxdata.sources.formats.external import as_source
+from jaxdata.sources.labels import Labels
+from jaxdata.sources.names import Names
+from jaxdata.sources.runs import Example, Reading
+from jaxdata.system import checks
+
+
+class Subset(Source):
+    def __init__(self, parent: Source, indices: Integers) -> None:
+        self._parent, self._indices = parent, indices
+        self.classes, self.path = parent.classes, parent.path
+        self.color, self.exif = parent.color, parent.exif
+        self.fields, self.is_local = parent.fields, parent.is_local
+        self.byte_channels = parent.byte_channels
+        if parent.labels is not None:
+            self.labels = parent.labels[indices]
+        if parent.names is not None:
+            self.names = Names.of(map(parent.names.__getitem__, indices.tolist()))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def picture(self, index: int) -> Picture:
+        return self._parent.picture(int(self._indices[index]))
+
+    def example(self, index: int) -> tuple[Picture, Example]:
+        return self._parent.example(int(self._indices[index]))
+
+    def read_run(self, indices: Integers) -> Reading:
+        return self._parent.read_run(self._indices[indices])
+
+    def is_stacked(self, indices: Integers) -> bool:
+        return self._parent.is_stacked(self._indices[indices])
+
+    @functools.cached_property
+    def columns(self) -> Sequence[str]:
+        return self._parent.columns
+
+    def files(self, indices: Integers) -> list[str] | None:
+        return self._parent.files(self._indices[indices])
+
+    def all_labels(self) -> Labels | None:
+        labels = self._parent.all_labels()
+        return None if labels is None else labels[self._indices]
+
+    def locate(self, index: int) -> str:
+        return self._parent.locate(int(self._indices[index]))
+
+    def digest(self) -> str:
+        if self.names is not None:
+            return super().digest()
+        # Without names, an example is known by its position in the parent.
+        positions = self._indices.astype("<i8").tobytes()
+        return hashlib.sha256(self._parent.digest().encode() + positions).hexdigest()[:16]
+
+
+def subset(source: Any, indices: npt.ArrayLike | range | slice) -> Source:
+    """The examples at `indices`: positions, a slice, or one boolean for each example."""
+    parent = as_source(source)
+    count = len(parent)
+    chosen = np.asarray(range(count)[indices] if isinstance(indices, slice) else indices)
+    if chosen.dtype == np.bool_ and chosen.shape == (count,):
+        chosen = np.flatnonzero(chosen)
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise TypeError(f"indices must be a list of integers, not {chosen.dtype}{chosen.shape}")
+    if len(outside := chosen[(chosen < -count) | (chosen >= count)]):
+        raise ValueError(f"index {outside[0]} is out of range for {count} examples")
+    return Subset(parent, chosen.astype(np.int64) % max(count, 1))
+
+
+def split(source: Any, size: float, *, seed: int = 0) -> tuple[Source, Source]:
+    """Holds out `size` examples (a count, or a fraction), with each class in proportion.
+
+    Returns:
+        The rest and the held-out part, both in the source's order.
+    """
+    parent = as_source(source)
+    count = len(parent)
+    if isinstance(size, numbers.Integral):
+        held = checks.integer("size", size)
+    else:
+        held = round(checks.number("size", size, 0, 1) * count)
+    if not 0 < held < count:
+        raise ValueError(f"holding out {size} of {count} examples would leave one part empty")
+    labels = parent.all_labels()
+    first = np.zeros(count, np.int32) if labels is None else labels.reshape(count, -1)[:, 0]
+    _, groups, sizes = np.unique(first, return_inverse=True, return_counts=True)
+
+    # Each class gets its whole share, and the largest remainders get what is left.
+    key = keys.named("split", checks.integer("seed", seed, 0))
+    quotas, remainders = np.divmod(sizes * held, count)
+    ties = keys.at(~key, np.arange(len(sizes)))
+    quotas[np.lexsort((ties, -remainders))[: held - quotas.sum()]] += 1
+    ranked = np.lexsort((keys.at(key, np.arange(count)), groups))
+    ranks = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    chosen = np.zeros(count, np.bool_)
+    chosen[ranked] = ranks < np.repeat(quotas, sizes)
+    return Subset(parent, np.flatnonzero(~chosen)), Subset(parent, np.flatnonzero(chosen))

@@ -1,0 +1,43 @@
+"""When a source has too many unreadable examples to skip them."""
+
+from __future__ import annotations
+
+import contextlib
+
+from jaxdata.errors import DataError
+from jaxdata.order import permutation
+from jaxdata.sources.base import Source, open_example
+
+SURVEY_SIZE = 512
+
+_DECISIVE_LEAD = 24
+
+
+class SkipGuard:
+    """Surveys a fixed sample, once, so that every host comes to the same answer."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._is_mostly_unreadable: bool | None = None
+
+    def allow(self, error: DataError) -> None:
+        """Call it before skipping an example. It raises if most are unreadable."""
+        if self._is_mostly_unreadable is None:
+            self._is_mostly_unreadable = self._survey()
+        if self._is_mostly_unreadable:
+            raise too_many(error)
+
+    def _survey(self) -> bool:
+        lead = 0
+        for index in permutation.sample(len(self._source), SURVEY_SIZE).tolist():
+            lead += 1
+            with contextlib.suppress(DataError):
+                open_example(self._source, index)[0].pixels()
+                lead -= 2
+            if abs(lead) >= _DECISIVE_LEAD:
+                break
+        return lead > 0
+
+
+def too_many(error: DataError) -> DataError:
+    return DataError(f"most examples are unreadable, too many to skip. One is {error}")

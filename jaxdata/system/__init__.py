@@ -1,0 +1,1 @@
+"""Plumbing: storage, threads, memory, compiled kernels, progress and argument checks."""

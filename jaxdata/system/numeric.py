@@ -1,0 +1,57 @@
+"""Turns users' values into arrays without changing them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata.errors import DataError
+
+Values = npt.NDArray[Any]
+
+
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    return np.can_cast(dtype, np.complex128, "same_kind")
+
+
+def _numbers(value: Any) -> Values:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise DataError(f"the rows of {value!r:.60} differ in length") from None
+    if not is_numeric(array.dtype):
+        raise DataError(f"{value!r:.60} is not a number of up to 64 bits, or an array of them")
+    return array
+
+
+def as_array(value: Any) -> Values:
+    """An array keeps its type. Python's numbers get JAX's default types, where they fit."""
+    array = _numbers(value)
+    if hasattr(value, "__array__") or array.dtype.itemsize < 8:
+        return array
+    if array.dtype.kind == "f":
+        return fitted(array, np.dtype(np.float32))
+    narrow = array.astype(np.int32) if array.dtype.kind == "i" else array
+    return narrow if (narrow == array).all() else array
+
+
+def common_type(types: Collection[np.dtype[Any]]) -> np.dtype[Any]:
+    """Integers among floats do not widen them, as they would in NumPy."""
+    return np.result_type(*[dtype for dtype in types if dtype.kind not in "biu"] or types)
+
+
+def fitted(value: Any, dtype: np.dtype[Any]) -> Values:
+    """`value` in `dtype`. Floats may be rounded, but nothing else may change."""
+    array = _numbers(value)
+    if array.dtype == dtype:
+        return array
+    with np.errstate(invalid="ignore", over="ignore"):
+        result = array.astype(dtype)
+    rounds = dtype.kind not in "biu"
+    changed = np.isfinite(array) & ~np.isfinite(result) if rounds else result != array
+    if changed.any():
+        raise DataError(f"{array[changed][0]} does not fit in {dtype}")
+    return result

@@ -1,0 +1,72 @@
+"""Hands an object to other processes so that they all map its arrays, and none copies them."""
+
+from __future__ import annotations
+
+import io
+import mmap
+import os
+import pickle
+import tempfile
+from typing import IO, Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from jaxdata.system.numeric import Values
+
+_ALIGNMENT = 64
+
+
+class Shared(NamedTuple):
+    """A pickle whose arrays lie at `spans` of an open file."""
+
+    pickled: bytes
+    spans: list[tuple[int, int]]
+    descriptor: int
+
+    def load(self) -> Any:
+        view = memoryview(mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_COPY))
+        return pickle.loads(self.pickled, buffers=[view[start:end] for start, end in self.spans])
+
+
+def nameless_file() -> IO[bytes]:
+    """It is gone with its last user, however that ends. A container's /dev/shm is too small."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("jaxdata"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+def share(value: Any, file: IO[bytes]) -> Shared:
+    spans = []
+
+    def store(buffer: pickle.PickleBuffer) -> None:
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+        spans.append((file.tell(), file.tell() + buffer.raw().nbytes))
+        file.write(buffer.raw())
+
+    _Pickler(stream := io.BytesIO(), protocol=5, buffer_callback=store).dump(value)
+    file.write(b"\0")  # an empty file cannot be mapped
+    file.flush()
+    return Shared(stream.getvalue(), spans, file.fileno())
+
+
+def file_map(array: Values) -> np.memmap[Any, Any] | None:
+    """The map of a file that `array` is a view of, if it is one."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        whole = file_map(value) if type(value) in (np.ndarray, np.memmap) else None
+        if whole is None or whole.mode == "c" or not os.path.exists(whole.filename or ""):
+            return super().reducer_override(value)
+        place = whole.filename, whole.offset, whole.nbytes, value.ctypes.data - whole.ctypes.data
+        return _map_again, (*place, value.shape, value.dtype, value.strides)
+
+
+def _map_again(
+    file: str, offset: int, size: int, start: int, shape: Any, dtype: Any, strides: Any
+) -> Values:
+    return np.ndarray(shape, dtype, np.memmap(file, np.uint8, "r", offset, size), start, strides)

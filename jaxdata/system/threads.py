@@ -1,0 +1,52 @@
+"""Threads to spread work over."""
+
+from __future__ import annotations
+
+import collections
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from jaxdata.system import checks, resources
+
+_PREFIX = "jaxdata"
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count(threads: int | None) -> int:
+    return resources.cores() if threads is None else checks.integer("threads", threads)
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix=_PREFIX)
+
+
+def shut_down(*pools: Executor) -> None:
+    """Drops the tasks that have not started, and waits for the rest."""
+    for pool in pools:
+        pool.shutdown(wait=False, cancel_futures=True)
+    # The garbage collector may get here on one of the pools' own threads, which cannot wait.
+    if not threading.current_thread().name.startswith(_PREFIX):
+        for pool in pools:
+            pool.shutdown()
+
+
+def parallel_map(
+    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+) -> Iterator[R]:
+    """`map` on threads, in order, with only a few results held at a time."""
+    threads = thread_count(threads)
+    pool = thread_pool(threads)
+    pending: collections.deque[Future[R]] = collections.deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        shut_down(pool)
