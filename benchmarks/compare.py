@@ -7,6 +7,7 @@ PHOTOS is a class-folder tree of JPEG photos, such as part of ImageNet.
 
 import argparse
 import json
+import os
 import pathlib
 import statistics
 import subprocess
@@ -31,6 +32,14 @@ WORKLOADS = {
         ("jaxdata, 1 thread", "jaxdata", {**PHOTOS, "setting": {"threads": 1}}),
         ("jaxdata, 2 processes", "jaxdata", {**PHOTOS, "setting": {"processes": 2}}),
     ],
+    **{
+        f"folder, {name}": [("jaxdata", "jaxdata", {**PHOTOS, **job}), ("tfdata", "tfdata", PHOTOS)]
+        for name, job in {
+            "bicubic": {"interpolation": "bicubic"},
+            "single pass": {"index": "absent"},
+            "building the index": {"index": "building"},
+        }.items()
+    },
     "tiled pack": [
         *((name, name, {**PHOTOS, "form": "tiled"}) for name in ("jaxdata", "ffcv")),
         ("tfdata, folder", "tfdata", PHOTOS),
@@ -58,6 +67,7 @@ class Contender:
         with (work / f"{name}.log").open("a") as log:
             self._process = subprocess.Popen(
                 [environments.python_for(name, work), script, json.dumps(job)],
+                env={**os.environ, "JAXDATA_CACHE_DIR": str(work / "cache")},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

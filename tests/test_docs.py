@@ -33,10 +33,12 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         assert (page.parent / link).exists(), link
 
 
-@pytest.mark.parametrize(("module", "page"), [(jd, "api"), (jd.training, "api"), (jd.ops, "ops")])
+@pytest.mark.parametrize(
+    ("module", "page"), [(jd, "api"), (jd.training, "api"), (jd.ops, "ops"), (jd.fields, "fields")]
+)
 def test_every_public_name_is_listed_with_its_arguments(module, page):
     text = (ROOT / f"docs/{page}.md").read_text()
-    for name in set(module.__all__) - {"ops", "DataError"}:
+    for name in set(module.__all__) - {"ops", "fields", "DataError"}:
         public = getattr(module, name)
         parameters = inspect.signature(public.__init__ if name == "ResNet" else public).parameters
         arguments = [argument for argument in parameters if argument != "self"]

@@ -1,4 +1,6 @@
 import functools
+import os
+import tempfile
 
 import harness
 import jax
@@ -6,6 +8,7 @@ import numpy as np
 
 import jaxdata as jd
 from jaxdata import ops
+from jaxdata.datasets.indexing import build_index
 
 
 @functools.cache
@@ -13,7 +16,8 @@ def source(path, form):
     if form == "arrays":
         return jd.ArraySource(**np.load(path))
     if form == "folder":
-        return jd.FolderSource(path)
+        build_index(folder := jd.FolderSource(path))
+        return folder
     options = {"tiled": {}, "raw": {"encoding": "raw", "max_side": 256}}[form]
     jd.pack(jd.FolderSource(path), f"{path}.{form}.pack", **options)
     return jd.PackedSource(f"{path}.{form}.pack")
@@ -23,7 +27,8 @@ def transforms(job):
     if job["form"] == "arrays":
         return [ops.RandomCrop(32, padding=4), ops.RandomFlip()]
     if not (interpolation := job.get("recipe")):
-        return [ops.RandomResizedCrop(job["size"]), ops.RandomFlip()]
+        interpolation = job.get("interpolation", "bilinear")
+        return [ops.RandomResizedCrop(job["size"], interpolation=interpolation), ops.RandomFlip()]
     return [
         ops.RandomResizedCrop(job["size"], interpolation=interpolation),
         ops.RandomFlip(),
@@ -41,12 +46,24 @@ def transforms(job):
     ]
 
 
+def iterators(job, setting):
+    options = {"batch_size": job["batch"], "shuffle": True, "drop_remainder": True, **setting}
+    if "index" not in job:
+        data = source(job["data"], job["form"])
+        with jd.Loader(data, transforms(job), epochs=None, **options) as loader:
+            yield iter(loader)
+    while True:  # first epochs, each with an empty cache folder
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(job["data"])) as cache:
+            data = jd.FolderSource(job["data"], cache_dir=cache)
+            epochs = {"absent": 1, "building": 2}[job["index"]]
+            yield jd.Loader(data, transforms(job), epochs=epochs, **options).epoch(0)
+
+
 def build(job, setting):
-    data = source(job["data"], job["form"])
-    options = {"shuffle": True, "epochs": None, "drop_remainder": True, **setting}
-    with iter(jd.Loader(data, transforms(job), batch_size=job["batch"], **options)) as batches:
-        for batch in batches:
-            yield jax.block_until_ready(batch)["image"]
+    for iterator in iterators(job, setting):
+        with iterator as batches:
+            for batch in batches:
+                yield jax.block_until_ready(batch)["image"]
 
 
 if __name__ == "__main__":

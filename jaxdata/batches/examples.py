@@ -117,7 +117,7 @@ class ExampleWriter:
         if key not in given:
             return True
         if key in ("index", "mask"):
-            return not np.array_equal(value, self._values.get(key, given[key]))
+            return not np.array_equal(value, (given | self._values)[key])
         if self._is_declared(key):
             return len(self._views) == 1 or not _is_same(value, self._values[key])
         return value is not given[key] or _declares(view, key)

@@ -38,7 +38,7 @@ class Gatherer:
             return None
         (run,) = self._source.read_run(indices)
         assert isinstance(run, Run) and isinstance(run.pictures, Stack)
-        batch = dict(run.columns)
+        batch: Batch = dict(run.columns)
         for view in self._views:
             try:
                 batch[view.name] = self._images(view, run.pictures, part)

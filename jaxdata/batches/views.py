@@ -57,6 +57,12 @@ class Geometry:
         window = Window.whole(sizes)
         for step in self.steps:
             window = step.op.plan(window, step.draws(row_keys))
+        overhang = np.maximum(-window.offset, window.offset + window.size - window.scaled).max()
+        if overhang > window.padding:
+            raise ValueError(
+                f"one of {[step.op for step in self.steps]} crops outside the image, so it must "
+                "declare `pads` and set the window's padding"
+            )
         return window
 
 

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxdata.cli import arguments
-from jaxdata.datasets import inspection, recipes, timing
+from jaxdata.datasets import indexing, inspection, recipes, timing
 from jaxdata.order import permutation
 from jaxdata.sources.base import Source
 from jaxdata.system import checks, resources
 
-_CORES_FOR_PROCESSES = 8
+_CORES_FOR_PROCESSES = 32
+_MOSTLY = 0.8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,31 +34,56 @@ def run(args: argparse.Namespace) -> None:
     options = {"batch_size": args.batch_size, "threads": args.threads, "processes": args.processes}
     seconds = checks.number("--seconds", args.seconds)
     rate = timing.images_per_second(source, recipe, seconds, **options)
-    stages = timing.stage_microseconds(source, recipe, args.batch_size)
-    advice = list(_advice(source, stages, args))
+    # Another seed than above, for files that the system may not have cached yet.
+    sample = permutation.sample(len(source), args.batch_size, seed=1)
+    stages = timing.stage_microseconds(source, recipe, sample, args.batch_size)
+    summary = inspection.summarize(source, 32)
+    has_jpegs = any("JPEG" in name for name in summary["formats"])
+    index = (
+        indexing.coverage(source, sample) if has_jpegs else indexing.Coverage(len(sample), 0, 0, 0)
+    )
+    advice = list(_advice(source, set(summary["formats"]), stages, index, args))
+    share = index.indexed / index.examples
     if args.json:
-        print(json.dumps({"images_per_second": rate, "microseconds": stages, "advice": advice}))
+        print(
+            json.dumps(
+                {
+                    "images_per_second": rate,
+                    "microseconds": stages,
+                    "indexed": share,
+                    "advice": advice,
+                }
+            )
+        )
         return
     print(f"{rate:,.0f} images/s on {resources.cores()} cores, with {recipe}")
+    if has_jpegs:
+        print(f"{share:.0%} of the images are indexed, so that only their crops are decoded.")
     print("One image on one thread:")
     for stage, cost in stages.items():
         print(f"  {stage:<9}{cost:>9,.1f} us {cost / sum(stages.values()):>4.0%}")
     print(*advice or ["Nothing to change: only more cores would be faster."], sep="\n")
 
 
-def _advice(source: Source, stages: dict[str, float], args: Any) -> Iterator[str]:
-    summary, slowest = inspection.summarize(source, 32), max(stages, key=stages.__getitem__)
-    formats = set(summary["formats"]) - {"array", "raw"}
+def _advice(
+    source: Source, formats: set[str], stages: dict[str, float], index: indexing.Coverage, args: Any
+) -> Iterator[str]:
+    formats, slowest = formats - {"array", "raw"}, max(stages, key=stages.__getitem__)
     small = recipes.is_small(recipes.natural_size(source))
     if small and formats and dict(args.option).get("cache") != "pixels":
         yield 'The images are small: cache="pixels" handles them a batch at a time once read.'
     elif slowest == "decode" and formats:
+        if index.indexed < _MOSTLY * (index.indexed + index.unstored):
+            yield (
+                "Later epochs will be faster: the first builds a seek index, after which only each "
+                "crop is decoded. `jaxdata index` builds it ahead."
+            )
         if formats != {"tiled JPEG"}:
-            yield "Decoding takes longest. After `jaxdata pack`, only each crop is decoded."
+            yield "Decoding takes longest. `jaxdata pack` re-encodes images to decode faster."
         yield "`jaxdata pack --encoding raw --max-side 256` needs no decoding, but more disk."
     elif slowest == "read" and not source.is_stacked(permutation.sample(len(source), 1)):
         yield 'Reading takes longest. Try cache="bytes", more threads, or a pack on a local disk.'
     if args.threads and args.threads * max(args.processes, 1) < resources.cores():
         yield f"There are {resources.cores()} cores: leave threads= unset to use them all."
     elif resources.cores() >= _CORES_FOR_PROCESSES and not args.processes and not small:
-        yield f"Threads share Python's lock. Try processes={resources.cores() // 4}."
+        yield f"Threads share Python's lock. Try processes={resources.cores() // 16}."

@@ -91,7 +91,7 @@ class _Sums(NamedTuple):
     """Python's numbers, which do not overflow. The lists have one for each channel."""
 
     dtype: np.dtype[Any]
-    count: int
+    pixels: int
     levels: list[Fraction]
     squares: list[Fraction]
 
@@ -117,7 +117,7 @@ def _measure(source: Source, indices: Integers, skip: bool, threads: int | None)
         raise DataError(
             "the images differ in their type or number of channels; set color=", source.path
         )
-    n, scale = sum(part.count for part in parts), full_scale(parts[0].dtype)
+    n, scale = sum(part.pixels for part in parts), full_scale(parts[0].dtype)
     levels = [sum(channel) for channel in zip(*(part.levels for part in parts), strict=True)]
     squares = [sum(channel) for channel in zip(*(part.squares for part in parts), strict=True)]
     return (

@@ -27,11 +27,9 @@ T = TypeVar("T")
 _WARM_UP_BATCHES = 4
 
 
-def images_per_second(
-    source: Source, ops: list[Any], seconds: float, epochs: int | None = None, **options: Any
-) -> float:
+def images_per_second(source: Source, ops: list[Any], seconds: float, **options: Any) -> float:
     with (
-        Loader(source, ops, shuffle=True, epochs=epochs, **options) as loader,
+        Loader(source, ops, shuffle=True, epochs=None, **options) as loader,
         iter(loader) as batches,
     ):
         for _ in range(_WARM_UP_BATCHES):
@@ -42,12 +40,13 @@ def images_per_second(
     return count / elapsed
 
 
-def stage_microseconds(source: Source, ops: list[Any], batch_size: int) -> dict[str, float]:
-    """Each stage's time for one image, as the loader's own builder runs on one thread."""
-    timed, placement = _TimedSource(source), Placement(None, batch_size)
-    # Another seed than above, for files that the system may not have cached yet.
-    order = Order(len(source), batch_size, seed=1, shuffle=True)
-    builder = BatchBuilder(timed, compile_views(ops, source), order, np.arange(batch_size), False)
+def stage_microseconds(
+    source: Source, ops: list[Any], indices: Integers, batch_size: int
+) -> dict[str, float]:
+    """Each stage's time for one of these images, as the loader's own builder runs on one thread."""
+    timed, placement = _TimedSource(source, indices), Placement(None, batch_size)
+    order, rows = Order(len(indices), batch_size), np.arange(batch_size)
+    builder = BatchBuilder(timed, compile_views(ops, source), order, rows, False)
     start = time.perf_counter()
     batch = builder.build(0, False).batch
     seconds = {
@@ -70,8 +69,8 @@ def _timed(items: Iterator[T], seconds: dict[str, float], stage: str) -> Iterato
 
 
 class _TimedSource(Subset):
-    def __init__(self, source: Source) -> None:
-        super().__init__(source, np.arange(len(source)))
+    def __init__(self, source: Source, indices: Integers) -> None:
+        super().__init__(source, indices)
         self.seconds = {"read": 0.0, "decode": 0.0}
 
     def read_run(self, indices: Integers) -> Reading:

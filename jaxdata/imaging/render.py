@@ -42,7 +42,7 @@ class Renderer:
     @functools.cached_property
     def _table(self) -> Integers:
         """For the kernels: each image's origin, extent, scaled size, offset and flip, by axis."""
-        return np.concatenate([*self.window[:4], self.window.flip], axis=1).reshape(-1, 5, 2)
+        return np.hstack([*self.window[:4], self.window.flip], dtype=np.int64).reshape(-1, 5, 2)
 
     def paint(self, patches: Patches, out: Pixels, rows: Integers) -> None:
         """Writes the result for each of `patches` to one of the `rows` of `out`."""

@@ -1,4 +1,4 @@
-"""The resampler: Pillow's separable convolution, horizontal pass first, for a run of images.
+"""The resampler: Pillow's separable convolution, for a run of images.
 
 Turning strips of 16 rows on their side makes the horizontal pass the same vector loop as the
 vertical one. Flips only reverse the order of the taps.
@@ -101,16 +101,10 @@ def _turn_strip(memory: Pixels, at: int, stride: int, rows: int, width: int, out
 
 
 @helper
-def _horizontal(
-    strip: Pixels,
-    left: int,
-    firsts: Integers,
-    weights: Pixels,
-    taps: int,
-    channels: int,
-    out: Pixels,
+def _convolve_strip(
+    strip: Pixels, firsts: Integers, weights: Pixels, taps: int, channels: int, out: Pixels
 ) -> None:
-    pixel = channels * LANES
+    pixel, left = channels * LANES, min(firsts[0], firsts[-1])
     if channels == 3:
         for x in range(len(firsts)):
             at = (firsts[x] - left) * _WIDE
@@ -123,27 +117,58 @@ def _horizontal(
 
 
 @helper
+def _horizontal(
+    source: Pixels, stride: int, rows: int, width: int, channels: int,
+    firsts: Integers, weights: Pixels, taps: int, strips: Pixels, out: Pixels,
+) -> None:  # fmt: skip
+    """From `rows` of `width` bytes to those of `out`, which has room for whole strips."""
+    for y in range(0, rows, LANES):
+        _turn_strip(source, y * stride, stride, rows - y, width, strips[0])
+        _convolve_strip(strips[0], firsts, weights, taps, channels, strips[1])
+        for x in range(0, out.shape[1], BLOCK):
+            columns_to_rows(strips[1], x * LANES, out, y * out.shape[1] + x, out.shape[1])
+
+
+@helper
 def _vertical(
-    rows: Pixels,
+    source: Pixels,
     stride: int,
-    top: int,
+    width: int,
     firsts: Integers,
     weights: Pixels,
     taps: int,
-    spare: Pixels,
     out: Pixels,
 ) -> None:
-    width = out.shape[1]
+    """Fills the first `width` bytes of each row of `out`."""
+    top = min(firsts[0], firsts[-1])
     for y in range(len(firsts)):
         at = (firsts[y] - top) * stride
-        if width < _WIDE:
-            convolve_three(rows, at, stride, weights, y * taps, taps, spare, 0)
-            for x in range(width):
-                out[y, x] = spare[x]
+        if width >= _WIDE:
+            for start in range(0, width, _WIDE):
+                x = min(start, width - _WIDE)
+                convolve_three(
+                    source, at + x, stride, weights, y * taps, taps, out, y * out.shape[1] + x
+                )
             continue
-        for start in range(0, width, _WIDE):
-            x = min(start, width - _WIDE)
-            convolve_three(rows, at + x, stride, weights, y * taps, taps, out, y * width + x)
+        for x in range(width):  # a vector would reach past the row
+            total = 1 << PRECISION - 1
+            for tap in range(taps):
+                total += weights[y * taps + tap] * source[at + tap * stride + x]
+            out[y, x] = min(max(total >> PRECISION, 0), 255)
+
+
+@helper
+def _copy_rows(source: Pixels, out: Pixels) -> None:
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            out[y, x] = source[y, x]
+
+
+@inlined
+def _starts_vertically(cut: Integers, reduction: int) -> bool:
+    """Pillow's choice, which matters since the first pass is rounded to bytes."""
+    rows_lost, columns_lost = cut[1, 0] - cut[2, 0] * reduction, cut[1, 1] - cut[2, 1] * reduction
+    return bool(rows_lost > max(2 * columns_lost, 0))
 
 
 @kernel(
@@ -161,7 +186,7 @@ def resample_bytes(
 ) -> None:
     """Fills `out[rows[i]]`, whose last two axes are one, from the i-th patch in `memory`."""
     height, width = out.shape[1], out.shape[2] // channels
-    stride = -(-max(out.shape[2], _WIDE) // BLOCK) * BLOCK
+    line = -(-out.shape[2] // BLOCK) * BLOCK
     tallest = widest = most = 0
     for i in range(len(layouts)):
         start, step, patch_height, patch_width = layouts[i, :4]
@@ -173,26 +198,30 @@ def resample_bytes(
             most = max(most, _most_taps(radius, cuts[i], layouts[i], axis) * (height, width)[axis])
     ys, xs = np.empty(height, np.int64), np.empty(width, np.int64)
     exact, weights = np.empty(most, np.float64), np.empty((2, most), np.int32)
-    strip, narrowed = (
-        np.empty(widest * channels * LANES, np.uint8),
-        np.empty(stride * LANES, np.uint8),
-    )
-    between = np.empty((tallest + LANES) * stride, np.uint8)
+    strips = np.empty((2, max(widest * channels, line) * LANES), np.uint8)
+    narrowed = np.empty((max(tallest, height) + LANES, line), np.uint8)
+    lowered = np.empty((height, widest * channels), np.uint8)
 
     for i in range(len(layouts)):
         y_taps = _find_taps(radius, cuts[i], layouts[i], 0, ys, exact)
         _to_fixed_point(exact, height * y_taps, weights[0])
         x_taps = _find_taps(radius, cuts[i], layouts[i], 1, xs, exact)
         _to_fixed_point(exact, width * x_taps, weights[1])
-        top, bottom = min(ys[0], ys[-1]), max(ys[0], ys[-1]) + y_taps
-        left, right = min(xs[0], xs[-1]), max(xs[0], xs[-1]) + x_taps
-        for y in range(top, bottom, LANES):
-            at = layouts[i, 0] + y * layouts[i, 1] + left * channels
-            _turn_strip(memory, at, layouts[i, 1], bottom - y, (right - left) * channels, strip)
-            _horizontal(strip, left, xs, weights[1], x_taps, channels, narrowed)
-            for x in range(0, stride, BLOCK):
-                columns_to_rows(narrowed, x * LANES, between, (y - top) * stride + x, stride)
-        _vertical(between, stride, top, ys, weights[0], y_taps, narrowed, out[rows[i]])
+        top, left, stride = min(ys[0], ys[-1]), min(xs[0], xs[-1]), layouts[i, 1]
+        source, target = memory[layouts[i, 0] + top * stride + left * channels :], out[rows[i]]
+        tall, wide = abs(ys[-1] - ys[0]) + y_taps, (abs(xs[-1] - xs[0]) + x_taps) * channels
+        if _starts_vertically(cuts[i], layouts[i, 6]):
+            _vertical(source, stride, wide, ys, weights[0], y_taps, lowered)
+            source, stride = lowered.reshape(-1), lowered.shape[1]
+            _horizontal(
+                source, stride, height, wide, channels, xs, weights[1], x_taps, strips, narrowed
+            )
+            _copy_rows(narrowed, target)
+        else:
+            _horizontal(
+                source, stride, tall, wide, channels, xs, weights[1], x_taps, strips, narrowed
+            )
+            _vertical(narrowed.reshape(-1), line, out.shape[2], ys, weights[0], y_taps, target)
 
 
 @kernel(reads(float64, 3), reads(int64), reads(int64, 2), int64, int64, writes(float64, 3))

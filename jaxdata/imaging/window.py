@@ -48,6 +48,8 @@ class Window(NamedTuple):
         return self._replace(offset=self.offset + corner, size=size)
 
     def resize(self, size: Integers, interpolation: str) -> Window:
+        if self.interpolation or self.padding:
+            raise ValueError("an op that resizes a window must declare `resamples = True`")
         zeros = np.zeros(size.shape, np.int64)
         return Window(self.offset, self.size, size, zeros, size, self.flip, interpolation)
 

@@ -37,8 +37,8 @@ class Prefetcher:
             # One of the batches in flight is usually done, or waits for its last run.
             rows = Threads(self._pools[1], threads / max(min(depth - 1, len(steps)), 1))
             build = functools.partial(builder.build, revisited=revisited, threads=rows)
-        submit = functools.partial(self._pools[0].submit, _build_and_put, build, placement)
-        self._futures = map(submit, steps)
+        pool = self._pools[0]
+        self._futures = (pool.submit(_build_and_put, build, placement, step) for step in steps)
         self._pending = collections.deque(itertools.islice(self._futures, depth))
 
     def take(self) -> Built:

@@ -21,7 +21,7 @@ from jaxdata.ops.base import (
     Random,
     op,
 )
-from jaxdata.ops.convert import Cast, Normalize, label_vectors
+from jaxdata.ops.convert import Cast, Normalize, batch_labels
 from jaxdata.system import checks
 
 
@@ -87,7 +87,7 @@ class RandomChoice(Random, DeviceOp):
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
         if self.needs_labels:  # so that labels have one shape, whichever op is picked
-            batch = batch._replace(label=label_vectors(self, batch))
+            batch = batch._replace(label=batch_labels(self, batch))
         chosen = self._pick(draws[0, 0])
         if chosen is None:
             return batch

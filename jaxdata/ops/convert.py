@@ -135,24 +135,25 @@ class OneHot(DeviceOp):
         return self.num_classes
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
-        label = label_vectors(self, batch)
+        label = batch_labels(self, batch)
         if label.ndim < 2 or self.num_classes not in (None, label.shape[-1]):
             raise ValueError(f"{self} needs classes, and each 'label' is floats{label.shape[1:]}")
         return batch._replace(label=label)
 
 
-def label_vectors(op: Op, batch: DeviceBatch) -> jax.Array:
-    """Classes as vectors. Floats, which are such vectors or targets to regress on, stay as is."""
+def batch_labels(op: Op, batch: DeviceBatch) -> jax.Array:
+    """`label_vectors` of a batch, if `op` has all that it needs for them."""
     if batch.label is None:
         raise ValueError(f"{op} needs labels, and the batch has none")
-    if jnp.issubdtype(batch.label.dtype, jnp.floating):
-        return batch.label
-    if batch.class_count is None:
+    if batch.class_count is None and not jnp.issubdtype(batch.label.dtype, jnp.floating):
         raise ValueError(f"{op} needs the number of classes; add OneHot(num_classes)")
-    vectors: jax.Array = _multi_hot(batch.label, batch.class_count)
+    vectors: jax.Array = label_vectors(batch.label, batch.class_count)
     return vectors
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _multi_hot(label: jax.Array, count: int) -> jax.Array:
+def label_vectors(label: jax.Array, count: int) -> jax.Array:
+    """Classes as vectors. Floats, which are such vectors or targets to regress on, stay as is."""
+    if jnp.issubdtype(label.dtype, jnp.floating):
+        return label
     return jax.nn.one_hot(label.reshape(len(label), -1), count, dtype=jnp.float32).max(axis=1)

@@ -16,7 +16,7 @@ from jax.sharding import NamedSharding
 
 from jaxdata.keys import Draws
 from jaxdata.ops.base import DeviceBatch, DeviceOp, Inputs, op
-from jaxdata.ops.convert import label_vectors
+from jaxdata.ops.convert import batch_labels
 from jaxdata.ops.erasing import inside_boxes
 from jaxdata.system import checks
 
@@ -41,7 +41,7 @@ class _Mix(DeviceOp):
         return round(special.betaincinv(self.alpha, self.alpha, draw) * 2**16) / 2**16
 
     def _mix(self, batch: DeviceBatch, share: float, box: np.ndarray | None) -> DeviceBatch:
-        own = batch.image, label_vectors(self, batch), batch.mask
+        own = batch.image, batch_labels(self, batch), batch.mask
         # Exchanging and mixing in one program gave bits that depended on the device count.
         image, label = _combine(own, *_partners(own, batch.rows), np.float32(share), box)
         return batch._replace(image=image, label=label)

@@ -25,7 +25,7 @@ def settle(
         settled = field.settled(list(values))
     except DataError as error:
         raise field_error(key, error, locate(_first_fault(field, values))) from None
-    converted = []
+    converted: list[Any] = []
     for number, value in enumerate(values):
         try:
             converted.append(settled.convert(value))

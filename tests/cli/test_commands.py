@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import FIXTURES, ROOT, by_pillow, drawn, encoded, make_tree, tar_bytes, write
+from programs.jpegs import jpeg
 
 import jaxdata as jd
 from jaxdata.cli import main
@@ -36,6 +37,25 @@ def test_info(command, data):
     train = json.loads(command("info", data, "--json"))["train"]
     assert train["classes"] == {"ant": 4, "bee": 3, "cat": 3} and train["formats"] == {"JPEG": 10}
     assert train["width"]["median"] == 30 and "val: 3 examples" in command("info", data)
+
+
+def test_info_shows_fields_and_columns(command, tmp_path):
+    write(tmp_path / "a.jpg")
+    table = write(tmp_path / "a.csv", "path,label,age,note\na.jpg,cat,3,x\n")
+    out = command("info", table, "--option", "fields=['age']")
+    assert "fields     'age': Array(int32[])" in out and "columns    'age', 'note'" in out
+
+
+def test_index_in_parts_and_what_bench_says_of_it(command, tmp_path):
+    for number in range(100):
+        write(
+            tmp_path / f"data/a/{number}.jpg", jpeg(200, 200) if number else encoded(drawn(), "PNG")
+        )
+    assert "36 of 36 images are indexed" in command("index", tmp_path / "data", "--part=1/2")
+    out = command("index", tmp_path / "data")
+    assert "99 of 100 images are indexed" in out and "1 take no index" in out
+    report = json.loads(command("bench", tmp_path / "data", "--seconds=0", "--json"))
+    assert report["indexed"] > 0.9 and min(report["microseconds"].values()) > 0
 
 
 def test_check(command, data):

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from helpers import (
 )
 
 import jaxdata as jd
-from jaxdata import ops
+from jaxdata import fields, ops
 
 
 def shards(folder):
@@ -44,13 +45,53 @@ def test_the_default_shrinks_to_500_and_never_enlarges(tmp_path):
     assert mean_error(large["image"], drawn(300, 500)) < 5 and small["image"].shape == (30, 40, 3)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(("encoding", "limit"), [("tiled", 8), ("raw", 0), ("original", 0)])
-def test_a_version_1_pack_still_opens(encoding, limit):
-    source = jd.PackedSource(FIXTURES / "pack-v1" / encoding)
-    assert source.classes == ["ant", "bée"] and source.labels.tolist() == [0, 0, 1]
-    assert source.names == ["ant/0.png", "ant/2.png", "bée/1.png"]
+def test_a_pack_of_each_version_still_opens(version, encoding, limit):
+    source = jd.PackedSource(FIXTURES / f"pack-v{version}" / encoding)
+    assert source.classes == ["ant", "bée"] and source.labels.tolist()[:3] == [0, 0, 1]
+    assert source.names[:3] == ["ant/0.png", "ant/2.png", "bée/1.png"]
     for name, example in zip(source.names, source, strict=True):
-        assert mean_error(example["image"], by_pillow(FIXTURES / "pack-v1/images" / name)) <= limit
+        expected = by_pillow(FIXTURES / f"pack-v{version}/images" / name)
+        assert mean_error(example["image"], expected) <= limit
+    crop = {"transforms": [ops.RandomResizedCrop(9)], "batch_size": 8, "epochs": 4}
+    pixels = [(example["image"], example["label"]) for example in source]
+    assert [b["image"].tolist() for b in jd.Loader(source, **crop)] == [
+        b["image"].tolist() for b in jd.Loader(pixels, **crop)
+    ]
+    if version == 2:
+        assert (source[1]["pose"].tolist(), source[1]["note"]) == ([1.5, -1], "née 1")
+
+
+def test_packing_again_leaves_a_version_1_pack_alone_or_finishes_it(tmp_path):
+    folder = jd.FolderSource(FIXTURES / "pack-v1/images")
+    before = snapshot(out := shutil.copytree(FIXTURES / "pack-v1/raw", tmp_path / "out"))
+    assert jd.pack(folder, out, encoding="raw") and snapshot(out) == before
+    (out / "manifest.json").unlink()
+    assert jd.pack(folder, out, encoding="raw") and not list(out.glob("*.array_record"))
+    np.testing.assert_array_equal(jd.load(out)[2]["image"], folder[2]["image"])
+
+
+@pytest.mark.parametrize("cache", [None, "pixels"])
+@pytest.mark.parametrize("encoding", ["tiled", "raw", "original"])
+def test_a_pack_keeps_declared_fields_and_says_which_columns_it_leaves_out(
+    tmp_path, encoding, cache
+):
+    names = jd.FolderSource(make_tree(tmp_path / "images", 9, size=(8, 8))).names
+    rows = "".join(f"{name},{n}.5,{-n},né {n},x\n" for n, name in enumerate(names))
+    write(tmp_path / "images/metadata.csv", f"file_name,yaw,pitch,note,other\n{rows}")
+    declared = {"note": "note", "pose": fields.Array(["yaw", "pitch"])}
+    source = jd.subset(jd.load(tmp_path / "images", fields=declared), range(1, 9))
+    with pytest.warns(UserWarning, match=r"leaves out the columns \['other'\]"):
+        jd.pack(source, tmp_path / "out", encoding=encoding, shard_size=3)
+    for chosen in (None, declared):
+        loader = jd.Loader(
+            jd.load(tmp_path / "out", fields=chosen, cache=cache), batch_size=8, epochs=2
+        )
+        for batch in loader.host_batches:
+            assert batch["pose"].tolist() == [[n + 0.5, -n] for n in range(1, 9)]
+            assert batch["note"].tolist() == [f"né {n}" for n in range(1, 9)]
+    assert sorted(jd.load(tmp_path / "out", fields=["note"])[0]) == ["image", "label", "note"]
 
 
 def test_parts_add_up_to_the_whole(tree, tmp_path):
@@ -86,11 +127,17 @@ def test_damage_is_a_data_error(tree, tmp_path):
     with pytest.raises(jd.DataError, match=r"record 0 \(ant/000.jpg\): the record is damaged"):
         source[0]
     assert source[1]["label"] == 0
+    with pytest.warns(UserWarning, match="record 0"):
+        loader = jd.Loader(source, [ops.Resize((8, 8))], batch_size=8, on_error="skip")
+        assert loader[0]["mask"].tolist() == [False] + [True] * 7
+    shard.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    with pytest.raises(jd.DataError, match="missing or damaged"):
+        jd.PackedSource(tmp_path)
     shard.write_bytes(data[:-1])
     with pytest.raises(jd.DataError, match="shard is missing, or not"):
         jd.PackedSource(tmp_path)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    write(tmp_path / "manifest.json", json.dumps({**manifest, "version": 2}))
+    write(tmp_path / "manifest.json", json.dumps({**manifest, "version": 3}))
     with pytest.raises(jd.DataError, match="upgrade"):
         jd.PackedSource(tmp_path)
 

@@ -65,6 +65,29 @@ def test_a_masked_row_is_never_mixed_in(op):
         assert batch["label"][2, 5] > 0
 
 
+@pytest.mark.parametrize("mix", [ops.Mixup(), ops.RandomChoice([ops.CutMix(), None])])
+def test_a_stated_number_of_classes_holds_for_every_op(mix):
+    for transforms in ([mix, ops.OneHot(10)], [ops.OneHot(10), mix]):
+        assert batches(FLAT, transforms)[0]["label"].shape == (8, 10)
+    with pytest.raises(ValueError, match="disagree"):
+        batches(FLAT, [ops.OneHot(9), mix, ops.OneHot(10)])
+
+
+def test_float_labels_are_mixed_as_the_images_are():
+    levels = np.float32(30 * np.arange(8))
+    source = jd.ArraySource(np.stack([e["image"] for e in FLAT]), fields={"label": levels})
+    (batch,) = batches(source, [ops.Cast("float32"), ops.Mixup(5.0)])
+    assert batch["label"].shape == (8,) and (batch["label"] != levels).all()
+    np.testing.assert_allclose(batch["label"], batch["image"].mean(axis=(1, 2, 3)), atol=1e-2)
+    with pytest.raises(ValueError, match=r"OneHot\(\) needs classes, and each 'label' is floats"):
+        batches(source, [ops.OneHot()])
+
+
+def test_a_label_past_the_classes_never_becomes_zeros():
+    with pytest.raises(jd.DataError, match="example 7: 7 classes cannot hold label 7"):
+        batches(list(FLAT), [ops.OneHot(7)])
+
+
 def test_a_choice_is_made_for_each_batch():
     choice = ops.RandomChoice([ops.Mixup(50.0), None])
     mixed = [batch["label"].max(axis=1) < 1 for batch in batches(FLAT, [choice], epochs=40)]

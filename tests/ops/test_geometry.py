@@ -10,6 +10,7 @@ import jaxdata as jd
 from jaxdata import keys, ops
 from jaxdata.batches.views import compile_views
 from jaxdata.imaging.window import Window
+from jaxdata.ops.base import Deterministic, GeometryOp
 from jaxdata.order.steps import Order
 
 
@@ -21,7 +22,9 @@ def images_of(source, transforms, **options):
 def planned(transforms, sizes):
     """The windows that a loader with seed 0 uses in its first batch."""
     row_keys = Order(len(sizes), len(sizes)).row_keys(0, np.arange(len(sizes)))
-    return compile_views(transforms)[0].first.plan(np.array(sizes), row_keys)
+    return compile_views(transforms, jd.ArraySource(noise(1, 1, 1)))[0].first.plan(
+        np.array(sizes), row_keys
+    )
 
 
 def test_golden_draws():
@@ -60,7 +63,7 @@ def test_any_chain_of_crops_and_flips_equals_slicing(data, height, width, channe
         crop = ops.RandomCrop((height, width), padding=padding, fill=fill)
         transforms.append(crop if kind == "random" else ops.CenterCrop((height, width)))
 
-    (view,), expected = compile_views(transforms), list(images)
+    (view,), expected = compile_views(transforms, jd.ArraySource(noise(1, 1, 1))), list(images)
     row_keys = Order(8, 8).row_keys(0, np.arange(8))
     for step in [step for stage in (view.first, *view.later) for step in stage.steps]:
         expected = list(map(sliced, [step.op] * 8, expected, step.draws(row_keys)))
@@ -99,7 +102,7 @@ def pillow_resized(image, size, method, box=None):
     return np.asarray(Image.fromarray(image).crop(box).resize(size[::-1], method))
 
 
-@pytest.mark.parametrize(("method", "limit"), [("bilinear", 1.0), ("bicubic", 0.1)])
+@pytest.mark.parametrize(("method", "limit"), [("bilinear", 0.05), ("bicubic", 0.05)])
 def test_random_resized_crops_match_pillow(photos, method, limit):
     source, op = (
         jd.FolderSource(photos, exif=False),
@@ -115,7 +118,7 @@ def test_random_resized_crops_match_pillow(photos, method, limit):
     assert mean_error(images_of(source, [op]), expected) <= limit
 
 
-@pytest.mark.parametrize(("method", "limit"), [("bilinear", 1.2), ("bicubic", 0.1)])
+@pytest.mark.parametrize(("method", "limit"), [("bilinear", 0.05), ("bicubic", 0.05)])
 def test_resize_and_centre_crop_match_pillow(photos, method, limit):
     source, resize = jd.FolderSource(photos, exif=False), ops.Resize(256, interpolation=method)
     errors, centres = [], []
@@ -131,11 +134,27 @@ def test_resize_and_centre_crop_match_pillow(photos, method, limit):
 
 
 @pytest.mark.parametrize("size", [(20, 30), (100, 100), (7, 300), (400, 500), (12, 16)])
-@pytest.mark.parametrize(("method", "limit"), [("bilinear", 1.2), ("bicubic", 0), ("nearest", 0)])
+@pytest.mark.parametrize(("method", "limit"), [("bilinear", 0), ("bicubic", 0), ("nearest", 0)])
 def test_resizing_a_drawn_image_matches_pillow(size, method, limit):
     image = drawn(180, 240)
     expected = pillow_resized(image, size, Image.Resampling[method.upper()])
     assert mean_error(ops.Resize(size, interpolation=method).map(image), expected) <= limit
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda window: window.resize(window.size // 2, "bilinear"), "resamples = True"),
+        (lambda window: window.crop(window.each((-1, 0)), window.size), "declare `pads`"),
+    ],
+)
+def test_a_geometry_op_that_does_not_declare_what_it_does_is_refused(change, message):
+    class Own(GeometryOp, Deterministic):
+        def plan(self, window, draws):
+            return change(window)
+
+    with pytest.raises(ValueError, match=message):
+        images_of(jd.ArraySource(noise(8, 9, 9)), [ops.Resize(8), Own()])
 
 
 def test_shrinking_is_antialiased():

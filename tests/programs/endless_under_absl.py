@@ -7,7 +7,6 @@ from jaxdata import ops
 
 
 def main(argv):
-    jd.workers._SHARED_MEMORY = argv[2]
     source = jd.FolderSource(argv[1])
     loader = jd.Loader(source, [ops.Resize((8, 8))], batch_size=8, epochs=None, processes=2)
     with contextlib.suppress(KeyboardInterrupt):

@@ -20,45 +20,39 @@ class NoBackend(grain.transforms.Map):
 
 
 def workers():
-    return [c for c in psutil.Process().children() if "spawn_main" in " ".join(c.cmdline())]
+    return psutil.Process().children()
 
 
 def check(ending):
-    assert not workers() and not os.listdir(shared)
+    assert not workers()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("jaxdata")]
     print(ending)
 
 
-shared = jd.workers._SHARED_MEMORY = sys.argv[2]  # in place of /dev/shm, which others use too
 source, crop = jd.FolderSource(sys.argv[1]), ops.RandomResizedCrop(16)
 loader = jd.Loader(source, [crop, NoBackend()], batch_size=8, epochs=9, processes=1)
-
-with iter(loader) as batches:
-    held = next(batches)
-    assert len(workers()) == 1 and os.listdir(shared)
-check("close")
+expected = digests(jd.Loader(source, [crop], batch_size=8, epochs=9))
 
 for _ in loader:
     break
-check("break")
+(first,) = workers()
+assert digests(loader) == expected and workers() == [first]
+loader.close()
+check("close")
 
+batches = iter(loader)
+seen = [next(batches)]
+workers()[0].kill()
 try:
-    for _ in loader:
-        raise KeyError
-except KeyError:
-    check("exception")
-
-assert digests(loader) == digests(jd.Loader(source, [crop], batch_size=8, epochs=9))
-check("end")
-
-try:
-    for step, _ in enumerate(loader):
-        if step == 0:
-            workers()[0].kill()
+    seen.extend(batches)
 except RuntimeError as error:
     assert "a loader worker died" in str(error)
     check("killed")
+assert digests([*seen, *batches]) == expected
 
-unfinished = iter(loader)
+del loader, batches
+check("dropped")
+
+unfinished = iter(jd.Loader(source, [crop], batch_size=8, processes=1))
 next(unfinished)
 print("exit")

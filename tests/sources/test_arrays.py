@@ -67,7 +67,7 @@ def test_the_whole_of_fashion_mnist(fashion_mnist):
     train, sample = jd.load(fashion_mnist), jd.load("fashion_mnist_sample")
     assert np.bincount(train.labels).tolist() == [6000] * 10
     np.testing.assert_array_equal(
-        *(source.stack(np.arange(5000)).pixels() for source in (train, sample))
+        *([source[i]["image"] for i in range(5000)] for source in (train, sample))
     )
     mean, std = jd.stats(train, sample=None)
     assert (round(*mean, 4), round(*std, 4)) == (0.2860, 0.3530)
@@ -119,7 +119,7 @@ def test_a_pickle_runs_no_code(tmp_path):
 
 @pytest.mark.parametrize(
     ("images", "labels"),
-    [(IMAGES / 255, None), (noise(2, 3, 8, 8), None), (IMAGES, LABELS / 2), (IMAGES, [-1] * 6)],
+    [(IMAGES > 9, None), (noise(2, 3, 8, 8), None), (IMAGES, LABELS / 2), (IMAGES, [-1] * 6)],
 )
 def test_arrays_that_would_be_misread_are_refused(images, labels):
     with pytest.raises(jd.DataError):
@@ -140,7 +140,7 @@ def test_a_split_is_stratified_disjoint_and_seeded():
 
     def members(size, seed):
         parts = jd.split(source, size, seed=seed)
-        return [part.stack(np.arange(len(part))).pixels().ravel().tolist() for part in parts]
+        return [[example["image"].item() for example in part] for part in parts]
 
     rest, held = members(0.05, 0)
     assert sorted(rest + held) == list(range(200)) and np.bincount(labels[held]).tolist() == [

@@ -11,7 +11,7 @@ from PIL import Image
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.sources import tree as trees
+from jaxdata.sources.formats.folder import tree as trees
 
 
 def folder(root, *names):
@@ -52,7 +52,7 @@ def test_heic_is_read_with_the_extra_and_counted_without(tmp_path, monkeypatch):
 
     pillow_heif.from_pillow(Image.fromarray(drawn())).save(folder(tmp_path, "a/1.jpg") / "a/2.HEIC")
     assert mean_error(jd.FolderSource(tmp_path)[1]["image"], drawn()) < 8
-    monkeypatch.setattr("jaxdata.sources.folder.reads_heic", lambda: False)
+    monkeypatch.setattr("jaxdata.sources.formats.folder.source.reads_heic", lambda: False)
     with pytest.warns(UserWarning, match="left out 1 HEIC"):
         assert len(jd.FolderSource(tmp_path)) == 1
 
@@ -168,10 +168,10 @@ def test_cached_tiny_images_take_the_array_path(tmp_path):
     assert batches(cached) == expected
     cached.picture = None  # which only the path for single images calls
     assert batches(cached) == expected
-    assert jd.subset(cached, [1, 2]).stack(np.arange(2)).pixels().shape == (2, 8, 8, 3)
+    assert jd.subset(cached, [1, 2]).is_stacked(np.arange(2))
 
 
 def test_a_cache_that_cannot_fit_is_refused(tree, monkeypatch):
-    monkeypatch.setattr("jaxdata.machine.free_memory", lambda: 100_000)
+    monkeypatch.setattr("jaxdata.system.resources.free_memory", lambda: 100_000)
     with pytest.raises(ValueError, match="jaxdata pack"):
         jd.FolderSource(tree, cache="pixels")

@@ -5,12 +5,15 @@ import threading
 import fsspec
 import numpy as np
 import pytest
+from etils import epath
 from helpers import digests, encoded, make_tree, noise, snapshot
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 import jaxdata as jd
 from jaxdata import ops
+from jaxdata.sources.formats.pack.manifest import Manifest
+from jaxdata.sources.formats.pack.shards import Shards
 
 
 class Store:
@@ -70,6 +73,17 @@ def test_a_list(s3):
     image = noise(4, 4, 3)
     s3.files.pipe({"bucket/list/a.png": encoded(image, "PNG"), "bucket/list/a.txt": b"a.png 1"})
     np.testing.assert_array_equal(jd.load("s3://bucket/list/a.txt")[0]["image"], image)
+
+
+def test_records_are_read_by_range(s3, tree, tmp_path):
+    """As they are from gs://, for which there is no server to test against."""
+    jd.pack(jd.FolderSource(tree), tmp_path, shard_size=20)
+    s3.upload(tmp_path, "s3://bucket/ranges")
+    manifest = Manifest.read(epath.Path(tmp_path))
+    local, remote = (
+        Shards(epath.Path(path), manifest) for path in (tmp_path, "s3://bucket/ranges")
+    )
+    assert [remote.read(1, n) for n in (0, 16)] == [local.read(1, n) for n in (0, 16)]
 
 
 def test_a_pack_is_staged_once(s3, tree, tmp_path):

@@ -52,7 +52,7 @@ def read_headers(files: Blobs) -> Headers:
 def _number(data: Bytes, at: int, size: int, little_endian: bool) -> int:
     value = 0
     for byte in range(size):
-        value = value << 8 | np.int64(data[at + (size - 1 - byte if little_endian else byte)])
+        value = value << 8 | data[at + (size - 1 - byte if little_endian else byte)]
     return value
 
 

@@ -90,7 +90,7 @@ def _pair_symbols(data: Bytes, start: int, table: Tables) -> None:
     """Lets one look-up step over two short symbols, which nearly halves the look-ups."""
     ahead = 0
     while ahead < 1 << _AHEAD and table[ahead]:
-        first = np.int64(table[ahead]) & 0xFFFF
+        first = int(np.int64(table[ahead])) & 0xFFFF
         room = _AHEAD - (first & 255)
         if room <= 0 or first >> 8 == _END_OF_BLOCK:
             ahead += 1

@@ -186,7 +186,7 @@ def _copy_row(
     written: int,
 ) -> int:
     """Appends MCUs `first` up to `last` to the `written` bits of `out`; -1 for wrong marks."""
-    total, spacing = header.mcu_rows * header.mcu_columns, np.int64(load_64(marks, 0))
+    total, spacing = header.mcu_rows * header.mcu_columns, int(np.int64(load_64(marks, 0)))
     interval, dc = header.restart_interval or total, state[_DC]
     # A mark at a restart does not say where the bits before it end.
     mcu, far = first - first % spacing, (last - (last % interval == 0 or last == total)) // spacing

@@ -34,7 +34,8 @@ def as_images(pixels: Pixels, channels_first: bool | None, path: object = None) 
     if pixels.ndim == 3:
         return pixels[..., None]
     first, middle, last = pixels.shape[1:]
-    if channels_first is None and last > 4 and first != middle and (first < last or middle == last):
+    looks_planar = middle == last or first <= max(4, min(middle, last) // 2)
+    if channels_first is None and last > 4 and first != middle and looks_planar:
         raise DataError(
             f"images of shape {pixels.shape[1:]} could have {first} channels or {last}. "
             f"Pass channels_first=True for {first}, or channels_first=False for {last}",

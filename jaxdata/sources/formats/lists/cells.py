@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxdata.errors import DataError
@@ -31,7 +31,7 @@ _MAX_CELL = 4000  # characters in one number
 
 def settle_cells(
     kinds: dict[str, Field],
-    cells: dict[Any, Cells],
+    cells: Mapping[Any, Cells],
     decimal: str | None,
     delimiter: str,
     locate: Locate,
@@ -62,7 +62,7 @@ def _is_numeric(cell: str) -> bool:
     return cell.lower() in _WORDS or any(n.fullmatch(_plain(cell)) for n in _NUMBERS.values())
 
 
-def _with_kind(key: str, kind: Field, cells: dict[Any, Cells], locate: Locate) -> Field:
+def _with_kind(key: str, kind: Field, cells: Mapping[Any, Cells], locate: Locate) -> Field:
     if isinstance(kind.column, list | tuple):
         if isinstance(kind, Text):
             raise TypeError(f"field {key!r}: Text takes one column")

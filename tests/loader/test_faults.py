@@ -1,15 +1,13 @@
 """Bad files, failing reads, and what is left behind."""
 
 import gc
-import os
-import signal
 import threading
 
 import jax
 import numpy as np
 import psutil
 import pytest
-from helpers import PROGRAMS, digests, make_tree, noise, python, run_python, wait_until, write
+from helpers import digests, make_tree, noise, run_python, write
 
 import jaxdata as jd
 from jaxdata import ops
@@ -107,35 +105,8 @@ def test_memory_stays_flat_over_100_epochs():
     assert used[238] - used[40] < 50e6
 
 
-def test_workers_end_in_every_way_and_leave_nothing(tree, tmp_path):
-    assert run_python(PROGRAMS / "worker_endings.py", tree, tmp_path).split() == [
-        *("close", "break", "exception", "end", "killed", "exit")
-    ]
-    assert not os.listdir(tmp_path)
-
-
-@pytest.mark.parametrize("ending", ["SIGKILL", "SIGINT", "SIGTERM"])
-def test_workers_follow_their_parent(tree, tmp_path, ending):
-    with python(PROGRAMS / "endless_under_absl.py", tree, tmp_path) as parent:
-        assert parent.stdout.readline() == "running\n", parent.stderr.read()
-        children = psutil.Process(parent.pid).children()
-        assert len(children) >= 2
-        if ending == "SIGKILL":
-            parent.kill()
-        else:
-            os.killpg(parent.pid, signal.Signals[ending])
-        _, err = parent.communicate(timeout=30)  # which waits for all that share its output
-        wait_until(lambda: all(map(has_ended, children)), 10)
-    assert "Traceback" not in err and not os.listdir(tmp_path)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def test_importing_starts_no_backend_and_no_flax():
+def test_importing_starts_no_backend_flax_or_numba():
     program = "import sys, jaxdata, jax; jax.config.update('jax_num_cpu_devices', 3)"
-    assert run_python("-c", f"{program}; print('flax' in sys.modules)") == "False\n"
+    assert (
+        run_python("-c", f"{program}; print({{'flax', 'numba'}} & set(sys.modules))") == "set()\n"
+    )

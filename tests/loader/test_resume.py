@@ -35,11 +35,11 @@ def test_a_state_from_any_step_resumes_on_another_topology(tree):
 
 def test_a_late_step_is_reached_without_reading_earlier_ones(monkeypatch):
     loader = jd.Loader(ARRAYS, **OPTIONS, epochs=None)
-    expected, reads, stack = digest(loader[1_000_000]), [], ARRAYS.stack
-    monkeypatch.setattr(ARRAYS, "stack", lambda rows: reads.append(1) or stack(rows))
+    expected, reads, read = digest(loader[1_000_000]), [], ARRAYS.read_run
+    monkeypatch.setattr(ARRAYS, "read_run", lambda rows: reads.append(1) or read(rows))
     with restored(loader, {**iter(loader).get_state(), "step": 1_000_000}) as batches:
         assert digest(next(batches)) == expected
-    assert len(reads) <= 4  # that batch, and those that were prefetched
+    assert 1 <= len(reads) <= 4  # that batch, and those that were prefetched
 
 
 @pytest.mark.parametrize(

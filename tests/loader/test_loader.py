@@ -6,6 +6,7 @@ import grain
 import jax
 import numpy as np
 import pytest
+import simplejpeg
 from helpers import digest, digests, make_tree, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -140,10 +141,10 @@ def test_a_users_transform_is_keyed_and_its_fields_are_batched():
 
 
 def test_views_are_drawn_independently_from_one_decode(tree, monkeypatch):
-    from jaxdata.imaging import jpeg
-
-    decoded, decode = [], jpeg.decode
-    monkeypatch.setattr(jpeg, "decode", lambda *args: decoded.append(1) or decode(*args))
+    decoded, decode = [], simplejpeg.decode_jpeg
+    monkeypatch.setattr(
+        simplejpeg, "decode_jpeg", lambda *a, **k: decoded.append(1) or decode(*a, **k)
+    )
     views = {"first": CROP, "second": CROP, "small": [ops.Resize((4, 4)), ops.Cast("float32")]}
     batch = jd.Loader(jd.FolderSource(tree), views, batch_size=8)[0]
     assert len(decoded) == 8 and "image" not in batch

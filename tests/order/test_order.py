@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxdata import keys, order
+from jaxdata import keys
+from jaxdata.order.permutation import permute
 from jaxdata.order.steps import Order
+from jaxdata.order.weights import cumulative_weights
 
 
 def epoch(sampling, number):
@@ -27,7 +29,7 @@ def test_golden_order():
     assert epoch(Order(10, 4, seed=7, shuffle=True), 3).tolist() == [1, 3, 9, 8, 0, 6, 5, 2, 7, 4]
     rows = Order(1_281_167, 1024, shuffle=True).rows(41_337, np.arange(3))
     assert rows.indices.tolist() == [391098, 513740, 326428]
-    weighted = Order(6, 6, cumulative_weights=order.cumulative_weights([1, 0, 2, 3, 1, 1], 6))
+    weighted = Order(6, 6, cumulative_weights=cumulative_weights([1, 0, 2, 3, 1, 1], 6))
     assert epoch(weighted, 1).tolist() == [3, 4, 2, 3, 0, 3]
     assert weighted.substitutes(rows.keys, 0).tolist() == [4, 0, 3]
 
@@ -48,14 +50,14 @@ def test_no_two_seeds_and_epochs_share_an_order_or_draws():
 
 
 def test_all_orders_of_a_few_examples_are_equally_likely():
-    seen = [order.permute(np.arange(4), 4, keys.named("test", n)) for n in range(2400)]
+    seen = [permute(np.arange(4), 4, keys.named("test", n)) for n in range(2400)]
     _, counts = np.unique(seen, axis=0, return_counts=True)
     assert len(counts) == 24 and stats.chisquare(counts).pvalue > 1e-3
 
 
 def test_weights_set_the_shares():
     weights = np.tile([1, 0, 3], 4000)
-    sampling = Order(12_000, 500, cumulative_weights=order.cumulative_weights(weights, 12_000))
+    sampling = Order(12_000, 500, cumulative_weights=cumulative_weights(weights, 12_000))
     shares = np.bincount(epoch(sampling, 0) % 3) / 12_000
     assert shares[1] == 0 and shares[2] == pytest.approx(0.75, abs=0.015)
 
@@ -63,4 +65,4 @@ def test_weights_set_the_shares():
 @pytest.mark.parametrize("weights", [[1], [0, 0], [1, -1], [1, np.nan]])
 def test_bad_weights_are_refused(weights):
     with pytest.raises(ValueError, match="weights"):
-        order.cumulative_weights(weights, 2)
+        cumulative_weights(weights, 2)

@@ -1,0 +1,126 @@
+"""A spliced window is the same crop of a full decode, bit for bit."""
+
+import io
+import random
+
+import numpy as np
+import pytest
+import simplejpeg
+from helpers import by_pillow, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+from programs.jpegs import SAMPLINGS, decoded, jpeg, lossless, marks_of, opened, random_box, turned
+
+import jaxdata as jd
+from jaxdata import ops
+from jaxdata.imaging.jpeg.header import READY, read_headers
+from jaxdata.system.blobs import Blobs
+
+pytestmark = pytest.mark.kernels
+
+LAYOUTS = st.fixed_dictionaries(
+    {
+        "height": st.integers(1, 200),
+        "width": st.integers(1, 300),
+        "sampling": st.sampled_from(SAMPLINGS),
+        "quality": st.integers(1, 100),
+        "restarts": st.sampled_from([0, 0, 1, 2, 3, 7, 19, 1000]),
+        "optimised": st.booleans(),
+        "grain": st.sampled_from([0, 0.2, 1]),
+    }
+)
+
+
+def assert_windows_match(data, full, marks, rng, count=6, reduction=1, color="rgb"):
+    """Returns how many were cut out of the file, and not decoded from its top left."""
+    jpegs, spliced = opened(data, marks, color), 0
+    for _ in range(count):
+        top, left, bottom, right = box = random_box(rng, *jpegs.sizes[0].tolist())
+        patch = decoded(jpegs, box, reduction)
+        expected = full[
+            top // reduction : -(-bottom // reduction), left // reduction : -(-right // reduction)
+        ]
+        np.testing.assert_array_equal(patch.crop(box).pixels, expected, err_msg=str(box))
+        spliced += bool(patch.top or patch.left)
+    return spliced
+
+
+@settings(max_examples=600)
+@given(LAYOUTS, st.integers(1, 40), st.integers(0, 2**32))
+def test_any_layout_and_window(layout, spacing, seed):
+    data = jpeg(**layout, seed=seed)
+    marks = marks_of(data, spacing)
+    assert marks
+    assert_windows_match(data, by_pillow(data), marks, random.Random(seed))
+    assert_windows_match(data, by_pillow(data), b"", random.Random(seed), 2)
+
+
+@settings(max_examples=200)
+@given(
+    LAYOUTS,
+    st.sampled_from([2, 4, 8]),
+    st.sampled_from(["rgb", "bgr", "gray"]),
+    st.integers(0, 2**32),
+)
+def test_at_reduced_scales_and_in_each_colour(layout, reduction, color, seed):
+    height, width = layout["height"] + 64, layout["width"] + 64
+    data = jpeg(**layout | {"height": height, "width": width}, seed=seed)
+    sizes = {"min_height": -(-height // reduction), "min_width": -(-width // reduction)}
+    full = simplejpeg.decode_jpeg(data, color, **sizes)
+    assert_windows_match(data, full, marks_of(data, 3), random.Random(seed), 6, reduction, color)
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS)
+@pytest.mark.parametrize("restarts", [0, 5])
+@pytest.mark.parametrize("optimised", [False, True])
+def test_only_the_blocks_around_a_window_are_decoded(sampling, restarts, optimised):
+    data = jpeg(320, 320, sampling, restarts=restarts, optimised=optimised)
+    patch = decoded(opened(data, marks_of(data)), (200, 200, 210, 210))
+    assert min(patch.top, patch.left) >= 192 and patch.pixels.size <= 32 * 64 * 3
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_under_exif_orientation(orientation):
+    data = turned(jpeg(150, 203), orientation)
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    assert assert_windows_match(data, upright, marks_of(data), random.Random(0), 30) > 15
+
+
+def test_files_that_do_not_parse_cleanly_get_no_marks():
+    data, with_restarts = jpeg(200, 200), jpeg(200, 200, restarts=4)
+    progressive = io.BytesIO()
+    Image.open(io.BytesIO(data)).save(progressive, "JPEG", progressive=True)
+    skips_one = with_restarts.replace(b"\xff\xd3", b"\xff\xd4", 1)
+    for odd in (data[:2000] + data[5000:], progressive.getvalue(), skips_one):
+        assert marks_of(odd) == b""
+
+
+def test_every_real_jpeg(real_data):
+    files = [
+        file for file in real_data.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg", ".mpo")
+    ]
+    rng, ready, spliced = random.Random(0), 0, 0
+    for data in (file.read_bytes() for file in sorted(files) if file.is_file()):
+        if read_headers(Blobs.of([data]))["status"][0] == READY:
+            try:
+                full = opened(data)[0].pixels()
+            except jd.DataError:
+                continue
+            ready += 1
+            spliced += assert_windows_match(data, full, marks_of(data), rng, 8) > 0
+    assert spliced > 0.85 * ready > 250
+
+
+def test_a_large_lossless_jpeg_is_never_shrunk_into_a_small_buffer(tmp_path):
+    write(tmp_path / "a/0.jpg", lossless(1000, 1400))
+    batch = jd.Loader(jd.FolderSource(tmp_path), [ops.Resize((32, 32))], batch_size=8, epochs=2)[0]
+    assert (np.asarray(batch["image"]) == 128).all()
+
+
+@pytest.mark.parametrize("case", ["large-lossless-jpeg", "grey-lossless-jpeg"])
+def test_the_reported_lossless_jpegs(real_data, case):
+    source = jd.FolderSource(real_data / "reported" / case)
+    batch = jd.Loader(source, [ops.Resize((32, 32))], batch_size=8).host_batches[0]
+    expected = Image.open(source.locate(0)).convert("RGB").resize((32, 32), Image.BILINEAR)
+    np.testing.assert_array_equal(batch["image"][0], expected)

@@ -1,0 +1,150 @@
+"""Feeds the header parser, the seek index and the splice mutated JPEGs and mutated marks.
+
+    JAXDATA_CHECK_KERNELS=1 PYTHONPATH=tests python tests/programs/fuzz_jpeg.py SEED CASES [FOLDER]
+
+A case is a pure function of its seed. Any access out of bounds raises `IndexError`, and a file that
+gets marks must give the same windows with them as without.
+"""
+
+import collections
+import contextlib
+import io
+import os
+import pathlib
+import random
+import sys
+import tempfile
+
+import numpy as np
+from PIL import Image
+from programs.jpegs import SAMPLINGS, decoded, jpeg, lossless, marks_of, opened, random_box, turned
+
+import jaxdata as jd
+from jaxdata.imaging.decode import open_image
+from jaxdata.imaging.jpeg.header import READY, read_headers
+from jaxdata.imaging.jpeg.seek_index import SeekIndex
+from jaxdata.system.blobs import Blobs
+
+MAX_PIXELS = 2_000_000  # larger claims only make a case slow
+WORDS = (
+    b"\0",
+    b"\xff",
+    b"\xff\0",
+    b"\xff\xff",
+    b"\0\0",
+    b"\x7f\xff",
+    b"\x11",
+    b"\x22",
+    b"\x44",
+    b"\x10",
+)
+MARKERS = (
+    0xC0,
+    0xC1,
+    0xC2,
+    0xC3,
+    0xC4,
+    0xC9,
+    0xD0,
+    0xD7,
+    0xD8,
+    0xD9,
+    0xDA,
+    0xDB,
+    0xDC,
+    0xDD,
+    0xE1,
+    0xEE,
+)
+
+
+def originals(folder):
+    files = [
+        turned(jpeg(70 + 9 * n, 150 - 7 * n, sampling, 100 - 6 * n, restarts, n % 2, seed=n), n + 1)
+        for n, sampling in enumerate(SAMPLINGS)
+        for restarts in (0, 1, 5)
+    ]
+    Image.open(io.BytesIO(files[3])).save(progressive := io.BytesIO(), "JPEG", progressive=True)
+    real = (
+        [file for file in folder.rglob("*.jp*g") if file.stat().st_size < 60_000] if folder else []
+    )
+    return [
+        *files,
+        lossless(40, 40),
+        progressive.getvalue(),
+        *map(pathlib.Path.read_bytes, sorted(real)),
+    ]
+
+
+def mutated(data, rng, head):
+    for _ in range(rng.choice([1, 1, 1, 2, 4, 16])):
+        at = rng.randrange(max(rng.choice([min(head, len(data)), len(data)]), 1))
+        flipped = bytes(byte ^ 1 << rng.randrange(8) for byte in data[at : at + 1])
+        new = rng.choice(
+            [
+                flipped,
+                flipped,
+                rng.randbytes(rng.choice([1, 2, 8])),
+                rng.choice(WORDS),
+                bytes([255, rng.choice(MARKERS)]),
+            ]
+        )
+        other = rng.randrange(len(data) + 1)
+        tail = rng.choice([*[data[at + len(new) :]] * 12, data[at:], data[other:], data[-2:], b""])
+        data = data[:at] + new + tail
+    return data
+
+
+def window(data, marks, box, reduction):
+    try:
+        return decoded(opened(data, marks), box, reduction).crop(box).pixels.tobytes()
+    except jd.DataError:
+        return None
+
+
+def run_case(files, rng, index_file, counts):
+    good = rng.choice(files)
+    data = mutated(good, rng, good.find(b"\xff\xda") + 20) if rng.random() < 0.7 else good
+    (header,) = headers = read_headers(blobs := Blobs.of([data]))
+    if header["height"] * header["width"] > MAX_PIXELS:
+        return
+    if header["status"] != READY:
+        counts["not for libjpeg-turbo"] += 1
+        with contextlib.suppress(jd.DataError):
+            open_image(data).pixels()
+        return
+    spacing, box = rng.choice([None, 1, 2, 9]), random_box(rng, *opened(data).sizes[0].tolist())
+    reduction = rng.choice([1, 1, 2, 4, 8]) if min(header["height"], header["width"]) > 64 else 1
+    marks = marks_of(data, spacing)
+    counts["with marks" if marks else "without marks"] += 1
+    assert window(data, marks, box, reduction) == window(data, b"", box, reduction)
+
+    # Wrong marks, which only a checksum's collision would let through, may give any pixels.
+    other = marks_of(rng.choice([good, good, rng.choice(files)]), spacing)
+    window(data, rng.choice([other, mutated(marks or other, rng, 8)]), box, reduction)
+
+    if rng.random() < 0.1:
+        index, example = SeekIndex(index_file, 4, 10**9), np.array([rng.randrange(4)])
+        index.marks(example, blobs, headers, True)
+        index_file.write_bytes(
+            mutated(index_file.read_bytes()[:50_000] if index_file.exists() else b"", rng, 32)
+        )
+        assert index.marks(example, blobs, headers, False).at(0) in (b"", marks_of(data))
+        counts["with a damaged index"] += 1
+
+
+def main(first, count, folder=None):
+    assert os.environ.get("JAXDATA_CHECK_KERNELS") == "1"
+    files, counts = originals(folder and pathlib.Path(folder)), collections.Counter()
+    with tempfile.TemporaryDirectory() as cache:
+        for seed in range(int(first), int(first) + int(count)):
+            try:
+                run_case(files, random.Random(seed), pathlib.Path(cache, "index"), counts)
+            except BaseException as error:
+                error.add_note(f"in case {seed}, after {dict(counts)}")
+                raise
+    print(dict(counts))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,69 @@
+"""JPEGs of every layout, and their windows as the loader decodes them."""
+
+import struct
+
+import cv2
+import numpy as np
+from helpers import drawn, noise
+
+from jaxdata.imaging.jpeg.header import read_headers
+from jaxdata.imaging.jpeg.jpegs import Jpegs
+from jaxdata.imaging.jpeg.marks import find_marks
+from jaxdata.imaging.pictures import Unreadable
+from jaxdata.system.blobs import Blobs
+
+SAMPLINGS = ("grey", "444", "422", "420", "440", "411")
+
+
+def jpeg(height, width, sampling="420", quality=90, restarts=0, optimised=False, grain=0.2, seed=0):
+    image = (
+        drawn(height, width, seed) * (1 - grain) + noise(height, width, 3, seed=seed) * grain
+    ).astype(np.uint8)
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, int(optimised)]
+    options += [cv2.IMWRITE_JPEG_RST_INTERVAL, restarts]
+    if sampling != "grey":
+        options += [
+            cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+            getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{sampling}"),
+        ]
+    return cv2.imencode(".jpg", image[..., 0] if sampling == "grey" else image, options)[
+        1
+    ].tobytes()
+
+
+def turned(data, orientation):
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
+    return data[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + data[2:]
+
+
+def lossless(height, width):
+    """A lossless JPEG in which every difference is zero, so every level is 128."""
+    frame = b"\xff\xc3" + struct.pack(">HBHHB", 17, 8, height, width, 3) + b"R\x11\0G\x11\0B\x11\0"
+    table = b"\xff\xc4\0\x14\0\x01" + bytes(16)
+    scan = b"\xff\xda\0\x0c\x03R\0G\0B\0\x01\0\0" + bytes(-(-height * width * 3 // 8))
+    return b"\xff\xd8" + frame + table + scan + b"\xff\xd9"
+
+
+def marks_of(data, spacing=None):
+    files = Blobs.of([data])
+    return find_marks(files.memory, read_headers(files), spacing and np.array([spacing])).at(0)
+
+
+def opened(data, marks=b"", color="rgb"):
+    files = Blobs.of([data])
+    return Jpegs(files, read_headers(files), np.zeros(1, np.int64), color, True, Blobs.of([marks]))
+
+
+def decoded(jpegs, box, reduction=1):
+    """The patch that covers `box`."""
+    (result,) = jpegs.decode(np.array([box]), np.array([reduction]))
+    if isinstance(result, Unreadable):
+        raise result.error
+    return result.patch(0)
+
+
+def random_box(rng, height, width):
+    (top, bottom), (left, right) = (
+        sorted(rng.sample(range(side + 1), 2)) for side in (height, width)
+    )
+    return top, left, bottom, right

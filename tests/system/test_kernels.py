@@ -1,0 +1,101 @@
+"""How kernels are compiled, checked and cached. Each case needs a process of its own."""
+
+import ast
+import shutil
+
+import llvmlite.binding
+import pytest
+from helpers import PROGRAMS, ROOT, python, run_python, write
+
+CHECKED = {"JAXDATA_CHECK_KERNELS": "1"}
+
+RESAMPLE = """
+import zlib, helpers
+from jaxdata import ops
+print([
+    zlib.crc32(ops.Resize(size, interpolation=method).map(helpers.noise(97, 131, channels)).tobytes())
+    for method in ("bilinear", "bicubic") for size in ((40, 50), (20, 200), (150, 9)) for channels in (1, 3, 5)
+])"""
+
+CHECKSUM = """
+from jaxdata.system.blobs import Blobs
+from jaxdata.system.checksums import checksums
+print(checksums(Blobs.of([b"a"]))[0])"""
+
+
+def test_the_kernels_tests_pass_with_every_access_checked():
+    files = sorted(
+        file for file in ROOT.glob("tests/**/test_*.py") if "mark" + ".kernels" in file.read_text()
+    )
+    assert len(files) >= 4
+    run_python(
+        "-m", "pytest", "-q", "-x", "-m", "kernels", "-p", "no:cacheprovider", *files, env=CHECKED
+    )
+
+
+@pytest.mark.parametrize(
+    "access",
+    [
+        "data[64]",
+        "words.load_64(data, 57)",
+        "words.store_64(data, -1, 0)",
+        "vectors.convolve_one(data, 49, 0, weights, 0, 1, data, 0)",
+    ],
+)
+def test_checking_catches_words_and_vectors_too(access):
+    program = f"""
+import numba, numpy as np, pytest
+from jaxdata.imaging import vectors
+from jaxdata.system import kernels, words
+inner = kernels.helper(lambda data, weights: {access})
+with pytest.raises(IndexError):
+    numba.njit(lambda *arrays: inner(*arrays))(np.zeros(64, np.uint8), np.ones(1, np.int32))"""
+    run_python("-c", program, env=CHECKED)
+
+
+def test_a_seeded_slice_of_the_fuzzer():
+    counts = ast.literal_eval(run_python(PROGRAMS / "fuzz_jpeg.py", 0, 4000, env=CHECKED))
+    assert len(counts) == 4 and min(counts.values()) > 100
+
+
+def test_the_resampler_gives_the_same_bits_on_any_cpu():
+    targets = [{}, {"NUMBA_CPU_NAME": "generic"}]
+    if llvmlite.binding.get_host_cpu_features().get("avx2"):
+        targets.append({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"})
+    assert len({run_python("-c", RESAMPLE, env=target) for target in targets}) == 1
+
+
+def test_a_read_only_install_compiles_once_and_says_so(tmp_path):
+    def run(cache):
+        with python("-c", CHECKSUM, env={"JAXDATA_CACHE_DIR": str(cache)}, cwd=tmp_path) as process:
+            out, err = process.communicate()
+        assert out == "15154266338359012955\n", err
+        return err
+
+    shutil.copytree(
+        ROOT / "jaxdata", tmp_path / "jaxdata", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for folder in list((tmp_path / "jaxdata").rglob("")):
+        write(folder / "__pycache__", "")  # which keeps even root from writing there
+    cache = tmp_path / "cache"
+    assert f"compiling its kernels once; they are kept in {cache}" in run(cache)
+    assert run(cache) == ""
+    for file in cache.rglob("*.nb?"):
+        file.write_bytes(file.read_bytes()[:40])
+    assert "compiling" in run(cache)
+    assert "no cache is writable" in run(tmp_path / "jaxdata/__pycache__")
+
+
+def test_small_images_need_no_kernel_and_nothing_changes_opencvs_threads(tree):
+    program = f"""
+import sys, cv2
+cv2.setNumThreads(3)
+import jaxdata as jd
+from jaxdata.training.config import default_config
+from jaxdata.training.data import Data, eval_loader
+data = Data.open(config := default_config())
+next(iter(data.train_loader())), next(iter(eval_loader(data.evaluation, data.eval_ops, config)))
+print("numba" in sys.modules)
+list(jd.Loader(jd.FolderSource("{tree}"), [jd.ops.Resize((8, 8))], batch_size=8))
+print(cv2.getNumThreads())"""
+    assert run_python("-c", program).split() == ["False", "3"]
