@@ -11,7 +11,9 @@ from jaxdata.batches.stacking import Batch, stack_examples
 from jaxdata.batches.views import View
 from jaxdata.errors import DataError
 from jaxdata.imaging.pixels import Pixels
+from jaxdata.keys import Integers
 from jaxdata.sources.base import Source
+from jaxdata.sources.runs import Example
 from jaxdata.system import memory
 from jaxdata.system.numeric import Values
 
@@ -68,6 +70,12 @@ class BatchBuffer:
             f"{view!r} has shape {expected} of {array.dtype} for {first}, "
             f"but {tuple(shape)} of {dtype} for {other}. {advice}"
         )
+
+    def put_labels(self, rows: Integers, indices: Integers, examples: Sequence[Example]) -> None:
+        """For other libraries' datasets, which only tell their labels item by item."""
+        for row, index, example in zip(rows.tolist(), indices.tolist(), examples, strict=True):
+            if "label" in example:
+                self.examples[row] = index, {("label",): np.asarray(example["label"])}
 
     def claim(self, key: str, view: str) -> None:
         """Notes that a view has changed a declared field, which only one may."""

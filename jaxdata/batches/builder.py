@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.gather import Gatherer, may_only_copy
-from jaxdata.batches.rows import RowWriter
+from jaxdata.batches.rows import RowWriter, Targets
 from jaxdata.batches.stacking import Batch
 from jaxdata.batches.views import View
 from jaxdata.errors import DataError
@@ -25,8 +25,8 @@ from jaxdata.system.numeric import Values
 Skipped = list[tuple[int, DataError]]  # by row
 
 _ROWS_PLANNED_TOGETHER = 8192
-_MAX_RUN = 64
-_MIN_RUN_SECONDS = 0.015  # a run's fixed cost is a few percent of this
+_MAX_RUN = 256
+_MIN_RUN_SECONDS = 0.02  # a run's fixed cost is a few percent of this
 _MAX_SUBSTITUTES = 100
 
 
@@ -111,10 +111,10 @@ class BatchBuilder:
 
     def _fill(self, writer: RowWriter, rows: Rows, run: Integers) -> Skipped:
         started = time.thread_time()
-        unreadable = writer.write(run, rows.indices[run], rows.keys[run])
+        unreadable = writer.write(Targets(run, rows.indices[run], rows.keys[run]))
         if self._source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
             seconds = max(time.thread_time() - started, 1e-6) / len(run)
-            self._shortest_run = min(int(_MIN_RUN_SECONDS / seconds) + 1, _MAX_RUN // 2)
+            self._shortest_run = min(int(_MIN_RUN_SECONDS / seconds) + 1, _MAX_RUN)
         skipped: Skipped = []
         for attempt in range(_MAX_SUBSTITUTES):
             if not unreadable:
@@ -124,9 +124,8 @@ class BatchBuilder:
                 raise skipped[0][1]
             self._guard.allow(skipped[0][1])
             run = np.array(sorted(unreadable))
-            unreadable = writer.write(
-                run, self._order.substitutes(rows.keys[run], attempt), rows.keys[run]
-            )
+            substitutes = self._order.substitutes(rows.keys[run], attempt)
+            unreadable = writer.write(Targets(run, substitutes, rows.keys[run]))
         raise too_many(skipped[0][1])
 
     def _built(self, batch: Batch, rows: Rows, skipped: Skipped, left_out: list[str]) -> Built:

@@ -1,4 +1,4 @@
-"""One example's way through the steps after its first window, and what of it goes in the batch."""
+"""What transforms get of an example, and what of their results goes in the batch."""
 
 from __future__ import annotations
 
@@ -12,18 +12,15 @@ import numpy as np
 from jaxdata import keys
 from jaxdata.batches.buffer import BatchBuffer, shared_key
 from jaxdata.batches.stacking import Path, as_row, dotted, leaves
-from jaxdata.batches.views import Geometry, Step, View
+from jaxdata.batches.views import View
 from jaxdata.errors import DataError
 from jaxdata.fields import field_error
-from jaxdata.imaging.pixels import Pixels, with_channels
-from jaxdata.imaging.render import rendered
-from jaxdata.keys import Draws, Keys
+from jaxdata.imaging.pixels import with_channels
+from jaxdata.keys import Draws
 from jaxdata.ops.base import HostOp, Op
 from jaxdata.sources.base import Source
 from jaxdata.sources.runs import Example
 from jaxdata.system.numeric import Values, is_numeric
-
-StepDraws = Mapping[np.uint64, Draws]  # by a step's key: a row for each example of a run
 
 
 class ExampleWriter:
@@ -48,31 +45,30 @@ class ExampleWriter:
         self._values = values
         self._written: dict[str, tuple[View, Any]] = {}
 
-    def run_view(
-        self, view: View, image: Pixels | None, row_key: Keys, draws: StepDraws, number: int
-    ) -> None:
-        """Without `image`, the view has one already, and only has fields left to work on."""
-        given = self._private_values() if view.transforms else {}
-        example = dict(given) if image is None else {**given, "image": image}
-        for step in view.later:
-            if isinstance(step, Geometry):
-                example["image"] = self._run_geometry(step, example["image"], row_key)
-            elif isinstance(step.op, HostOp):
-                example["image"] = step.op.apply(example["image"], draws[step.key][number])
-            else:
-                example = _run_transform(step, example, draws[step.key][number])
-        if (image := example.pop("image", None)) is not None:
-            self._out.images(view.name, image.shape, image.dtype, self._index)[self._row] = image
+    def hand_out(self) -> Example:
+        """Copies, so that working in place changes neither the source nor other views."""
+        given: Example = {"index": self._index}
+        if self._source.names is not None:
+            given["name"] = self._source.names[self._index]
+        for key, value in self._values.items():
+            given[key] = (
+                copy.deepcopy(value) if isinstance(value, np.ndarray | list | dict) else value
+            )
+        self._given = given
+        return dict(given)
+
+    def take_back(self, view: View, example: Example) -> None:
+        """What a view's transforms made of the last `hand_out`, without its image."""
         for key, value in example.items():
-            if self._is_written(view, key, value, given):
+            if self._is_written(view, key, value, self._given):
                 self._write(view, key, value)
 
     def finish(self) -> None:
-        """Hands over all that the batch's columns do not hold."""
+        """Puts its values in the batch."""
         kept = {key: value for key, value in self._values.items() if self._is_declared(key)}
         kept |= {key: value for key, (_, value) in self._written.items()}
         row: dict[Path, Values] = {}
-        for key in kept.keys() - self._out.columns.keys():
+        for key in kept:
             is_wanted = self._is_declared(key) or _declares(self._written[key][0], key)
             for path, value in leaves((key,), kept[key]):
                 try:
@@ -85,27 +81,7 @@ class ExampleWriter:
                         dotted(path), error, self._source.locate(self._index)
                     ) from None
         if row:
-            self._out.examples[self._row] = (
-                self._index,
-                dict(sorted(row.items(), key=lambda item: dotted(item[0]))),
-            )
-
-    def _private_values(self) -> Example:
-        """Copies, so that working in place changes neither the source nor other views."""
-        own: Example = {"index": self._index}
-        if self._source.names is not None:
-            own["name"] = self._source.names[self._index]
-        for key, value in self._values.items():
-            own[key] = (
-                copy.deepcopy(value) if isinstance(value, np.ndarray | list | dict) else value
-            )
-        return own
-
-    def _run_geometry(self, geometry: Geometry, image: Pixels, row_key: Keys) -> Pixels:
-        try:
-            return rendered(geometry.plan(np.array([image.shape[:2]]), row_key), image)
-        except DataError as error:
-            raise error.at(self._source.locate(self._index)) from None
+            self._out.examples[self._row] = self._index, row
 
     def _is_declared(self, key: str) -> bool:
         return key == "label" or key in self._source.fields
@@ -134,17 +110,28 @@ class ExampleWriter:
         self._written[key] = view, value
 
 
-def _run_transform(step: Step, example: Example, draws: Draws) -> Example:
-    if isinstance(step.op, grain.transforms.RandomMap):
+def run_step(op: Any, example: Example, draws: Draws) -> Example:
+    if isinstance(op, HostOp):
+        example["image"] = op.apply(example["image"], draws)
+        return example
+    before = dict(example)
+    if isinstance(op, grain.transforms.RandomMap):
         key = keys.below(draws, 2**53).astype(np.uint64)
-        result = step.op.random_map(example, np.random.Generator(np.random.Philox(key=key)))
+        result = op.random_map(example, np.random.Generator(np.random.Philox(key=key)))
     else:
-        result = step.op.map(example)
-    if isinstance(step.op, Op) and not step.op.sees_image:
-        return dict(result)
-    if not isinstance(result, dict) or "image" not in result:
-        raise TypeError(f"{type(step.op).__name__} must return a dict that has an 'image'")
-    return {**result, "image": with_channels(np.asarray(result["image"]))}
+        result = op.map(example)
+    if "image" in before and not (isinstance(result, dict) and "image" in result):
+        raise TypeError(f"{type(op).__name__} must return a dict that has an 'image'")
+    # A transform may give one array again, with other values, before this one is in the batch.
+    example = {
+        key: value.copy()
+        if isinstance(value, np.ndarray) and value is not before.get(key)
+        else value
+        for key, value in result.items()
+    }
+    if "image" in example:
+        example["image"] = with_channels(np.asarray(example["image"]))
+    return example
 
 
 def _declares(view: View, key: str) -> bool:

@@ -4,20 +4,31 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxdata.batches.buffer import BatchBuffer
-from jaxdata.batches.examples import ExampleWriter
-from jaxdata.batches.views import Geometry, Step, View
+from jaxdata.batches.examples import ExampleWriter, run_step
+from jaxdata.batches.views import Geometry, View
 from jaxdata.errors import DataError
 from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
-from jaxdata.imaging.pixels import Pixels
-from jaxdata.imaging.render import Renderer
+from jaxdata.imaging.render import Renderer, rendered_each
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Integers, Keys
 from jaxdata.sources.base import Source
-from jaxdata.sources.runs import Run
+from jaxdata.sources.runs import Example, Run
+
+
+class Targets(NamedTuple):
+    """Some rows of a batch, with the example and the key of each."""
+
+    rows: Integers
+    indices: Integers
+    keys: Keys
+
+    def at(self, places: Integers | slice) -> Targets:
+        return Targets(self.rows[places], self.indices[places], self.keys[places])
 
 
 class RowWriter:
@@ -28,86 +39,101 @@ class RowWriter:
     ) -> None:
         self._source, self._views, self._out, self._revisited = source, views, out, revisited
 
-    def write(self, rows: Integers, indices: Integers, row_keys: Keys) -> dict[int, DataError]:
-        """Writes the examples at `indices` to `rows`, and returns the rows that are unreadable."""
+    def write(self, targets: Targets) -> dict[int, DataError]:
+        """Returns the rows that are unreadable."""
         unreadable = []
-        for run in self._source.read_run(indices):
+        for run in self._source.read_run(targets.indices):
             if isinstance(run, Unreadable):
                 unreadable.append(run)
             else:
-                unreadable += self._write_run(
-                    run, rows[run.places], indices[run.places], row_keys[run.places]
-                )
+                unreadable += self._write_run(run, targets.at(run.places))
         return {
-            int(rows[place]): error.at(self._source.locate(int(indices[place])))
+            int(targets.rows[place]): error.at(self._source.locate(int(targets.indices[place])))
             for place, error in unreadable
         }
 
-    def _write_run(
-        self, run: Run, rows: Integers, indices: Integers, row_keys: Keys
-    ) -> Iterator[Unreadable]:
-        sizes = run.pictures.sizes
-        renderers = [
-            Renderer(self._plan(view.first, sizes, row_keys, indices)) for view in self._views
-        ]
-        steps = [step for view in self._views for step in view.later if isinstance(step, Step)]
-        draws = {step.key: step.draws(row_keys) for step in steps}
-        # Another library's dataset may only tell its labels item by item.
-        goes_one_by_one = any(view.later for view in self._views) or (
-            run.examples and "label" not in self._out.columns
-        )
+    def _write_run(self, run: Run, targets: Targets) -> Iterator[Unreadable]:
         for key, column in self._out.columns.items():
-            column[rows] = [example[key] for example in run.examples] or run.columns[key]
-
+            column[targets.rows] = [example[key] for example in run.examples] or run.columns[key]
+        has_transforms = any(view.transforms for view in self._views)
+        if run.examples and not has_transforms and "label" not in self._out.columns:
+            self._out.put_labels(targets.rows, targets.indices, run.examples)
+        renderers = [
+            Renderer(self._plan(view.first, run.pictures.sizes, targets)) for view in self._views
+        ]
         for patches in run.pictures.decode(*_needed(run.pictures, renderers), self._revisited):
             if isinstance(patches, Unreadable):
                 yield Unreadable(run.places[patches.number], patches.error)
                 continue
-            images = [
-                self._render(view, renderer, patches, rows, indices)
-                for view, renderer in zip(self._views, renderers, strict=True)
-            ]
-            for place, number in enumerate(patches.numbers.tolist() if goes_one_by_one else ()):
-                row, index = int(rows[number]), int(indices[number])
-                writer = ExampleWriter(
-                    self._source, self._views, self._out, row, index, run.example(number)
+            writers = [
+                ExampleWriter(
+                    self._source,
+                    self._views,
+                    self._out,
+                    int(targets.rows[n]),
+                    int(targets.indices[n]),
+                    run.example(n),
                 )
-                for view, own in zip(self._views, images, strict=True):
-                    writer.run_view(
-                        view,
-                        own[place] if own else None,
-                        row_keys[number : number + 1],
-                        draws,
-                        number,
-                    )
+                for n in (patches.numbers.tolist() if has_transforms else ())
+            ]
+            for view, renderer in zip(self._views, renderers, strict=True):
+                if view.is_one_window:
+                    self._paint(view, renderer, patches, targets)
+                if view.later:
+                    self._run_later(view, renderer, patches, targets.at(patches.numbers), writers)
+            for writer in writers:
                 writer.finish()
 
-    def _plan(
-        self, geometry: Geometry, sizes: Integers, row_keys: Keys, indices: Integers
-    ) -> Window:
+    def _plan(self, geometry: Geometry, sizes: Integers, targets: Targets) -> Window:
         try:
-            return geometry.plan(sizes, row_keys)
+            return geometry.plan(sizes, targets.keys)
         except DataError as error:
-            for number in range(len(indices) if len(indices) > 1 else 0):  # to name the file
+            for number in range(len(sizes) if len(sizes) > 1 else 0):  # to name the file
                 one = slice(number, number + 1)
-                self._plan(geometry, sizes[one], row_keys[one], indices[one])
-            raise error.at(self._source.locate(int(indices[0]))) from None
+                self._plan(geometry, sizes[one], targets.at(one))
+            raise error.at(self._source.locate(int(targets.indices[0]))) from None
 
-    def _render(
-        self, view: View, renderer: Renderer, patches: Patches, rows: Integers, indices: Integers
-    ) -> list[Pixels]:
-        """Paints straight into the batch, or else returns the images for the view's later steps."""
-        if not view.is_one_window:
-            return renderer.images(patches)
-        sizes = renderer.window.size[patches.numbers]
-        for place in sorted({0, int((sizes != sizes[0]).argmax()) // 2}):  # and one that differs
-            shape, index = (
-                (*sizes[place].tolist(), patches.channels),
-                indices[patches.numbers[place]],
+    def _paint(self, view: View, renderer: Renderer, patches: Patches, targets: Targets) -> None:
+        """Straight into the batch."""
+        for number in patches.numbers[: 1 if renderer.has_one_size else None].tolist():
+            shape = (*renderer.sizes[number], patches.channels)
+            out = self._out.images(
+                view.name, shape, patches.memory.dtype, int(targets.indices[number])
             )
-            out = self._out.images(view.name, shape, patches.memory.dtype, int(index))
-        renderer.paint(patches, out, rows[patches.numbers])
-        return []
+        renderer.paint(patches, out, targets.rows[patches.numbers])
+
+    def _run_later(
+        self,
+        view: View,
+        renderer: Renderer,
+        patches: Patches,
+        targets: Targets,
+        writers: list[ExampleWriter],
+    ) -> None:
+        """The steps after the first window, each for all of these examples."""
+        examples: list[Example] = [{} for _ in range(len(targets.rows))]
+        if view.transforms:
+            examples = [writer.hand_out() for writer in writers]
+        if not view.is_one_window:
+            for example, image in zip(examples, renderer.images(patches), strict=True):
+                example["image"] = image
+        for step in view.later:
+            if isinstance(step, Geometry):
+                images = [example["image"] for example in examples]
+                window = self._plan(step, np.array([image.shape[:2] for image in images]), targets)
+                for example, image in zip(examples, rendered_each(window, images), strict=True):
+                    example["image"] = image
+            else:
+                examples = list(
+                    map(functools.partial(run_step, step.op), examples, step.draws(targets.keys))
+                )
+        for example, row, index in zip(
+            examples, targets.rows.tolist(), targets.indices.tolist(), strict=True
+        ):
+            if (image := example.pop("image", None)) is not None:
+                self._out.images(view.name, image.shape, image.dtype, index)[row] = image
+        for writer, example in zip(writers if view.transforms else (), examples, strict=False):
+            writer.take_back(view, example)
 
 
 def _needed(pictures: Pictures, renderers: list[Renderer]) -> tuple[Integers, Integers]:

@@ -16,7 +16,7 @@ Path = tuple[Any, ...]  # of a value in nested dicts
 
 
 def leaves(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, Mapping):
+    if hasattr(value, "items"):
         for key, inner in value.items():
             yield from leaves((*path, key), inner)
     else:
@@ -41,6 +41,8 @@ def as_row(value: Any, declared: np.dtype[Any] | None) -> Values:
     """Arrays keep their type. Plain numbers take the declared one, or else JAX's default."""
     if isinstance(value, str):
         return np.array(value, object)
+    if isinstance(value, np.int32 | np.float32):  # as most labels are
+        return np.asarray(value)
     array = as_array(value)
     if declared is None:
         is_plain = array.dtype.kind in "if" and not isinstance(value, np.ndarray)
@@ -82,4 +84,5 @@ def _stack(rows: list[tuple[int, Values]], locate: Callable[[int], str]) -> Valu
                 "Give every example the same shape"
             )
     dtype = common_type({value.dtype for _, value in rows})
-    return np.stack([value if value.dtype == dtype else fitted(value, dtype) for _, value in rows])
+    values = [value if value.dtype == dtype else fitted(value, dtype) for _, value in rows]
+    return np.stack(values) if dtype.hasobject else np.array(values)  # which is faster

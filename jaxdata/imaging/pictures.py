@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from jaxdata.errors import DataError
 from jaxdata.imaging.picture import ArrayPicture, Patch, Picture
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.keys import Flags, Integers
+
+_MAX_JOINED_BYTES = 1 << 16  # copying so much costs less than going through the renderer alone
 
 
 class Patches(NamedTuple):
@@ -25,15 +27,31 @@ class Patches(NamedTuple):
     layout: Integers
 
     @classmethod
-    def of(cls, number: int, patch: Patch) -> Patches:
-        height, width, channels = patch.pixels.shape
-        layout = np.array([[0, width * channels, height, width, *patch[1:]]])
-        return cls(np.array([number]), patch.pixels.ravel(), channels, layout)
+    def of(cls, patches: Mapping[int, Patch]) -> Patches:
+        """By their pictures' numbers. They have one type and number of channels."""
+        layout, start = [], 0
+        for pixels, *position in patches.values():
+            height, width, channels = pixels.shape
+            layout.append((start, width * channels, height, width, *position))
+            start += pixels.size
+        flat = [patch.pixels.ravel() for patch in patches.values()]
+        memory = np.concatenate(flat) if len(flat) > 1 else flat[0]
+        return cls(np.array(list(patches)), memory, channels, np.array(layout))
+
+    @classmethod
+    def whole(cls, memory: Pixels, channels: int, starts: Integers, sizes: Integers) -> Patches:
+        layout = np.zeros((len(starts), 7), np.int64)
+        layout[:, 0], layout[:, 1] = starts, sizes[:, 1] * channels
+        layout[:, 2:4], layout[:, 6] = sizes, 1
+        return cls(np.arange(len(starts)), memory, channels, layout)
+
+    def each(self) -> Iterator[Patch]:
+        for start, stride, height, width, top, left, reduction in self.layout.tolist():
+            rows = self.memory[start : start + height * stride]
+            yield Patch(rows.reshape(height, width, self.channels), top, left, reduction)
 
     def patch(self, place: int) -> Patch:
-        start, stride, height, width, *position = self.layout[place].tolist()
-        rows = self.memory[start : start + height * stride]
-        return Patch(rows.reshape(height, width, self.channels), *position)
+        return next(self.part(slice(place, place + 1)).each())
 
     def part(self, places: slice | Flags) -> Patches:
         return self._replace(numbers=self.numbers[places], layout=self.layout[places])
@@ -76,6 +94,7 @@ class PictureList(Pictures):
     def decode(
         self, boxes: Integers, reductions: Integers, revisited: bool = False
     ) -> Iterator[Patches | Unreadable]:
+        small: dict[object, dict[int, Patch]] = {}
         for number, (box, reduction) in enumerate(
             zip(boxes.tolist(), reductions.tolist(), strict=True)
         ):
@@ -83,10 +102,12 @@ class PictureList(Pictures):
                 patch = self._pictures[number].read(box, reduction)
             except DataError as error:
                 yield Unreadable(number, error)
+                continue
+            if (pixels := patch.pixels).nbytes <= _MAX_JOINED_BYTES:
+                small.setdefault((pixels.dtype, pixels.shape[2]), {})[number] = patch
             else:
-                yield Patches.of(
-                    number, patch if patch.pixels.flags.c_contiguous else patch.crop(box)
-                )
+                yield Patches.of({number: patch if pixels.flags.c_contiguous else patch.crop(box)})
+        yield from map(Patches.of, small.values())
 
 
 class RawPictures(Pictures):
@@ -95,10 +116,7 @@ class RawPictures(Pictures):
     def __init__(
         self, memory: Pixels, channels: int, starts: Integers, sizes: Integers, format: str
     ) -> None:
-        layout = np.zeros((len(starts), 7), np.int64)
-        layout[:, 0], layout[:, 1] = starts, sizes[:, 1] * channels
-        layout[:, 2:4], layout[:, 6] = sizes, 1
-        self._patches = Patches(np.arange(len(starts)), memory, channels, layout)
+        self._patches = Patches.whole(memory, channels, starts, sizes)
         self.sizes, self._format = sizes, format
 
     def __getitem__(self, number: int) -> Picture:

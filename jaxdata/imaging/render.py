@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +20,10 @@ class Renderer:
 
     def __init__(self, window: Window) -> None:
         self.window = window
+        self.sizes: list[list[int]] = window.size.tolist()
+        self.has_one_size = self.sizes.count(self.sizes[0]) == len(self.sizes)
         self._resampled = (window.extent != window.scaled).any(axis=1)
+        self._resamples_any = bool(np.count_nonzero(self._resampled))
         self._radius = INTERPOLATIONS.get(window.interpolation or "", 0)
 
     @functools.cached_property
@@ -46,54 +50,55 @@ class Renderer:
 
     def paint(self, patches: Patches, out: Pixels, rows: Integers) -> None:
         """Writes the result for each of `patches` to one of the `rows` of `out`."""
-        numbers = patches.numbers
-        if (
-            not (self.window.size[numbers] == out.shape[1:3]).all()
-            or patches.channels != out.shape[3]
-        ):
-            raise ValueError(f"the windows do not give images of shape {out.shape[1:]}")
-        if out.dtype == np.uint8 and self._resampled[numbers].any():
+        if out.dtype == np.uint8 and self._resamples_any:
             from jaxdata.imaging.resample import resample_bytes
 
-            lines, cuts = out.reshape(*out.shape[:2], -1), self._table[numbers]
+            lines, cuts = out.reshape(*out.shape[:2], -1), self._table.take(patches.numbers, 0)
             resample_bytes(
                 patches.memory, patches.layout, patches.channels, cuts, self._radius, lines, rows
             )
             return
-        for place, (number, row) in enumerate(zip(numbers.tolist(), rows.tolist(), strict=True)):
-            patch = patches.patch(place).crop(self.boxes[number].tolist())
+        for number, row, patch in zip(
+            patches.numbers.tolist(), rows.tolist(), patches.each(), strict=True
+        ):
             (self._resample if self._resampled[number] else self._copy)(number, patch, out[row])
 
     def images(self, patches: Patches) -> list[Pixels]:
         """The result for each of `patches`, in arrays of their own."""
-        sizes = self.window.size[patches.numbers]
-        if (sizes != sizes[0]).any():
-            return [self.images(patches.part(slice(i, i + 1)))[0] for i in range(len(sizes))]
-        out = memory.empty((len(sizes), *sizes[0].tolist(), patches.channels), patches.memory.dtype)
-        self.paint(patches, out, np.arange(len(sizes)))
+        count, size = len(patches.numbers), self.sizes[patches.numbers[0]]
+        if count > 1 and not self.has_one_size:
+            return [self.images(patches.part(slice(i, i + 1)))[0] for i in range(count)]
+        out = memory.empty((count, *size, patches.channels), patches.memory.dtype)
+        self.paint(patches, out, np.arange(count))
         return list(out)
 
+    @functools.cached_property
+    def _copies(self) -> list[list[int]]:
+        """For windows that only copy: the box, where it lands in the result, and the flips."""
+        start = self.window.origin + self.window.offset
+        return list(np.hstack([self.boxes, self.boxes[:, :2] - start, self.window.flip]).tolist())
+
     def _copy(self, number: int, patch: Patch, out: Pixels) -> None:
-        pixels, top, left, _ = patch
-        if pixels.shape == out.shape:
-            out[...] = pixels
-        else:
+        top, left, bottom, right, y, x, vertical, horizontal = self._copies[number]
+        pixels = patch.crop((top, left, bottom, right)).pixels
+        if pixels.shape != out.shape:
             out[...] = checked_fill(self.window.fill, out.shape[-1])
-            if pixels.size:
-                y, x = (top, left) - self.window.origin[number] - self.window.offset[number]
-                out[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
-        vertical, horizontal = self.window.flip[number].tolist()
+            out[y:, x:][: bottom - top, : right - left] = pixels if pixels.size else 0
+            pixels = out
         if vertical or horizontal:
-            flip(out, vertical, horizontal, out)
+            flip(pixels, bool(vertical), bool(horizontal), out)
+        elif pixels is not out:
+            out[...] = pixels
 
     def _resample(self, number: int, patch: Patch, out: Pixels) -> None:
         """For pixels that are not bytes."""
         from jaxdata.imaging.resample import resample_floats
 
+        patch = patch.crop(self.boxes[number].tolist())
         (height, width, channels), rows = out.shape, len(patch.pixels)
         pixels = np.ascontiguousarray(patch.pixels, np.float64)
         plan = (
-            Patches.of(0, patch._replace(pixels=pixels)).layout[0],
+            Patches.of({0: patch._replace(pixels=pixels)}).layout[0],
             self._table[number],
             self._radius,
         )
@@ -108,4 +113,11 @@ class Renderer:
 
 def rendered(window: Window, image: Pixels) -> Pixels:
     """What a window makes of one image."""
-    return Renderer(window).images(Patches.of(0, Patch(image)))[0]
+    return rendered_each(window, [image])[0]
+
+
+def rendered_each(window: Window, images: Sequence[Pixels]) -> list[Pixels]:
+    renderer, first = Renderer(window), images[0]
+    if all((image.dtype, image.shape[2]) == (first.dtype, first.shape[2]) for image in images):
+        return renderer.images(Patches.of(dict(enumerate(map(Patch, images)))))
+    return [renderer.images(Patches.of({n: Patch(image)}))[0] for n, image in enumerate(images)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxdata.imaging.picture import ArrayPicture, Picture
-from jaxdata.imaging.pictures import Patches, Pictures, RawPictures, Unreadable
+from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
 from jaxdata.imaging.pixels import Pixels, flip
 from jaxdata.imaging.window import Fill, Window, checked_fill
 from jaxdata.keys import Integers
@@ -61,8 +61,7 @@ class Stack(Pictures):
         self, boxes: Integers, reductions: Integers, revisited: bool = False
     ) -> Iterator[Patches | Unreadable]:
         starts, channels = self.rows * self.images[0].size, self.images.shape[3]
-        raw = RawPictures(self.images.ravel(), channels, starts, self.sizes, "array")
-        return raw.decode(boxes, reductions)
+        yield Patches.whole(self.images.ravel(), channels, starts, self.sizes)
 
     def pixels(self) -> Pixels:
         out = memory.empty((len(self.rows), *self.images.shape[1:]), self.images.dtype)

@@ -61,6 +61,11 @@ def foreign_labels(labels: Sequence[object]) -> Labels:
     return _in_range(values, -(2**31), 2**31, None)
 
 
+def foreign_label(label: Any) -> Any:
+    is_plain = isinstance(label, int | np.integer) and abs(int(label)) < 2**31
+    return np.int32(label) if is_plain else foreign_labels([label])[0]
+
+
 def _in_range(labels: npt.NDArray[Any], lowest: int, limit: int, path: object) -> Labels:
     with np.errstate(invalid="ignore"):
         numbers = labels.astype(np.float64)

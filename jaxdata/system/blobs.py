@@ -35,3 +35,8 @@ class Blobs(NamedTuple):
 
     def select(self, chosen: Integers | Flags) -> Blobs:
         return Blobs(self.memory, self.spans[chosen])
+
+    def replaced(self, numbers: Integers, others: Blobs) -> Blobs:
+        spans, used = self.spans.copy(), self.spans.max()
+        spans[numbers] = others.spans + used
+        return Blobs(np.concatenate([self.memory[:used], others.memory]), spans)

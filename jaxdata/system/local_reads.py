@@ -15,7 +15,7 @@ from jaxdata.system.kernels import helper, kernel, reads, writes
 
 WHOLE = -1  # in place of a length
 
-_BYTES_AT_ONCE = 16 << 20
+_BYTES_AT_ONCE = 32 << 20
 _MAX_LENGTH = 1 << 30
 _FLAGS = os.O_RDONLY | os.O_CLOEXEC
 

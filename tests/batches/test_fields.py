@@ -116,6 +116,13 @@ def test_undeclared_keys_are_batched_only_if_a_transform_sets_them():
         first(ITEMS, [Do(in_even_rows)])
 
 
+def test_a_transform_may_fill_one_array_again_and_again():
+    scratch = np.empty_like(IMAGES[0])
+    invert = sets(image=lambda e: np.invert(e["image"], scratch), copy=lambda _: scratch)
+    batch = first(ARRAYS, [invert])
+    np.testing.assert_array_equal([batch["image"], batch["copy"]], [~IMAGES[:8]] * 2)
+
+
 def test_integers_among_floats_are_not_truncated():
     batch = first(ARRAYS, [sets(half=lambda e: e["index"] / 2 if e["index"] else 0)])
     np.testing.assert_array_equal(batch["half"], np.arange(8, dtype=np.float32) / 2, strict=True)

@@ -52,7 +52,7 @@ def test_a_crop_a_resize_a_crop_and_flips_equal_pillow(data, size, scaled, chann
         window, expected = window.mirror(axis, np.array([True])), np.flip(expected, axis)
     renderer = Renderer(window)
     for patch in (Patch(image), Patch(image).crop(renderer.boxes[0].tolist())):
-        np.testing.assert_array_equal(renderer.images(Patches.of(0, patch))[0], expected)
+        np.testing.assert_array_equal(renderer.images(Patches.of({0: patch}))[0], expected)
 
 
 @pytest.mark.parametrize("reduction", [2, 4, 8])
@@ -63,7 +63,9 @@ def test_a_reduced_patch_gives_a_fractional_box(reduction):
     )
     patch = Patch(small, 0, 0, reduction).crop((top, left, top + height, left + width))
     box = np.array([left, top, left + width, top + height]) - [patch.left, patch.top] * 2
-    (result,) = Renderer(window.resize(np.array([[7, 7]]), "bilinear")).images(Patches.of(0, patch))
+    (result,) = Renderer(window.resize(np.array([[7, 7]]), "bilinear")).images(
+        Patches.of({0: patch})
+    )
     assert (
         np.abs(
             result.astype(int) - by_pillow(patch.pixels, (7, 7), "bilinear", (*box / reduction,))
@@ -73,7 +75,7 @@ def test_a_reduced_patch_gives_a_fractional_box(reduction):
 
 
 def test_a_patch_outside_its_memory_is_refused():
-    patches = Patches.of(0, Patch(noise(9, 9, 3)))
+    patches = Patches.of({0: Patch(noise(9, 9, 3))})
     window = Window.whole(np.array([[9, 9]])).resize(np.array([[4, 4]]), "bilinear")
     with pytest.raises(ValueError, match="outside its memory"):
         Renderer(window).images(patches._replace(memory=patches.memory[:-1]))

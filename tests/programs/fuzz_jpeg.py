@@ -16,16 +16,19 @@ import sys
 import tempfile
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 from programs.jpegs import SAMPLINGS, decoded, jpeg, lossless, marks_of, opened, random_box, turned
 
 import jaxdata as jd
 from jaxdata.imaging.decode import open_image
+from jaxdata.imaging.jpeg import marks as marking
 from jaxdata.imaging.jpeg.header import READY, read_headers
 from jaxdata.imaging.jpeg.seek_index import SeekIndex
 from jaxdata.system.blobs import Blobs
 
 MAX_PIXELS = 2_000_000  # larger claims only make a case slow
+GUARD = b"\xa5" * 4096
 WORDS = (
     b"\0",
     b"\xff",
@@ -95,7 +98,22 @@ def mutated(data, rng, head):
     return data
 
 
+def guarded(decode):
+    """Checks that the decoder writes nothing past its buffer."""
+
+    def call(*args, buffer, **options):
+        room = bytearray(buffer) + GUARD
+        try:
+            return decode(*args, buffer=memoryview(room)[: len(buffer)], **options)
+        finally:
+            assert room.endswith(GUARD)
+            buffer[:] = room[: len(buffer)]
+
+    return call
+
+
 def window(data, marks, box, reduction):
+    """With None for `marks`, none are found either."""
     try:
         return decoded(opened(data, marks), box, reduction).crop(box).pixels.tobytes()
     except jd.DataError:
@@ -117,7 +135,8 @@ def run_case(files, rng, index_file, counts):
     reduction = rng.choice([1, 1, 2, 4, 8]) if min(header["height"], header["width"]) > 64 else 1
     marks = marks_of(data, spacing)
     counts["with marks" if marks else "without marks"] += 1
-    assert window(data, marks, box, reduction) == window(data, b"", box, reduction)
+    plain = window(data, None, box, reduction)
+    assert window(data, marks, box, reduction) == window(data, b"", box, reduction) == plain
 
     # Wrong marks, which only a checksum's collision would let through, may give any pixels.
     other = marks_of(rng.choice([good, good, rng.choice(files)]), spacing)
@@ -135,6 +154,8 @@ def run_case(files, rng, index_file, counts):
 
 def main(first, count, folder=None):
     assert os.environ.get("JAXDATA_CHECK_KERNELS") == "1"
+    simplejpeg.decode_jpeg = guarded(simplejpeg.decode_jpeg)
+    marking.MIN_FILE_BYTES = 0
     files, counts = originals(folder and pathlib.Path(folder)), collections.Counter()
     with tempfile.TemporaryDirectory() as cache:
         for seed in range(int(first), int(first) + int(count)):

@@ -50,8 +50,10 @@ def marks_of(data, spacing=None):
 
 
 def opened(data, marks=b"", color="rgb"):
-    files = Blobs.of([data])
-    return Jpegs(files, read_headers(files), np.zeros(1, np.int64), color, True, Blobs.of([marks]))
+    """With None for `marks`, it is decoded from its start."""
+    headers = read_headers(files := Blobs.of([data]))
+    headers["spliceable"] &= marks is not None
+    return Jpegs(files, headers, np.zeros(1, np.int64), color, True, Blobs.of([marks or b""]))
 
 
 def decoded(jpegs, box, reduction=1):

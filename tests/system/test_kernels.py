@@ -12,10 +12,10 @@ CHECKED = {"JAXDATA_CHECK_KERNELS": "1"}
 RESAMPLE = """
 import zlib, helpers
 from jaxdata import ops
-print([
-    zlib.crc32(ops.Resize(size, interpolation=method).map(helpers.noise(97, 131, channels)).tobytes())
-    for method in ("bilinear", "bicubic") for size in ((40, 50), (20, 200), (150, 9)) for channels in (1, 3, 5)
-])"""
+for method in ("bilinear", "bicubic"):
+    for size in ((40, 50), (20, 200), (150, 9)):
+        resize = ops.Resize(size, interpolation=method)
+        print([zlib.crc32(resize.map(helpers.noise(97, 131, c)).tobytes()) for c in (1, 3, 5)])"""
 
 CHECKSUM = """
 from jaxdata.system.blobs import Blobs

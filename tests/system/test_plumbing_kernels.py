@@ -22,7 +22,7 @@ def test_checksums_are_xxh64():
 def test_ranges_are_read_in_order_and_failures_come_out_empty(tmp_path):
     small, large = (
         write(tmp_path / "é/a", "0123456789"),
-        write(tmp_path / "b", noise(20 << 20).tobytes()),
+        write(tmp_path / "b", noise(40 << 20).tobytes()),
     )
     names = Names.of(["é/a", "b", "missing", "é", str(small)])
     cases = [

@@ -19,10 +19,10 @@ from jaxdata.system.words import load_64, load_big_endian, store_64
 SLACK = 320  # more than one block can take, since positions are checked between blocks
 DC_LIMIT = 2048
 
-# A table is looked up by the next `_AHEAD` bits. An entry has four bytes: the bits that one symbol
-# takes with its value, the coefficients that it covers (for DC, its value's bits), and the same two
-# for that symbol with the next, where both codes are in view. Longer codes have the entry 0, and
-# are found through the last code of each length, its symbol's number, and the symbols' entries.
+# A table is looked up by the next `_AHEAD` bits. An entry's top two bytes are the coefficients that
+# one symbol covers (for DC, its value's bits), and the bits that it takes with its value. The low
+# two are the same for that symbol with the next, where both codes are in view. Longer codes have
+# the entry 0, and are found through each length's last code, its symbol's number, and its entry.
 Tables = npt.NDArray[np.uint32]  # two rows for each component: DC and AC
 _AHEAD = 11
 _LIMITS, _NUMBERS, _ENTRIES = (1 << _AHEAD) + np.array([0, 17, 34])
@@ -99,7 +99,7 @@ def _pair_symbols(data: Bytes, start: int, table: Tables) -> None:
         at, number = ahead, 0
         for length in range(1, room + 1):
             for _ in range(data[start + length - 1]):
-                entry = first | first + (table[_ENTRIES + number] & 0xFFFF) << 16
+                entry = first << 16 | first + (table[_ENTRIES + number] & 0xFFFF)
                 for same in range(np.uint64(at), np.uint64(at + (1 << room - length))):
                     table[same] = entry
                 at, number = at + (1 << room - length), number + 1
@@ -133,7 +133,7 @@ def _look_up(table: Tables, word: np.uint64) -> int:
         short = table[_LIMITS + length] - np.int64(word >> np.uint64(64 - length))
         if short > 0:
             return int(np.int64(table[_ENTRIES + table[_NUMBERS + length] - short]))
-    return _NO_CODE << 8
+    return _NO_CODE * 0x1000100
 
 
 @inlined
@@ -155,12 +155,12 @@ def skip_ac(bits: Bytes, position: int, table: Tables) -> int:
     word, covered = peek(bits, position), 1
     while covered < 64:
         entry = _look_up(table, word)
-        if covered + (entry >> 8 & 255) >= 64:  # any second symbol belongs to the next block
-            position, covered = position + (entry & 63), covered + (entry >> 8 & 255)
+        if covered + (entry >> 24) >= 64:  # any second symbol belongs to the next block
+            position, covered = position + (entry >> 16 & 63), covered + (entry >> 24)
             break
         # Loading from the old position lets the load run beside the look-up.
-        word = peek(bits, position) << np.uint64(entry >> 16 & 63)
-        position, covered = position + (entry >> 16 & 63), covered + (entry >> 24)
+        word = peek(bits, position) << np.uint64(entry & 63)
+        position, covered = position + (entry & 63), covered + (entry >> 8 & 255)
     return position if covered == 64 or _END_OF_BLOCK < covered <= _NO_CODE else -1
 
 

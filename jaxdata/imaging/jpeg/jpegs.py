@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.imaging.jpeg import decode
+from jaxdata.imaging.jpeg.decode import MIN_REDUCIBLE_PIXELS, JpegPicture, decode_into
 from jaxdata.imaging.jpeg.header import READY, Headers, read_headers
-from jaxdata.imaging.jpeg.marks import takes_marks
+from jaxdata.imaging.jpeg.marks import find_marks, takes_marks
 from jaxdata.imaging.jpeg.splice import splice
 from jaxdata.imaging.orientation import FIRST_TRANSPOSED, stored_box, upright
-from jaxdata.imaging.picture import Picture
+from jaxdata.imaging.picture import Patch, Picture
 from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
 from jaxdata.imaging.pixels import COLORS
 from jaxdata.keys import Flags, Integers
 from jaxdata.system import memory
 from jaxdata.system.blobs import Blobs
 
-# Few enough to be in the CPU's cache still when they are resampled.
-_BYTES_DECODED_AT_ONCE = 4 << 20
+# Enough to spread the cost of a call to the resampler, which holds the GIL at its start.
+_BYTES_DECODED_AT_ONCE = 16 << 20
+_COST_OF_MARKS = 0.4  # of finding them and splicing, as a share of decoding the same rows
 
 # Looks up the marks of some examples' files. The flag says whether to find those that are missing.
 Marks = Callable[[Integers, Blobs, Headers, bool], Blobs]
@@ -64,12 +66,12 @@ class Jpegs(Pictures):
         if len(turned := np.flatnonzero(self._orientations > 1)):
             transposed = self._orientations[:, None] >= FIRST_TRANSPOSED
             self.sizes = np.where(transposed, self._stored[:, ::-1], self._stored)
-        self._turned: list[int] = turned.tolist()
-        if (reducible := headers["height"] * headers["width"] >= decode.MIN_REDUCIBLE_PIXELS).any():
+        self._turned: set[int] = set(turned.tolist())
+        if (reducible := headers["height"] * headers["width"] >= MIN_REDUCIBLE_PIXELS).any():
             self.reducible = reducible
 
     @classmethod
-    def of(cls, pictures: Sequence[decode.JpegPicture], examples: Integers, marks: Marks) -> Jpegs:
+    def of(cls, pictures: Sequence[JpegPicture], examples: Integers, marks: Marks) -> Jpegs:
         """`pictures` are of one family."""
         files, own = Blobs.of([p.data for p in pictures]), Blobs.of([p.marks for p in pictures])
         color, exif = pictures[0].color, pictures[0].exif
@@ -77,68 +79,84 @@ class Jpegs(Pictures):
             files, read_headers(files), examples, color, exif, own if len(own.memory) else marks
         )
 
-    @property
+    @functools.cached_property
     def take_marks(self) -> Flags:
         return takes_marks(self._headers)
 
     def marks(self, finds: bool) -> Blobs:
         if isinstance(self._marks, Blobs):
             return self._marks
-        if not self.take_marks.any():
+        if not np.count_nonzero(self.take_marks):
             return Blobs.empty(len(self._headers))
         return self._marks(self._examples, self._files, self._headers, finds)
 
     def __getitem__(self, number: int) -> Picture:
-        return decode.JpegPicture(
-            self._files.at(number), self._headers[number], self._color, self._exif
-        )
+        return JpegPicture(self._files.at(number), self._headers[number], self._color, self._exif)
 
     def decode(
         self, boxes: Integers, reductions: Integers, revisited: bool = False
     ) -> Iterator[Patches | Unreadable]:
-        is_cropped = bool((boxes[:, 2:] - boxes[:, :2] < self.sizes).any())
-        marks = self.marks(revisited) if is_cropped else Blobs.empty(len(boxes))
         boxes = boxes.copy()
         for number in self._turned:
             boxes[number] = stored_box(boxes[number].tolist(), *self._stored_as(number))
+        marks = self._marks_for(boxes, revisited)
         jpegs, frames = splice(self._files.memory, self._headers, marks, boxes, reductions)
 
-        channels, layout = COLORS[self._color], np.empty((len(boxes), 7), np.int64)
-        layout[:, 2:4], layout[:, 4:6] = -(-frames[:, 2:] // reductions[:, None]), frames[:, :2]
-        layout[:, 1], layout[:, 6] = layout[:, 3] * channels, reductions
-        lengths = layout[:, 1] * layout[:, 2]
-        ends, first = lengths.cumsum(), 0
-        out = memory.empty((max(min(int(ends[-1]), _BYTES_DECODED_AT_ONCE), int(lengths.max())),))
-        while first < len(boxes):
-            before = ends[first] - lengths[first]
-            part = slice(first, int(ends.searchsorted(before + len(out), "right")))
-            layout[part, 0] = ends[part] - lengths[part] - before
-            yield from self._decode(
-                jpegs, Patches(np.arange(first, part.stop), out, channels, layout[part])
-            )
-            first = part.stop
+        return self._decode(jpegs, frames.tolist(), reductions.tolist())
 
-    def _decode(self, jpegs: Blobs, patches: Patches) -> Iterator[Patches | Unreadable]:
-        """Fills `patches`, whose memory is then used again."""
-        numbers, data, out = patches.numbers.tolist(), jpegs.memory.data, patches.memory.data
-        apart: dict[int, Patches | Unreadable] = {}
-        spans, layouts = jpegs.spans[patches.numbers].tolist(), patches.layout.tolist()
-        for number, (start, end), layout in zip(numbers, spans, layouts, strict=True):
-            at, stride, height, width, _, _, reduction = layout
+    def _marks_for(self, boxes: Integers, revisited: bool) -> Blobs:
+        """Where none are stored, finding those above a small window beats decoding whole rows."""
+        if not np.count_nonzero(boxes[:, 2:] - boxes[:, :2] - self._stored):
+            return Blobs.empty(len(boxes))
+        marks = self.marks(revisited)
+        if not len(lacking := (self.take_marks & (marks.sizes == 0)).nonzero()[0]):
+            return marks
+        top, left, bottom, right = (boxes[lacking] / np.tile(self._stored[lacking], 2)).T
+        chosen = lacking[(bottom - top) * (right - left) + _COST_OF_MARKS * bottom < bottom]
+        found = find_marks(self._files.memory, self._headers[chosen], bottoms=boxes[chosen, 2])
+        return marks.replaced(chosen, found)
+
+    def _decode(
+        self, jpegs: Blobs, frames: list[list[int]], reductions: list[int]
+    ) -> Iterator[Patches | Unreadable]:
+        """Into one array, which is used again once its patches have been taken."""
+        out, channels, filled = memory.empty((_BYTES_DECODED_AT_ONCE,)), COLORS[self._color], 0
+        data, room = jpegs.memory.data, out.data
+        numbers: list[int] = []
+        layouts: list[tuple[int, ...]] = []
+        for number, (start, end) in enumerate(jpegs.spans.tolist()):
+            (top, left, height, width), reduction = frames[number], reductions[number]
+            height, width = -(-height // reduction), -(-width // reduction)
+            size = height * width * channels
+            if filled + size > len(room):
+                if numbers:
+                    yield Patches(np.array(numbers), out, channels, np.array(layouts))
+                if size > len(room):
+                    room = (out := memory.empty((size,))).data
+                filled, numbers, layouts = 0, [], []
             try:
-                pixels = out[at : at + height * stride]
-                decode.decode_into(
-                    pixels, data[start:end], height, width, self._color, reduction > 1
+                decode_into(
+                    room[filled : filled + size],
+                    data[start:end],
+                    height,
+                    width,
+                    self._color,
+                    reduction > 1,
                 )
             except DataError as error:
-                apart[number] = Unreadable(number, error)
-        for number in self._turned:
-            if numbers[0] <= number <= numbers[-1] and number not in apart:
-                patch = upright(patches.patch(number - numbers[0]), *self._stored_as(number))
-                apart[number] = Patches.of(number, patch)
-        yield from apart.values()
-        if len(apart) < len(numbers):
-            yield patches.part(np.array([n not in apart for n in numbers])) if apart else patches
+                yield Unreadable(number, error)
+                continue
+            if number in self._turned:
+                pixels = out[filled : filled + size].reshape(height, width, channels)
+                yield Patches.of(
+                    {number: upright(Patch(pixels, top, left, reduction), *self._stored_as(number))}
+                )
+            else:
+                numbers.append(number)
+                layouts.append((filled, width * channels, height, width, top, left, reduction))
+                filled += size
+        if numbers:
+            yield Patches(np.array(numbers), out, channels, np.array(layouts))
 
     def _stored_as(self, number: int) -> tuple[tuple[int, ...], int]:
         return tuple(self._stored[number].tolist()), int(self._orientations[number])

@@ -40,8 +40,16 @@ def takes_marks(headers: Headers) -> Flags:
     return fits
 
 
-def find_marks(memory: Bytes, headers: Headers, spacing: Integers | None = None) -> Blobs:
-    """Each file's marks. They are empty for one that does not parse cleanly to its end."""
+def find_marks(
+    memory: Bytes,
+    headers: Headers,
+    spacing: Integers | None = None,
+    bottoms: Integers | None = None,
+) -> Blobs:
+    """Each file's marks. They are empty for one that does not parse cleanly to its end.
+
+    With `bottoms`, they only serve windows that end above those rows of pixels.
+    """
     mcus = headers["mcu_rows"] * headers["mcu_columns"]
     if spacing is None:
         spacing = np.maximum(
@@ -49,8 +57,10 @@ def find_marks(memory: Bytes, headers: Headers, spacing: Integers | None = None)
         )
     sizes = 8 * (2 - (-mcus // spacing))
     ends = sizes.cumsum()
-    marks = Blobs(np.empty(sizes.sum(), np.uint8), np.column_stack([ends - sizes, ends]))
-    _find_all(memory, headers, spacing, *marks)
+    if bottoms is not None:  # the splice adds a margin, and looks at the next mark
+        mcus = (bottoms // headers["mcu_height"] + 2) * headers["mcu_columns"] + 2 * spacing
+    marks = Blobs(np.zeros(sizes.sum(), np.uint8), np.column_stack([ends - sizes, ends]))
+    _find_all(memory, headers, spacing, mcus, *marks)
     return marks
 
 
@@ -73,7 +83,14 @@ def _write_mark(marks: Bytes, at: int, position: int, dc: Integers) -> None:
 
 @helper
 def _find(
-    data: Bytes, header: Header, spacing: int, tables: Tables, bits: Bytes, dc: Integers, out: Bytes
+    data: Bytes,
+    header: Header,
+    spacing: int,
+    needed: int,
+    tables: Tables,
+    bits: Bytes,
+    dc: Integers,
+    out: Bytes,
 ) -> bool:
     total = header.mcu_rows * header.mcu_columns
     interval, at = header.restart_interval or total, header.scan
@@ -83,7 +100,7 @@ def _find(
         at, filled = unstuff(data, at, header.end, bits, 0)
         mcu, position, counted = first, 0, 0
         dc[0] = dc[1] = dc[2] = 0
-        while mcu < stop:
+        while mcu < min(stop, needed):
             if mcu % spacing == 0:
                 for byte in range(np.uint64(counted), np.uint64(position >> 3)):
                     stored += bits[byte] == 0xFF  # each had a zero after it
@@ -96,25 +113,29 @@ def _find(
             mcu += count
         # Whatever libjpeg would have to recover from is left to it.
         due = END_OF_IMAGE if stop == total else FIRST_RESTART + first // interval % 8
-        if (
-            at + 2 > header.end
-            or data[at + 1] != due
-            or (stop < total and position <= 8 * filled - 8)
-        ):
+        has_spare_bytes = mcu == stop and stop < total and position <= 8 * filled - 8
+        if at + 2 > header.end or data[at + 1] != due or has_spare_bytes:
             return False
         at += 2
     _write_mark(out, len(out) - 8, 8 * (at - 2 - header.scan), dc)
     return True
 
 
-@kernel(reads(uint8), reads(HEADER_TYPE), reads(int64), writes(uint8), writes(int64, 2))
+@kernel(
+    reads(uint8), reads(HEADER_TYPE), reads(int64), reads(int64), writes(uint8), writes(int64, 2)
+)
 def _find_all(
-    memory: Bytes, headers: Headers, spacing: Integers, out: Bytes, spans: Integers
+    memory: Bytes,
+    headers: Headers,
+    spacing: Integers,
+    needed: Integers,
+    out: Bytes,
+    spans: Integers,
 ) -> None:
     tables, dc = np.empty(TABLES_SHAPE, np.uint32), np.empty(3, np.int64)
     for i in range(len(headers)):
         header, own = headers[i], out[spans[i, 0] : spans[i, 1]]
         bits = np.empty(header.end - header.start + SLACK, np.uint8)
         usable = header.spliceable and build_tables(memory, header, tables)
-        if not (usable and _find(memory, header, spacing[i], tables, bits, dc, own)):
+        if not (usable and _find(memory, header, spacing[i], needed[i], tables, bits, dc, own)):
             spans[i, 1] = spans[i, 0]

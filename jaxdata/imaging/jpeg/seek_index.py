@@ -77,9 +77,7 @@ class SeekIndex:
         missing = wanted[~is_known]
         found = find_marks(files.memory, headers[missing])
         self._add(examples[missing], contents[~is_known], found)
-        used = marks.spans.max()
-        marks.spans[missing] = found.spans + used
-        return Blobs(np.concatenate([marks.memory[:used], found.memory]), marks.spans)
+        return marks.replaced(missing, found)
 
     def _read(self, examples: Integers, contents: Keys) -> tuple[Blobs, Flags]:
         slots = _leading_words(self._read_ranges(8 * examples, 8))

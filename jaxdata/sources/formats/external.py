@@ -21,7 +21,7 @@ from jaxdata.order import permutation
 from jaxdata.sources.base import Source
 from jaxdata.sources.columns import flat_keys, look_up
 from jaxdata.sources.formats.memory import as_images, converted
-from jaxdata.sources.labels import Labels, checked_classes, foreign_labels
+from jaxdata.sources.labels import Labels, checked_classes, foreign_label, foreign_labels
 from jaxdata.sources.runs import Example
 from jaxdata.system import checks, storage
 from jaxdata.system.threads import parallel_map
@@ -173,7 +173,7 @@ class ExternalSource(Source):
         if self.labels is not None:
             values["label"] = self.labels[index]
         elif "label" in values:
-            values["label"] = foreign_labels([values["label"]])[0]
+            values["label"] = foreign_label(values["label"])
         for key, field in self.fields.items():
             try:
                 values[key] = field.convert(look_up(item, field.column))

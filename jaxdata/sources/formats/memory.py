@@ -22,7 +22,7 @@ from jaxdata.system.sharing import file_map
 
 def as_images(pixels: Pixels, channels_first: bool | None, path: object = None) -> Pixels:
     """A stack of images as NHWC, without copying it."""
-    if not is_real(pixels.dtype):
+    if pixels.dtype != np.uint8 and not is_real(pixels.dtype):
         raise DataError(f"pixels must be integers or floats, not {pixels.dtype}", path)
     if pixels.ndim not in (3, 4):
         raise DataError(

@@ -5,7 +5,6 @@ import random
 
 import numpy as np
 import pytest
-import simplejpeg
 from helpers import digests, snapshot, write
 from programs.jpegs import SAMPLINGS, jpeg
 
@@ -53,27 +52,17 @@ def test_absent_partial_and_whole_give_the_same_batches(root, own_cache):
     assert batches(jd.FolderSource(root), processes=1) == expected and snapshot(own_cache) == before
 
 
-def test_every_source_of_jpeg_bytes_decodes_less_with_it(root, tmp_path, monkeypatch):
-    def pixels_decoded(source):
-        sizes.clear()
-        batches(source, epochs=1)
-        return sum(sizes)
-
-    def count(*args, **options):
-        sizes.append((pixels := decode(*args, **options)).size)
-        return pixels
-
-    sizes, decode = [], simplejpeg.decode_jpeg
-    monkeypatch.setattr(simplejpeg, "decode_jpeg", count)
+def test_it_serves_every_source_of_jpeg_bytes(root, tmp_path, monkeypatch):
     folder = jd.FolderSource(root)
-    plain = pixels_decoded(folder)
     jd.pack(folder, tmp_path / "pack", encoding="original")
-    assert pixels_decoded(jd.load(tmp_path / "pack")) < plain / 2  # which carries its own
-    listed = jd.load(write(root / "list.txt", "".join(f"{name} 0\n" for name in folder.names)))
+    listed = jd.load(write(root / "list.txt", "".join(f"{name} 0\n" for name in folder.names[1:])))
     items = jd.ExternalSource([(root / name).read_bytes() for name in folder.names])
-    for source in (jd.subset(folder, EVERY), listed, jd.FolderSource(root, cache="bytes"), items):
-        batches(source)
-        assert pixels_decoded(source) < plain / 2
+    sources = [jd.subset(folder, EVERY), listed, jd.FolderSource(root, cache="bytes"), items]
+    expected = [batches(source) for source in sources]
+    for module in ("jpegs", "seek_index"):
+        monkeypatch.setattr(f"jaxdata.imaging.jpeg.{module}.find_marks", None)
+    assert [batches(source) for source in sources] == expected
+    assert batches(jd.load(tmp_path / "pack")) == expected[0]  # which carries its own
 
 
 def test_a_file_that_is_replaced_under_its_name_size_and_time(root):

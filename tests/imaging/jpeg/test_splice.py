@@ -53,7 +53,8 @@ def test_any_layout_and_window(layout, spacing, seed):
     marks = marks_of(data, spacing)
     assert marks
     assert_windows_match(data, by_pillow(data), marks, random.Random(seed))
-    assert_windows_match(data, by_pillow(data), b"", random.Random(seed), 2)
+    assert_windows_match(data, by_pillow(data), b"", random.Random(seed))
+    assert_windows_match(data, by_pillow(data), None, random.Random(seed), 2)
 
 
 @settings(max_examples=200)
@@ -78,6 +79,12 @@ def test_only_the_blocks_around_a_window_are_decoded(sampling, restarts, optimis
     data = jpeg(320, 320, sampling, restarts=restarts, optimised=optimised)
     patch = decoded(opened(data, marks_of(data)), (200, 200, 210, 210))
     assert min(patch.top, patch.left) >= 192 and patch.pixels.size <= 32 * 64 * 3
+
+
+@pytest.mark.parametrize("restarts", [0, 5])
+def test_a_small_window_is_spliced_with_no_stored_marks(restarts):
+    data = jpeg(320, 320, restarts=restarts)
+    assert assert_windows_match(data, by_pillow(data), b"", random.Random(0), 40) > 20
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
