@@ -81,9 +81,7 @@ def main():
         print(f"| {name} | {rate:,.0f} | {ratio:.2f} | {cpu:,.1f} |", flush=True)
     if args.model:
         fresh, kept = measure_input_wait(args.source, args.model, args.steps)
-        print(
-            f"A step takes {1e3 * fresh:.1f} ms, and {1e3 * kept:.1f} ms without loading."
-        )
+        print(f"A step takes {1e3 * fresh:.1f} ms, and {1e3 * kept:.1f} ms without loading.")
         print(f"Input wait: {max(1 - kept / fresh, 0):.1%}")
 
 
