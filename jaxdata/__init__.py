@@ -1,23 +1,25 @@
 """Image input for JAX, where any batch is a pure function of data, seed and step."""
 
 import importlib
-from typing import Any
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-from jaxdata import fields, ops
-from jaxdata.datasets.loading import load
-from jaxdata.datasets.packing.writer import pack
-from jaxdata.datasets.statistics import stats
-from jaxdata.errors import DataError
-from jaxdata.loader import Loader
-from jaxdata.sources.formats.arrays import ArraySource
-from jaxdata.sources.formats.cifar import CifarSource
-from jaxdata.sources.formats.external import ExternalSource
-from jaxdata.sources.formats.folder.source import FolderSource
-from jaxdata.sources.formats.idx import IdxSource, read_idx
-from jaxdata.sources.formats.lists.source import ListSource
-from jaxdata.sources.formats.pack.source import PackedSource
-from jaxdata.sources.formats.sequence.source import SequenceFileSource
-from jaxdata.sources.subset import split, subset
+if TYPE_CHECKING:
+    from jaxdata import fields, ops
+    from jaxdata.datasets.loading import load
+    from jaxdata.datasets.packing.writer import pack
+    from jaxdata.datasets.statistics import stats
+    from jaxdata.errors import DataError
+    from jaxdata.loader import Loader
+    from jaxdata.sources.formats.arrays import ArraySource
+    from jaxdata.sources.formats.cifar import CifarSource
+    from jaxdata.sources.formats.external import ExternalSource
+    from jaxdata.sources.formats.folder.source import FolderSource
+    from jaxdata.sources.formats.idx import IdxSource, read_idx
+    from jaxdata.sources.formats.lists.source import ListSource
+    from jaxdata.sources.formats.pack.source import PackedSource
+    from jaxdata.sources.formats.sequence.source import SequenceFileSource
+    from jaxdata.sources.subset import split, subset
 
 __version__ = "0.1.0"
 
@@ -42,8 +44,35 @@ __all__ = [
     "subset",
 ]
 
+# Imported on first use, so that the command can take charge of Ctrl-C before JAX loads.
+_HOMES = {
+    "ArraySource": "sources.formats.arrays",
+    "CifarSource": "sources.formats.cifar",
+    "DataError": "errors",
+    "ExternalSource": "sources.formats.external",
+    "FolderSource": "sources.formats.folder.source",
+    "IdxSource": "sources.formats.idx",
+    "ListSource": "sources.formats.lists.source",
+    "Loader": "loader",
+    "PackedSource": "sources.formats.pack.source",
+    "SequenceFileSource": "sources.formats.sequence.source",
+    "load": "datasets.loading",
+    "pack": "datasets.packing.writer",
+    "read_idx": "sources.formats.idx",
+    "split": "sources.subset",
+    "stats": "datasets.statistics",
+    "subset": "sources.subset",
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name == "training":  # it imports Flax and Orbax, which loading data does not need
-        return importlib.import_module("jaxdata.training")
+    if name in _HOMES:
+        globals()[name] = getattr(importlib.import_module(f"jaxdata.{_HOMES[name]}"), name)
+        return globals()[name]
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"jaxdata.{name}"):
+        return importlib.import_module(f"jaxdata.{name}")
     raise AttributeError(f"module 'jaxdata' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

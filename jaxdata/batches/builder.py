@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxdata import keys
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.gather import Gatherer, may_only_copy
 from jaxdata.batches.rows import RowWriter, Targets
@@ -63,7 +64,8 @@ class BatchBuilder:
         class_count: int | None = None,
     ) -> None:
         self._source, self._views, self._order, self._rows = source, views, order, rows
-        self._guard = SkipGuard(source) if skip_errors else None
+        self._guard = SkipGuard(len(source), functools.partial(_try_out, source, views))
+        self._skips = skip_errors
         self._class_count = class_count
         self._may_gather = may_only_copy(views)
         self._steps_together = min(-(-_ROWS_PLANNED_TOGETHER // len(rows)), order.steps_per_epoch)
@@ -120,7 +122,7 @@ class BatchBuilder:
             if not unreadable:
                 return skipped
             skipped += sorted(unreadable.items())
-            if self._guard is None:
+            if not self._skips:
                 raise skipped[0][1]
             self._guard.allow(skipped[0][1])
             run = np.array(sorted(unreadable))
@@ -130,17 +132,36 @@ class BatchBuilder:
 
     def _built(self, batch: Batch, rows: Rows, skipped: Skipped, left_out: list[str]) -> Built:
         if self._class_count and isinstance(labels := batch.get("label"), np.ndarray):
-            self._check_labels(labels, rows, self._class_count)
+            skipped = skipped + self._without_class(labels, rows, dict(skipped), self._class_count)
         mask = rows.real.copy()
         if skipped:
             mask[[row for row, _ in skipped]] = False
-        batch = {**dict(sorted(batch.items())), "index": rows.batch_index(), "mask": mask}
+        batch = {
+            **dict(sorted(batch.items())),
+            "index": self._order.batch_index(rows),
+            "mask": mask,
+        }
         return Built(batch, [error for _, error in skipped], left_out)
 
-    def _check_labels(self, labels: Values, rows: Rows, count: int) -> None:
-        """A label past the last class would become a vector of zeros."""
-        if labels.dtype.kind in "iu" and labels.max(initial=0) >= count:
-            index = rows.indices[np.argwhere(labels >= count)[0, 0]]
-            raise DataError(
-                f"{count} classes cannot hold label {labels.max()}", self._source.locate(int(index))
-            )
+    def _without_class(
+        self, labels: Values, rows: Rows, masked: Container[int], count: int
+    ) -> Skipped:
+        """Rows with a label that would become a vector of zeros. In a list, -1 only fills up."""
+        if labels.dtype.kind not in "iu":
+            return []
+        is_wrong = (labels >= count) | (labels < (0 if labels.ndim == 1 else -1))
+        wrong: Skipped = []
+        for row in np.unique(is_wrong.nonzero()[0]).tolist():
+            if row not in masked:
+                cause = f"{count} classes cannot hold label {labels[row]}"
+                wrong.append((row, DataError(cause, self._source.locate(int(rows.indices[row])))))
+        if wrong and not self._skips:
+            wrong[0][1].add_note('on_error="skip" would mask such examples')
+            raise wrong[0][1]
+        return wrong
+
+
+def _try_out(source: Source, views: list[View], index: int) -> None:
+    one = Targets(np.zeros(1, np.int64), np.array([index]), np.array([keys.named("try", index)]))
+    for error in RowWriter(source, views, BatchBuffer(source, views, 1), False).write(one).values():
+        raise error

@@ -115,11 +115,14 @@ def run_step(op: Any, example: Example, draws: Draws) -> Example:
         example["image"] = op.apply(example["image"], draws)
         return example
     before = dict(example)
-    if isinstance(op, grain.transforms.RandomMap):
-        key = keys.below(draws, 2**53).astype(np.uint64)
-        result = op.random_map(example, np.random.Generator(np.random.Philox(key=key)))
-    else:
-        result = op.map(example)
+    try:
+        if isinstance(op, grain.transforms.RandomMap):
+            key = keys.below(draws, 2**53).astype(np.uint64)
+            result = op.random_map(example, np.random.Generator(np.random.Philox(key=key)))
+        else:
+            result = op.map(example)
+    except StopIteration as error:  # which would end the epoch
+        raise RuntimeError(f"{type(op).__name__} raised StopIteration") from error
     if "image" in before and not (isinstance(result, dict) and "image" in result):
         raise TypeError(f"{type(op).__name__} must return a dict that has an 'image'")
     # A transform may give one array again, with other values, before this one is in the batch.

@@ -42,8 +42,8 @@ class Gatherer:
         for view in self._views:
             try:
                 batch[view.name] = self._images(view, run.pictures, part)
-            except DataError as error:
-                raise error.at(self._source.locate(int(indices[0]))) from None
+            except DataError:  # which is raised or skipped row by row
+                return None
             if batch[view.name] is None:
                 return None
         return batch

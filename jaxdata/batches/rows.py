@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,14 +11,16 @@ import numpy as np
 
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.examples import ExampleWriter, run_step
-from jaxdata.batches.views import Geometry, View
+from jaxdata.batches.views import Geometry, View, plan_all
 from jaxdata.errors import DataError
 from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
+from jaxdata.imaging.pixels import Pixels
 from jaxdata.imaging.render import Renderer, rendered_each
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Integers, Keys
 from jaxdata.sources.base import Source
 from jaxdata.sources.runs import Example, Run
+from jaxdata.system import budget
 
 
 class Targets(NamedTuple):
@@ -31,6 +34,13 @@ class Targets(NamedTuple):
         return Targets(self.rows[places], self.indices[places], self.keys[places])
 
 
+class _UnfitError(Exception):
+    """Some images suit no window, as when they are smaller than a crop."""
+
+    def __init__(self, errors: dict[int, DataError]) -> None:
+        self.errors = errors  # by row
+
+
 class RowWriter:
     """Fills one batch. `revisited` says that its examples will be read again."""
 
@@ -41,29 +51,35 @@ class RowWriter:
 
     def write(self, targets: Targets) -> dict[int, DataError]:
         """Returns the rows that are unreadable."""
-        unreadable = []
-        for run in self._source.read_run(targets.indices):
-            if isinstance(run, Unreadable):
-                unreadable.append(run)
-            else:
-                unreadable += self._write_run(run, targets.at(run.places))
+        errors: dict[int, DataError] = {}
+        with budget.task():
+            for run in self._source.read_run(targets.indices):
+                if isinstance(run, Unreadable):
+                    errors[int(targets.rows[run.number])] = run.error
+                    continue
+                own = targets.at(run.places)
+                try:
+                    errors.update(self._write_run(run, own))
+                except _UnfitError as unfit:
+                    if len(rest := np.flatnonzero(~np.isin(own.rows, list(unfit.errors)))):
+                        errors |= self.write(own.at(rest))
+                    errors |= unfit.errors
         return {
-            int(targets.rows[place]): error.at(self._source.locate(int(targets.indices[place])))
-            for place, error in unreadable
+            row: error.at(self._source.locate(int(targets.indices[targets.rows == row][0])))
+            for row, error in errors.items()
         }
 
-    def _write_run(self, run: Run, targets: Targets) -> Iterator[Unreadable]:
+    def _write_run(self, run: Run, targets: Targets) -> Iterator[tuple[int, DataError]]:
         for key, column in self._out.columns.items():
             column[targets.rows] = [example[key] for example in run.examples] or run.columns[key]
         has_transforms = any(view.transforms for view in self._views)
         if run.examples and not has_transforms and "label" not in self._out.columns:
             self._out.put_labels(targets.rows, targets.indices, run.examples)
-        renderers = [
-            Renderer(self._plan(view.first, run.pictures.sizes, targets)) for view in self._views
-        ]
+        plans = [_plan(view.stages[0], run.pictures.sizes, targets) for view in self._views]
+        renderers = [Renderer(windows[0]) for windows in plans]
         for patches in run.pictures.decode(*_needed(run.pictures, renderers), self._revisited):
             if isinstance(patches, Unreadable):
-                yield Unreadable(run.places[patches.number], patches.error)
+                yield int(targets.rows[patches.number]), patches.error
                 continue
             writers = [
                 ExampleWriter(
@@ -76,22 +92,16 @@ class RowWriter:
                 )
                 for n in (patches.numbers.tolist() if has_transforms else ())
             ]
-            for view, renderer in zip(self._views, renderers, strict=True):
+            for view, renderer, windows in zip(self._views, renderers, plans, strict=True):
                 if view.is_one_window:
                     self._paint(view, renderer, patches, targets)
                 if view.later:
-                    self._run_later(view, renderer, patches, targets.at(patches.numbers), writers)
+                    images = [] if view.is_one_window else renderer.images(patches)
+                    for window in windows[1:]:
+                        images = rendered_each(window.part(patches.numbers), images)
+                    self._run_later(view, images, targets.at(patches.numbers), writers)
             for writer in writers:
                 writer.finish()
-
-    def _plan(self, geometry: Geometry, sizes: Integers, targets: Targets) -> Window:
-        try:
-            return geometry.plan(sizes, targets.keys)
-        except DataError as error:
-            for number in range(len(sizes) if len(sizes) > 1 else 0):  # to name the file
-                one = slice(number, number + 1)
-                self._plan(geometry, sizes[one], targets.at(one))
-            raise error.at(self._source.locate(int(targets.indices[0]))) from None
 
     def _paint(self, view: View, renderer: Renderer, patches: Patches, targets: Targets) -> None:
         """Straight into the batch."""
@@ -103,30 +113,25 @@ class RowWriter:
         renderer.paint(patches, out, targets.rows[patches.numbers])
 
     def _run_later(
-        self,
-        view: View,
-        renderer: Renderer,
-        patches: Patches,
-        targets: Targets,
-        writers: list[ExampleWriter],
+        self, view: View, images: list[Pixels], targets: Targets, writers: list[ExampleWriter]
     ) -> None:
-        """The steps after the first window, each for all of these examples."""
+        """The stages after the first, each for all of these examples."""
         examples: list[Example] = [{} for _ in range(len(targets.rows))]
         if view.transforms:
             examples = [writer.hand_out() for writer in writers]
-        if not view.is_one_window:
-            for example, image in zip(examples, renderer.images(patches), strict=True):
-                example["image"] = image
-        for step in view.later:
-            if isinstance(step, Geometry):
+        for example, image in zip(examples, images, strict=False):
+            example["image"] = image
+        for steps in view.stages[1:]:
+            if isinstance(steps[0], Geometry):
                 images = [example["image"] for example in examples]
-                window = self._plan(step, np.array([image.shape[:2] for image in images]), targets)
-                for example, image in zip(examples, rendered_each(window, images), strict=True):
+                for window in _plan(steps, np.array([i.shape[:2] for i in images]), targets):
+                    images = rendered_each(window, images)
+                for example, image in zip(examples, images, strict=True):
                     example["image"] = image
-            else:
-                examples = list(
-                    map(functools.partial(run_step, step.op), examples, step.draws(targets.keys))
-                )
+                continue
+            for step in steps:
+                pairs = zip(examples, step.draws(targets.keys), strict=True)
+                examples = [run_step(step.op, example, draws) for example, draws in pairs]
         for example, row, index in zip(
             examples, targets.rows.tolist(), targets.indices.tolist(), strict=True
         ):
@@ -134,6 +139,20 @@ class RowWriter:
                 self._out.images(view.name, image.shape, image.dtype, index)[row] = image
         for writer, example in zip(writers if view.transforms else (), examples, strict=False):
             writer.take_back(view, example)
+
+
+def _plan(geometries: list[Geometry], sizes: Integers, targets: Targets) -> list[Window]:
+    with contextlib.suppress(DataError):
+        return plan_all(geometries, sizes, targets.keys)
+    errors = {}
+    for number, row in enumerate(targets.rows.tolist()):
+        try:
+            plan_all(geometries, sizes[[number]], targets.keys[[number]])
+        except DataError as error:
+            errors[row] = error
+    if not errors:
+        return plan_all(geometries, sizes, targets.keys)  # an op that fails only for several
+    raise _UnfitError(errors) from None
 
 
 def _needed(pictures: Pictures, renderers: list[Renderer]) -> tuple[Integers, Integers]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ import grain
 import numpy as np
 
 from jaxdata import keys
+from jaxdata.errors import DataError
+from jaxdata.imaging.pixels import MAX_PIXELS
+from jaxdata.imaging.render import narrowed
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Draws, Integers, Keys
 from jaxdata.ops.base import ANYWHERE, ON_HOST, GeometryOp, HostOp, Inputs, Op
@@ -66,6 +70,23 @@ class Geometry:
         return window
 
 
+def plan_all(geometries: list[Geometry], sizes: Integers, row_keys: Keys) -> list[Window]:
+    """Windows that each take the result of the one before."""
+    windows = []
+    for geometry in geometries:
+        windows.append(geometry.plan(sizes, row_keys))
+        sizes = windows[-1].size
+    windows = narrowed(windows)
+    for size in (window.size for window in windows):
+        if (areas := size[:, 0] * size[:, 1]).max() > MAX_PIXELS:
+            height, width = size[areas.argmax()]
+            raise DataError(
+                f"its ops make it {width}x{height}, more than the limit of {MAX_PIXELS:,} "
+                "pixels. Put a crop right after the resize"
+            )
+    return windows
+
+
 @dataclasses.dataclass
 class View:
     """How one image field of the batch is made."""
@@ -81,6 +102,12 @@ class View:
         """Those of its steps that take the whole example."""
         ops = [step.op for step in self.later if isinstance(step, Step)]
         return [op for op in ops if not isinstance(op, HostOp)]
+
+    @functools.cached_property
+    def stages(self) -> list[list[Any]]:
+        """`first` and `later` as lists of `Geometry` and lists of `Step`, in turns."""
+        groups = itertools.groupby([self.first, *self.later], type)
+        return [list(steps) for _, steps in groups]
 
     @functools.cached_property
     def is_one_window(self) -> bool:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
 
-import jax
-
 import jaxdata
-from jaxdata.cli import arguments, bench, check, index, info, pack, prepare, preview, stats, train
+from jaxdata.cli import interrupts
 
-_COMMANDS = (train, pack, index, bench, info, check, stats, preview, prepare)
+_COMMANDS = ("train", "pack", "index", "bench", "info", "check", "stats", "preview", "prepare")
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
 
 
@@ -22,8 +21,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="jaxdata", description=jaxdata.__doc__)
     parser.add_argument("--version", action="version", version=f"jaxdata {jaxdata.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
-        name, summary = module.__name__.rpartition(".")[2], module.__doc__
+    for name in _COMMANDS:
+        summary = (module := importlib.import_module(f"{__name__}.{name}")).__doc__
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
@@ -32,20 +31,34 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = arguments.parse(_parser(), sys.argv[1:] if argv is None else argv)
+    try:
+        with interrupts.never_lost():
+            return _run(sys.argv[1:] if argv is None else argv)
+    except KeyboardInterrupt:
+        return _fail(interrupts.MESSAGE, interrupts.STATUS)
+
+
+def _run(argv: Sequence[str]) -> int:
+    from jaxdata.cli import arguments  # and so JAX: seconds in which Ctrl-C may come
+
+    args = arguments.parse(_parser(), argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell(f"warning: {message}")
             return int(args.run(args) or 0)
-    except KeyboardInterrupt:
-        _tell("interrupted")
-        status = 130
     except _EXPECTED as error:
         if args.traceback:
             traceback.print_exc()
-        _tell(f"error: {_describe(error)}")
-        status = 1
-    if jax.distributed.is_initialized():
+        return _fail(f"error: {_describe(error)}", 1)
+
+
+def _has_other_hosts() -> bool:
+    return "jax" in sys.modules and bool(sys.modules["jax"].distributed.is_initialized())
+
+
+def _fail(message: str, status: int) -> int:
+    _tell(message)
+    if _has_other_hosts():
         sys.stdout.flush()
         os._exit(status)  # a normal exit would wait for hosts that are waiting for this one
     return status
@@ -53,8 +66,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _describe(error: BaseException) -> str:
     text = " ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())])
-    if jax.distributed.is_initialized() and any(w in text for w in ("Gloo", "NCCL", "UNAVAILABLE")):
-        return f"another host has failed or was killed; see its output ({text:.200})"
+    if _has_other_hosts() and "NCCL" in text:  # which is as often this host's driver or network
+        return f"{text} (unless another host's output shows why, run with NCCL_DEBUG=WARN)"
+    if _has_other_hosts() and ("Gloo" in text or "UNAVAILABLE" in text):
+        return f"another host has failed or cannot be reached; see its output ({text:.200})"
     return text
 
 

@@ -1,4 +1,4 @@
-"""Decode everything, and list bad files and duplicates across splits. Bad files exit with 1."""
+"""Decode everything, and list bad, blank and duplicated files. Bad files exit with 1."""
 
 from __future__ import annotations
 
@@ -22,10 +22,13 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(report, indent=1))
     else:
         # Quoted, since a file's name may hold control characters.
-        for item in bad:
-            print(f"bad: {item['path']!r}: {item['cause']}")
+        for kind in ("bad", "blank"):
+            for item in report[kind]:
+                print(f"{kind}: {item['path']!r}: {item['cause']}")
         for group in duplicates:
             print("duplicates:", ", ".join(repr(item["path"]) for item in group))
         total = sum(report["examples"].values())
         print(f"{total:,} examples, {len(bad):,} bad, {len(duplicates):,} in several splits")
+        if report["blank"]:
+            print(f"{len(report['blank']):,} load, but show nothing or nearly nothing")
     return 1 if bad else 0

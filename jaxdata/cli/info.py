@@ -49,3 +49,6 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         for side in ("width", "height"):
             yield side, "{min:,} to {max:,}, median {median:,}".format(**summary[side])
         yield "formats", ", ".join(f"{name} {n:,}" for name, n in summary["formats"].items())
+        yield "depth", ", ".join(f"{bits}-bit {n:,}" for bits, n in summary["bits"].items())
+        yield "alpha", f"in {summary['with_alpha']:,}"
+        yield "frames", f"several in {summary['with_more_frames']:,}"

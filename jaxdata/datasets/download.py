@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pathlib
 from collections.abc import Iterator
 from typing import Any
@@ -61,9 +62,10 @@ class Downloader:
         return file
 
     def _download(self, url: str, output_file: str, _: Any) -> None:
+        os.unlink(output_file)  # which only its owner may read; a new one follows the umask
         with (
             requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,
-            open(output_file, "wb") as output,
+            open(output_file, "xb") as output,
             progress.bar(show=self._show_progress and response.ok) as display,
         ):
             response.raise_for_status()

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import partial
+from os.path import basename, dirname
 from typing import Any, NamedTuple
-
-from etils import epath
 
 from jaxdata.datasets import layouts
 from jaxdata.datasets.layouts import Folder, Openers
@@ -28,46 +27,43 @@ _IDX_NAME = re.compile(r"(.*?)[-_.]?(images|labels)[-_.]idx\d[-_.]?\w*(\.gz)?", 
 class Format(NamedTuple):
     """Either finder gives nothing for data that is not in this format."""
 
-    in_file: Callable[[epath.Path], Openers] = lambda _: {}
+    in_file: Callable[[str], Openers] = lambda _: {}
     in_folder: Callable[[Folder], Openers] = lambda _: {}
     is_one_split: bool = False  # so each of train/ and val/ may hold one
 
 
-def _train(is_found: bool, source: Callable[..., Source], path: epath.Path) -> Openers:
+def _train(is_found: bool, source: Callable[..., Source], path: str) -> Openers:
     return {"train": partial(source, path)} if is_found else {}
 
 
-def _numpy_file(path: epath.Path) -> Openers:
-    if not path.name.lower().endswith(arrays.SUFFIXES):
+def _numpy_file(path: str) -> Openers:
+    if not basename(path).lower().endswith(arrays.SUFFIXES):
         return {}
-    named = arrays.images_by_split(arrays.array_names(str(path)))
+    named = arrays.images_by_split(arrays.array_names(path))
     openers = {
         split: partial(arrays.ArraySource, path, image_column=name) for split, name in named.items()
     }
     return dict(openers) or _train(True, arrays.ArraySource, path)
 
 
-def _cifar_splits(is_found: bool, path: epath.Path) -> Openers:
+def _cifar_splits(is_found: bool, path: str) -> Openers:
     return {s: partial(cifar.CifarSource, path, split=s) for s in ("train", "test") if is_found}
 
 
-def _cifar_file(path: epath.Path) -> Openers:
-    is_archive = bool(re.match(r"cifar-100?-(binary|python)", name := path.name.lower()))
+def _cifar_file(path: str) -> Openers:
+    is_archive = bool(re.match(r"cifar-100?-(binary|python)", name := basename(path).lower()))
     return _train(cifar.is_batch(name), cifar.CifarSource, path) or _cifar_splits(is_archive, path)
 
 
 def _cifar_folder(folder: Folder) -> Openers:
-    return _cifar_splits(
-        any(cifar.is_batch(f.name) for f in cifar.find_files(folder.path)), folder.path
-    )
+    return _cifar_splits(any(map(cifar.is_batch, cifar.find_files(folder.path))), folder.path)
 
 
-def _idx_file(path: epath.Path) -> Openers:
-    if not (match := _IDX_NAME.fullmatch(path.name)):
+def _idx_file(path: str) -> Openers:
+    if not (match := _IDX_NAME.fullmatch(basename(path))):
         return {}
-    return {
-        "train": _idx_sets(path.parent, [path.name, *list_folder(str(path.parent))[1]])[match[1]]
-    }
+    names = [basename(path), *list_folder(dirname(path))[1]]
+    return {"train": _idx_sets(dirname(path), names)[match[1]]}
 
 
 def _idx_folder(folder: Folder) -> Openers:
@@ -76,15 +72,15 @@ def _idx_folder(folder: Folder) -> Openers:
     return {split: sets[prefix] for split, prefix in prefixes.items()}
 
 
-def _idx_sets(folder: epath.Path, names: list[str]) -> Openers:
+def _idx_sets(folder: str, names: list[str]) -> Openers:
     """Pairs of IDX images and labels, by what their names start with."""
-    sets: dict[str, dict[str, epath.Path]] = {}
+    sets: dict[str, dict[str, str]] = {}
     for match in filter(None, map(_IDX_NAME.fullmatch, names)):
-        sets.setdefault(match[1], {}).setdefault(match[2].lower(), folder / match[0])
+        sets.setdefault(match[1], {}).setdefault(match[2].lower(), f"{folder}/{match[0]}")
     return {prefix: partial(_open_idx, files) for prefix, files in sets.items()}
 
 
-def _open_idx(files: dict[str, epath.Path], **options: Any) -> Source:
+def _open_idx(files: dict[str, str], **options: Any) -> Source:
     if "images" not in files:
         raise DataError("there is no images file beside these labels", files["labels"])
     return IdxSource(files["images"], files.get("labels"), **options)
@@ -102,7 +98,7 @@ def _split_folders(folder: Folder) -> Openers:
     }
 
 
-def _open_split(path: epath.Path, train: epath.Path, **options: Any) -> Source:
+def _open_split(path: str, train: str | None, **options: Any) -> Source:
     folder = Folder.at(path)
     for format in FORMATS.values():
         if format.is_one_split and (found := format.in_folder(folder)):
@@ -112,7 +108,7 @@ def _open_split(path: epath.Path, train: epath.Path, **options: Any) -> Source:
 
 # The first that finds something wins.
 FORMATS = {
-    "list": Format(lambda path: _train(layouts.is_list(path.name), ListSource, path)),
+    "list": Format(lambda path: _train(file_names.is_list(basename(path)), ListSource, path)),
     "pack": Format(
         in_folder=lambda folder: _train(
             is_pack(folder.path, folder.files), PackedSource, folder.path
@@ -120,7 +116,7 @@ FORMATS = {
         is_one_split=True,
     ),
     "SequenceFile": Format(
-        lambda path: _train(is_sequence_file(path.name), SequenceFileSource, path),
+        lambda path: _train(is_sequence_file(basename(path)), SequenceFileSource, path),
         lambda folder: _train(
             any(map(is_sequence_file, folder.files)), SequenceFileSource, folder.path
         ),

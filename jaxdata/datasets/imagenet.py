@@ -21,6 +21,7 @@ from jaxdata.system import progress, storage
 
 _MARKER = ".prepared.json"
 _OFFICIAL = re.compile(r"ILSVRC2012_(img_(train|val)\.tar|devkit.*)|LOC_val_solution\.csv")
+_OTHER_TASK = re.compile(r"ILSVRC2012_devkit_t3")  # of dog breeds, with files of the same names
 
 
 def prepare(
@@ -40,6 +41,7 @@ def prepare(
     for path in filter(pathlib.Path.is_dir, paths):
         storage.refuse_inside(target, path)
     denied = labels.read_denylist(pathlib.Path(denylist)) if denylist else []
+    paths = [path for path in paths if not _OTHER_TASK.match(path.name)]
     label_paths = [p for p in paths if "devkit" in p.name.lower() or p.suffix == ".csv"]
     target.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(target / ".lock"), progress.bar(show=show_progress) as display:

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from jaxdata.errors import DataError
+from jaxdata.imaging import facts
 from jaxdata.order import permutation
 from jaxdata.sources.base import Source, open_example
+from jaxdata.sources.labels import class_sizes
 from jaxdata.system import progress
 from jaxdata.system.threads import parallel_map
 
@@ -19,20 +21,20 @@ from jaxdata.system.threads import parallel_map
 def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
     """Counts for each class, and the sizes and formats of `sample` examples."""
 
-    def look(index: int) -> tuple[int, int, str] | None:
+    def look(index: int) -> tuple[Any, ...] | None:
         try:
             picture, _ = open_example(source, index)
+            return picture.height, picture.width, picture.format, *facts.facts(picture)
         except DataError:
             return None
-        return picture.height, picture.width, picture.format
 
     indices = permutation.sample(len(source), sample).tolist()
     seen = list(filter(None, parallel_map(look, indices)))
     labels, per_class = source.all_labels(), None
     if labels is not None and source.classes is not None:
-        counts = np.bincount(labels[labels >= 0], minlength=len(source.classes)).tolist()
+        counts = class_sizes(labels, len(source.classes)).tolist()
         per_class = dict(zip(source.classes, counts, strict=False))
-    heights, widths, formats = zip(*seen, strict=True) if seen else ((), (), ())
+    heights, widths, formats, bits, alphas, frames = zip(*seen, strict=True) if seen else [()] * 6
     return {
         "examples": len(source),
         "classes": per_class,
@@ -41,6 +43,9 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
         "height": _spread(heights),
         "width": _spread(widths),
         "formats": dict(collections.Counter(formats).most_common()),
+        "bits": {str(depth): count for depth, count in collections.Counter(bits).most_common()},
+        "with_alpha": sum(alphas),
+        "with_more_frames": sum(count > 1 for count in frames),
         "fields": {key: repr(field) for key, field in source.fields.items()},
         "columns": list(source.columns),
     }
@@ -53,35 +58,37 @@ def _spread(values: tuple[int, ...]) -> dict[str, int] | None:
 
 
 def check(splits: dict[str, Source], threads: int | None, show_progress: bool) -> dict[str, Any]:
-    """Decodes everything. Lists what is bad, and images whose pixels are in several splits."""
-    bad: list[dict[str, str]] = []
+    """Decodes everything. Lists what is bad, what is blank, and what is in several splits."""
+    faults: dict[str, list[dict[str, str]]] = {"bad": [], "blank": []}
     places: dict[bytes, list[tuple[str, int]]] = collections.defaultdict(list)
     for split, source in splits.items():
         examine = functools.partial(_examine, source)
         results = parallel_map(examine, range(len(source)), threads)
         tracked = progress.track(results, f"Checking {split}", len(source), show=show_progress)
-        for index, result in enumerate(tracked):
-            if isinstance(result, bytes):
-                places[result].append((split, index))
-            else:
-                bad.append({"split": split, "path": source.locate(index), "cause": result})
+        for index, (digest, cause) in enumerate(tracked):
+            if digest is not None:
+                places[digest].append((split, index))
+            if cause is not None:
+                fault = {"split": split, "path": source.locate(index), "cause": cause}
+                faults["bad" if digest is None else "blank"].append(fault)
     duplicates = [
         [{"split": split, "path": splits[split].locate(index)} for split, index in group]
         for group in places.values()
         if len({split for split, _ in group}) > 1
     ]
     examples = {split: len(source) for split, source in splits.items()}
-    return {"examples": examples, "bad": bad, "duplicates": duplicates}
+    return {"examples": examples, **faults, "duplicates": duplicates}
 
 
-def _examine(source: Source, index: int) -> bytes | str:
-    """A digest of the example's pixels, or else what is wrong with it."""
+def _examine(source: Source, index: int) -> tuple[bytes | None, str | None]:
+    """A digest of the example's pixels if they are sound, and anything that is wrong with it."""
     try:
         picture, _ = open_example(source, index)
         pixels = np.ascontiguousarray(picture.pixels())
-        picture.verify()
+        facts.verify(picture)
     except DataError as error:
-        return error.cause
+        return None, error.cause
     except OSError as error:
-        return str(error)
-    return hashlib.sha256(pixels.data).digest()[:16] + repr(pixels.shape).encode()
+        return None, str(error)
+    digest = hashlib.sha256(pixels.view(np.uint8).data).digest()[:16] + repr(pixels.shape).encode()
+    return digest, facts.why_blank(picture, pixels)

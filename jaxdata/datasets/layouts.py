@@ -3,39 +3,41 @@
 from __future__ import annotations
 
 import functools
-import re
+import warnings
 from collections.abc import Callable
+from posixpath import basename, dirname
 from typing import Any, NamedTuple
 
-from etils import epath
+import numpy as np
 
+from jaxdata.datasets import label_tables
 from jaxdata.errors import DataError
+from jaxdata.fields import declared
 from jaxdata.sources import file_names
 from jaxdata.sources.base import Source
 from jaxdata.sources.formats.folder.source import FolderSource
-from jaxdata.sources.formats.lists.source import ListSource
-from jaxdata.sources.labels import numbered_classes
+from jaxdata.sources.formats.lists.records import Records, Wanted
+from jaxdata.sources.formats.lists.rows import UnlabelledError
+from jaxdata.sources.labels import checked_classes, numbered_classes
 from jaxdata.sources.listing import list_folder
+from jaxdata.sources.names import canonical
+from jaxdata.system import storage
 
 Openers = dict[str, Callable[..., Source]]
-Paths = dict[str, epath.Path]  # by split
+Paths = dict[str, str]  # by split
 
 
 class Folder(NamedTuple):
-    path: epath.Path
+    path: str
     folders: list[str]
     files: list[str]
 
     @classmethod
-    def at(cls, path: epath.Path) -> Folder:
-        return cls(path, *list_folder(str(path)))
+    def at(cls, path: str) -> Folder:
+        return cls(path, *list_folder(path))
 
 
-def is_list(name: str) -> bool:
-    return name.lower().endswith((".txt", ".csv", ".tsv", ".lst", ".list"))
-
-
-def by_split(path: epath.Path, stems: dict[str, str]) -> dict[str, str]:
+def by_split(path: str, stems: dict[str, str]) -> dict[str, str]:
     """The name that stands for each split, given the part of each name that tells."""
     found: dict[str, str] = {}
     for name, stem in stems.items():
@@ -44,44 +46,121 @@ def by_split(path: epath.Path, stems: dict[str, str]) -> dict[str, str]:
     return found
 
 
-def _paths_by_split(path: epath.Path, stems: dict[str, str]) -> Paths:
-    return {split: path / name for split, name in by_split(path, stems).items()}
-
-
 def _named_folders(folder: Folder) -> Paths:
-    if (folder.path / ".train.partial").exists():
+    if storage.exists(f"{folder.path}/.train.partial"):
         raise DataError("it is still being prepared; run the same command again", folder.path)
-    return _paths_by_split(
-        folder.path, {name: name for name in file_names.split_folders(folder.folders)}
+    names = by_split(folder.path, file_names.split_folders(folder.folders))
+    return {split: _unwrapped(f"{folder.path}/{name}") for split, name in names.items()}
+
+
+def _unwrapped(path: str) -> str:
+    """An archive unpacked into a folder of its own name gives train/train/."""
+    if not storage.is_folder(inner := f"{path}/{basename(path)}"):
+        return path
+    folders, files = list_folder(path)
+    return path if len(folders) > 1 or any(map(file_names.is_image, files)) else inner
+
+
+def split_folders(folder: Folder) -> dict[str, tuple[str, str | None]]:
+    """Each split's folder, and the training folder whose classes it takes."""
+    parts = _named_folders(folder)
+    return {
+        split: (path, None if split == "train" else parts.get("train"))
+        for split, path in (parts or {"train": folder.path}).items()
+    }
+
+
+def open_images(folder: Folder, train: str | None, **options: Any) -> Source:
+    """Labelled by its class folders, or else by a table that lies in it."""
+    if not options.get("labeled", True) or options.get("numeric_labels"):
+        return FolderSource(folder.path, **{"labeled": bool(folder.folders), **options})
+    if train is not None and "classes" not in options:
+        options["classes"] = _classes_of(Folder.at(train))
+    classes = checked_classes(options.get("classes"))
+    tables = label_tables.find(folder.path, folder.files)
+    is_stray = len(folder.folders) == 1 and canonical(folder.folders[0]) not in (classes or ())
+    if not folder.folders or (is_stray and tables):
+        if (source := _labelled_by_table(folder, tables, options)) is not None:
+            return source
+    elif is_stray and train is not None and classes and _is_flat(folder):
+        return FolderSource(folder.path, **{"labeled": False, **options})
+    source = FolderSource(folder.path, **options)
+    _warn_of_other_labels(source, tables)
+    return source
+
+
+def _is_flat(folder: Folder) -> bool:
+    """Whether it is a test split whose one folder holds the images, as in test/unknown/."""
+    return (
+        "test" in basename(folder.path).lower()
+        and not (list_folder(f"{folder.path}/{folder.folders[0]}")[0])
     )
 
 
-def split_folders(folder: Folder) -> dict[str, tuple[epath.Path, epath.Path]]:
-    """Each split's folder, and the folder whose classes it takes."""
-    if parts := _named_folders(folder):
-        return {split: (path, parts.get("train", path)) for split, path in parts.items()}
-    labels = [file for file in filter(is_list, folder.files) if "label" in file.lower()]
-    if labels and len(folder.folders) == 1:  # which would otherwise be read as the only class
-        raise DataError(f"its labels seem to be in {labels[0]}; load that file", folder.path)
-    return {"train": (folder.path, folder.path)}
+def _classes_of(train: Folder) -> list[str] | None:
+    if len(train.folders) > 1 or not label_tables.find(train.path, train.files):
+        return train.folders or None
+    with warnings.catch_warnings(action="ignore"):  # opening that split gives them
+        return _named_classes(open_images(train, None))
 
 
-def open_images(folder: Folder, train: epath.Path, **options: Any) -> Source:
-    if not folder.folders:
-        options.setdefault("labeled", False)
-    elif folder.path != train and not options.get("numeric_labels"):
-        options.setdefault("classes", list_folder(str(train))[0] or None)
-    return FolderSource(folder.path, **options)
+def _named_classes(source: Source) -> list[str] | None:
+    """Another split may have a number that this one lacks."""
+    return None if source.classes == numbered_classes(len(source.classes or ())) else source.classes
+
+
+def _labelled_by_table(folder: Folder, tables: list[str], options: dict[str, Any]) -> Source | None:
+    """None if its one folder is a class after all, as the table has no labels."""
+    source = FolderSource(folder.path, **{**options, "labeled": False})
+    if "label" in declared(options.get("fields")):
+        return source
+    roots = [folder.path, *(f"{folder.path}/{name}" for name in folder.folders)]
+    found, doubts = {}, []
+    for table in tables:
+        try:
+            found[table] = label_tables.read(table, source, roots, source.classes)
+        except UnlabelledError:
+            continue
+        except DataError as error:
+            doubts.append(f"{error}. If it has the labels, read it with jd.load({table!r}, ...)")
+    if len(found) == 1:
+        source.labels, source.classes = found.popitem()[1]
+        return source
+    if found:
+        doubts = [f"each of {list(found)} has labels. Read one with jd.load({min(found)!r})"]
+    if doubts and not source.fields:
+        advice = f"{doubts[0]}; otherwise pass labeled=False"
+        if folder.folders:
+            raise DataError(f"its one folder is no class, and {advice}", folder.path)
+        warnings.warn(f"{folder.path} is opened without labels: {advice}", stacklevel=5)
+    is_unlabelled = source.fields or (not folder.folders and "labeled" not in options)
+    return source if is_unlabelled else None
+
+
+def _warn_of_other_labels(source: Source, tables: list[str]) -> None:
+    """Folders such as part_1/ and part_2/ are no classes if a table sorts the images otherwise."""
+    for table in tables if source.labels is not None else ():
+        try:
+            labels, _ = label_tables.read(table, source, [str(source.path)], None)
+        except DataError:
+            continue
+        pairs = np.unique(np.column_stack([np.asarray(source.labels), labels]), axis=0)
+        if len(pairs) > len(np.unique(pairs[:, 0])):
+            warnings.warn(
+                f"{source.path}: its folders are taken as the classes, but {basename(table)} gives "
+                f"other labels. For those, use jd.load({table!r}); for these, jd.FolderSource",
+                stacklevel=5,
+            )
 
 
 def split_lists(folder: Folder) -> Openers:
     """Class folders win. Lists give the labels where there are none, as in train.csv and train/."""
+    stems = {file: file.rpartition(".")[0] for file in filter(file_names.is_list, folder.files)}
     parts = _named_folders(folder)
-    if "train" in parts and list_folder(str(parts["train"]))[0]:
+    train = parts.get("train", "")
+    if file_names.split_name(basename(train)) and list_folder(train)[0]:
         return {}
-    lists = _paths_by_split(
-        folder.path, {file: file.rpartition(".")[0] for file in filter(is_list, folder.files)}
-    )
+    lists = {split: f"{folder.path}/{n}" for split, n in by_split(folder.path, stems).items()}
     return {
         split: functools.partial(_open_list, split, lists, parts)
         for split in lists
@@ -90,13 +169,27 @@ def split_lists(folder: Folder) -> Openers:
 
 
 def _open_list(split: str, lists: Paths, parts: Paths, **options: Any) -> Source:
-    if split != "train" and "classes" not in options and options.get("labeled", True):
-        classes = _open_list("train", lists, parts, **{**options, "cache": None}).classes
-        if classes != numbered_classes(len(classes or ())):
-            options["classes"] = classes
-    if split in parts and "root" not in options:
-        # Paths start either with the name of the split's folder, or inside it.
-        name = parts[split].name.encode()
-        if not re.search(rb"\b" + name + rb"[/\\]", lists[split].read_bytes()):
-            options["root"] = parts[split]
-    return ListSource(lists[split], **options)
+    file = lists[split]
+    # Paths start either inside the split's folder, or with its name.
+    roots = [parts[split]] if split in parts and "root" not in options else []
+    open_as = functools.partial(label_tables.open_list, file, [*roots, dirname(file)])
+    if split == "train" or not options.get("labeled", True):
+        return open_as(**options)
+    train = _open_list("train", lists, parts, **{**options, "cache": None})
+    options.setdefault("classes", _named_classes(train))
+    wanted = Wanted(
+        False, options.get("path_column"), encoding=options.get("encoding", "utf-8-sig")
+    )
+    titles = Records(file, wanted).titles
+    # With a header that has only training's other columns, none of them is a label.
+    if (
+        not titles
+        or len({*titles} - {"", *train.columns}) > 1
+        or options.get("labels_from_folders")
+    ):
+        try:
+            return open_as(**options)
+        except UnlabelledError:
+            if "labeled" in options:
+                raise
+    return open_as(**{**options, "labeled": False, "label_column": None})

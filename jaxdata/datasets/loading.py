@@ -52,7 +52,7 @@ def _find(name_or_path: storage.PathLike) -> Openers:
         raise ValueError("the dataset's name or path is empty")
     path = storage.absolute(name_or_path)
     folder = Folder.at(path) if storage.is_folder(path) else None
-    if folder is None and not path.exists():
+    if folder is None and not storage.exists(path):
         close = difflib.get_close_matches(os.fspath(name_or_path).lower(), named.NAMES, 6)
         names = ", ".join(close or named.NAMES)
         raise DataError(
@@ -61,6 +61,6 @@ def _find(name_or_path: storage.PathLike) -> Openers:
     for format in FORMATS.values():
         if found := format.in_file(path) if folder is None else format.in_folder(folder):
             return found
-    is_archive = path.name.lower().endswith(_ARCHIVES)
+    is_archive = path.lower().endswith(_ARCHIVES)
     problem = "unpack this archive first" if is_archive else "its format is unknown"
     raise DataError(f"{problem}; see docs/sources.md for what can be loaded", path)

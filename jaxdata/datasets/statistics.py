@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import json
 import math
-import os
 import pathlib
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ from jaxdata.ops.convert import full_scale
 from jaxdata.order import permutation
 from jaxdata.sources.base import Source, open_example
 from jaxdata.sources.formats.external import as_source
+from jaxdata.sources.sample import Sample
 from jaxdata.system import checks, storage
 from jaxdata.system.threads import parallel_map
 
@@ -76,15 +76,13 @@ def stats(
 def _cache_file(
     source: Source, indices: Integers, on_error: str, cache_dir: storage.PathLike | None
 ) -> pathlib.Path | None:
-    if (files := source.files(indices)) is None:
+    if (files := source.files(indices)) is None or (stamp := storage.stamp(files)) is None:
         return None
-    settings = _VERSION, source.digest(), source.color, source.exif, on_error
+    pixels = Sample.of(source).pixels  # one file may hold several arrays
+    settings = _VERSION, source.digest(), source.color, source.exif, on_error, stamp, pixels
     key = hashlib.sha256(repr(settings).encode() + indices.tobytes())
-    for name in files:
-        status = None if storage.is_remote(name) or not os.path.exists(name) else os.stat(name)
-        key.update(ascii((name, status and (status.st_size, status.st_mtime_ns))).encode())
     file = storage.cache_root(cache_dir) / "stats" / f"{key.hexdigest()[:32]}.json"
-    return None if source.path and storage.is_inside(file, source.path) else file
+    return None if source.holds(file) else file
 
 
 class _Sums(NamedTuple):

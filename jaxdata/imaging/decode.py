@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import io
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from jaxdata.errors import DataError
-from jaxdata.imaging import native
+from jaxdata.imaging import native, png
 from jaxdata.imaging.orientation import ORIENTATION_TAG, upright
 from jaxdata.imaging.picture import ArrayPicture, Patch, Picture
 from jaxdata.imaging.pixels import NATIVE, Pixels, check_size, to_color, with_channels
+from jaxdata.system import budget
 
 # Pillow knows more, some through outside programs. A dataset has no business starting those.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
-_JPEG = b"\xff\xd8\xff"
+JPEG = b"\xff\xd8\xff"
+_BYTES_A_PIXEL = 10  # while Pillow's image, its bytes and our array all exist
+_WHITE_IS_ZERO = 0
 _KEEP_THEM = 'pass color="native" to keep them as they are'
 
 
@@ -35,32 +41,48 @@ def _formats() -> tuple[str, ...]:
 
 def open_image(data: bytes, color: str = "rgb", exif: bool = True) -> Picture:
     """`color` is "rgb", "bgr" or "gray", or "native" for the file's own depth and channels."""
-    if data.startswith(_JPEG):
+    if data.startswith(JPEG):
         from jaxdata.imaging.jpeg.decode import open_jpeg
 
         if (picture := open_jpeg(data, color, exif)) is not None:
             return picture
     if color == NATIVE and (tiff := native.read_tiff(data)) is not None:
         return _picture(tiff[0], exif and tiff[1], "TIFF", data)
+    *fuller, plainest = png.versions(data) if data.startswith(png.SIGNATURE) else [data]
+    for version in fuller:
+        with contextlib.suppress(DataError):
+            return from_pillow(by_pillow(version), color, exif, data)
+    return from_pillow(by_pillow(plainest), color, exif, data)
+
+
+def by_pillow(data: bytes) -> Image.Image:
+    """Only its header is read."""
     try:
-        image = Image.open(io.BytesIO(data), formats=_formats())
+        return Image.open(io.BytesIO(data), formats=_formats())
     except UnidentifiedImageError:
         raise DataError(_describe_non_image(data)) from None
     except Exception as error:
         raise DataError(f"the image cannot be opened ({error})") from None
-    return from_pillow(image, color, exif, data)
 
 
 def from_pillow(image: Image.Image, color: str, exif: bool, data: bytes | None = None) -> Picture:
     check_size(image.height, image.width)
+    budget.claim(_BYTES_A_PIXEL * image.height * image.width)
     try:
         pixels = native.pixels(image, data) if color == NATIVE else _eight_bit_pixels(image)
-        orientation = exif and image.getexif().get(ORIENTATION_TAG)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # Pillow's plugins raise a dozen types for bad content
         raise DataError(f"the image cannot be decoded ({error})") from None
+    orientation = exif and _orientation(image)
     return _picture(to_color(pixels, color), orientation, image.format or "array", data)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(ORIENTATION_TAG)
+    except Exception:  # broken metadata, which viewers ignore too
+        return None
 
 
 def _picture(pixels: Pixels, orientation: object, format: str, data: bytes | None) -> Picture:
@@ -73,10 +95,24 @@ def _eight_bit_pixels(image: Image.Image) -> Pixels:
         deep = np.asarray(image)
         if image.mode == "F" or deep.min() < 0 or deep.max() > 0xFFFF:
             raise DataError(f"float, signed or 32-bit pixels have no known range; {_KEEP_THEM}")
-        return ((deep.astype(np.uint32) + 128) // 257).astype(np.uint8)[..., None]
+        tags, levels = getattr(image, "tag_v2", {}), deep.astype(np.uint32)
+        top = _top_level(tags, int(deep.max()))
+        if tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+            levels = top - levels  # Pillow does this only for 8 bits
+        return ((levels * 255 + top // 2) // top).astype(np.uint8)[..., None]
     if image.mode not in ("L", "LA", "RGB", "RGBA"):
         image = image.convert("RGBA" if image.mode == "P" else "RGB")
     return with_channels(np.asarray(image))
+
+
+def _top_level(tags: Mapping[int, Any], highest: int) -> int:
+    """The level of white. Some writers give one image's own maximum, which is no range."""
+    (stated, *_), (bits, *_) = (
+        np.ravel(tags.get(tag, 16)).tolist()
+        for tag in (ExifTags.Base.MaxSampleValue, ExifTags.Base.BitsPerSample)
+    )
+    is_range = isinstance(stated, int) and stated > 255 and not stated & stated + 1
+    return int(stated if is_range and highest <= stated <= 0xFFFF else 2 ** min(bits, 16) - 1)
 
 
 def _describe_non_image(data: bytes) -> str:

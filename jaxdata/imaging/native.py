@@ -12,11 +12,12 @@ from PIL import Image
 from jaxdata.errors import DataError
 from jaxdata.imaging.orientation import ORIENTATION_TAG
 from jaxdata.imaging.pixels import Pixels, check_size, is_real, with_channels
+from jaxdata.system import budget
 
 TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_BYTES = 4 << 30  # of one decoded TIFF
 
-_PNG_DEPTH = 24  # where a PNG gives its bits for each sample, and then its colour type
+PNG_DEPTH = 24  # where a PNG gives its bits for each sample, and then its colour type
 _PNG_CHANNELS = {0: [0], 2: [2, 1, 0], 4: [0, 3], 6: [2, 1, 0, 3]}  # of OpenCV's, by that type
 
 
@@ -41,6 +42,7 @@ def read_tiff(data: bytes) -> tuple[Pixels, int] | None:
                 raise ImportError("this TIFF's compression needs jaxdata's `tiff` extra")
             if len(file.pages) > 1 and len(file.series[0].pages) > 1:
                 raise DataError("it is a stack of pages; save the channels as samples of one page")
+            budget.claim(2 * page.nbytes)
             samples = page.asarray(maxworkers=1)
             orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
     except (DataError, MemoryError, ImportError):
@@ -59,12 +61,12 @@ def pixels(image: Image.Image, data: bytes | None) -> Pixels:
     image.load()
     if data is not None and image.mode in ("RGB", "RGBA", "LA"):
         is_png = image.format == "PNG"
-        if data[_PNG_DEPTH] == 16 if is_png else image.format in ("PPM", "JPEG2000", "AVIF"):
+        if data[PNG_DEPTH] == 16 if is_png else image.format in ("PPM", "JPEG2000", "AVIF"):
             # Pillow keeps only the top byte of deep colour.
             deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
             if deep is not None and deep.dtype != np.uint8:
                 order = _PNG_CHANNELS[
-                    data[_PNG_DEPTH + 1] if is_png else 2 + 4 * (deep.shape[2] == 4)
+                    data[PNG_DEPTH + 1] if is_png else 2 + 4 * (deep.shape[2] == 4)
                 ]
                 return deep[..., order]
     if image.mode == "1":

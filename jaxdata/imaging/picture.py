@@ -47,10 +47,6 @@ class Picture(abc.ABC):
         """The file as it was saved, if there is one."""
         return self._encoded
 
-    def verify(self) -> None:
-        """Raises `DataError` for damage that `read` tolerates."""
-        return
-
 
 class ArrayPicture(Picture):
     def __init__(self, pixels: Pixels, format: str = "array", encoded: bytes | None = None) -> None:

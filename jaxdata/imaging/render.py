@@ -14,6 +14,8 @@ from jaxdata.imaging.window import INTERPOLATIONS, Window, checked_fill
 from jaxdata.keys import Integers
 from jaxdata.system import memory
 
+_MAX_UNNARROWED_PIXELS = 1 << 20  # results of one size are made together, which is quicker
+
 
 class Renderer:
     """Carries out one window for each of some pictures."""
@@ -109,6 +111,19 @@ class Renderer:
             limits = np.iinfo(out.dtype)
             result = np.floor(result + 0.5).clip(limits.min, np.nextafter(limits.max + 1.0, 0))
         out[...] = result.reshape(out.shape)
+
+
+def narrowed(windows: Sequence[Window]) -> list[Window]:
+    """Windows that follow one another, with large ones cut down to what the next one reads."""
+    *earlier, last = windows
+    if not earlier:
+        return [last]
+    if (before := earlier[-1]).size.prod(axis=1).max() > _MAX_UNNARROWED_PIXELS:
+        boxes = Renderer(last).boxes
+        corner = np.minimum(boxes[:, :2], before.size - 1)
+        earlier[-1] = before.crop(corner, np.maximum(boxes[:, 2:] - corner, 1))
+        last = last._replace(origin=last.origin - corner)
+    return [*narrowed(earlier), last]
 
 
 def rendered(window: Window, image: Pixels) -> Pixels:

@@ -58,7 +58,7 @@ class Window(NamedTuple):
         flip[:, axis] ^= chosen
         return self._replace(flip=flip)
 
-    def part(self, rows: slice) -> Window:
+    def part(self, rows: slice | Integers) -> Window:
         return Window._make(
             field[rows] if isinstance(field, np.ndarray) else field for field in self
         )

@@ -13,23 +13,14 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxdata.errors import DataError
 from jaxdata.loader.placement import mesh_over
-from jaxdata.order import permutation
 from jaxdata.sources.base import Source
 
 
 def traits(source: Source) -> dict[str, Any]:
     """What hosts must share of a source, beyond what a state's fingerprint holds."""
-    # Arrays have no names to tell them apart by, so compare some of their pixels.
-    sample = permutation.sample(len(source), 64)
-    compared = sample.tolist() if not source.names and source.is_stacked(sample) else []
     return {
-        "pixels": zlib.crc32(
-            b"".join(source.picture(index).pixels().tobytes() for index in compared)
-        ),
         "classes": zlib.crc32(ascii(source.classes).encode()),
         "fields": repr(sorted(source.fields.items())),
-        "color": source.color,
-        "exif": source.exif,
     }
 
 

@@ -14,6 +14,7 @@ from jaxdata.loader.placement import Placement
 from jaxdata.ops.base import DeviceBatch
 from jaxdata.order.steps import Order
 from jaxdata.sources.base import Source, class_count
+from jaxdata.sources.labels import count_classes
 
 
 class DeviceOps:
@@ -81,8 +82,8 @@ def _class_count(source: Source, views: list[View]) -> int | None:
         if len(stating) > 1:
             raise ValueError(f"{list(stating.values())} disagree on the number of classes")
         ((count, op),) = stating.items()
-        if source.labels is not None and source.labels.max() >= count:
-            raise ValueError(f"{op} cannot hold label {source.labels.max()}")
+        if source.labels is not None and (needed := count_classes(source.labels)) > count:
+            raise ValueError(f"{op} cannot hold label {needed - 1}")
         return int(count)
     if not ops or "label" in source.fields:
         return None

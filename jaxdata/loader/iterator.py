@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 import warnings
 import weakref
 from typing import Any, Self
@@ -10,13 +12,15 @@ import grain
 
 from jaxdata.batches.stacking import Batch, dotted, leaves
 from jaxdata.errors import DataError
-from jaxdata.loader import state as states
 from jaxdata.loader.prefetch import Prefetcher
 from jaxdata.loader.stream import Stream
 
 
 class LoaderIterator(grain.DatasetIterator[Batch]):
-    """Its threads start at the first batch, and end with the last, or when it is closed."""
+    """Its threads start at the first batch, and end with the last, or when it is closed.
+
+    Several threads may share it: each batch goes to one of them.
+    """
 
     def __init__(self, stream: Stream, steps: range, *, is_whole: bool) -> None:
         super().__init__()
@@ -25,33 +29,55 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._running: tuple[Prefetcher, weakref.finalize[[], Self]] | None = None
         self._shapes: dict[Any, Any] | None = None
         self._has_warned = False
+        self._lock = threading.Lock()  # `close` does without it, so that it waits for no batch
+        self._process: int | None = None
 
     def start_prefetch(self) -> None:
         """Starts building batches now, and not at the first `next`."""
-        if self._is_closed:
-            raise ValueError("the iterator is closed")
-        if self._running is None and self._step < self._steps.stop:
+        self._check_usable()
+        with self._lock:
+            self._start()
+
+    def _start(self) -> Prefetcher | None:
+        self._check_usable()
+        if (running := self._running) is None and self._step < self._steps.stop:
+            self._process = os.getpid()
             prefetcher = self._stream.start(range(self._step, self._steps.stop))
-            self._running = prefetcher, weakref.finalize(self, prefetcher.close)
+            running = self._running = prefetcher, weakref.finalize(self, prefetcher.close)
+            if self._is_closed:
+                self._stop()
+        return running[0] if running else None
+
+    def _check_usable(self) -> None:
+        if self._is_closed:
+            raise ValueError("the iterator is closed") from None
+        if self._process not in (None, os.getpid()):
+            raise RuntimeError(
+                "this iterator was started before a fork, which its threads and JAX's do not "
+                'survive. Start processes with "spawn", or use the loader\'s processes='
+            )
 
     def __next__(self) -> Batch:
-        self.start_prefetch()
-        if self._running is None:
-            if not self._has_ended:
-                self._has_ended = True
-                self._stream.count_pass(self._is_whole)
-            raise StopIteration
-        try:
-            built = self._running[0].take()
-            self._compare_shapes(built.batch)
-            batch = self._stream.finish(self._step, built)
-        except BaseException:
-            self._stop()  # another `next` tries the same step again
-            raise
-        self._step += 1
-        if self._step == self._steps.stop:
-            self._stop()
-        return batch
+        self._check_usable()
+        with self._lock:
+            if (prefetcher := self._start()) is None:
+                if not self._has_ended:
+                    self._has_ended = True
+                    self._stream.count_pass(self._is_whole)
+                raise StopIteration
+            try:
+                built = prefetcher.take()
+                self._compare_shapes(built.batch)
+                batch = self._stream.finish(self._step, built)
+            except BaseException as error:
+                self._stop()  # another `next` tries the same step again
+                if isinstance(error, Exception):
+                    self._check_usable()
+                raise
+            self._step += 1
+            if self._step == self._steps.stop:
+                self._stop()
+            return batch
 
     def _compare_shapes(self, batch: Batch) -> None:
         """A batch depends on no other, so only here can it be seen to differ from the last."""
@@ -68,15 +94,26 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
 
     def get_state(self) -> dict[str, Any]:
         """Plain JSON, the same on every host: the next step and a fingerprint."""
-        return states.make_state(self._step, self._stream.fingerprint)
+        self._pause_for_fingerprint()
+        return self._stream.identity.state(self._step)
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Continues from a state that was saved on any topology."""
-        step = states.restored_step(state, self._stream.fingerprint)
+        self._pause_for_fingerprint()
+        step = self._stream.identity.restored_step(state)
         if step < self._steps.start:
             raise ValueError(f"step {step} comes before this iterator's first, {self._steps.start}")
-        self._stop()
-        self._step, self._is_whole, self._shapes = step, False, None
+        with self._lock:
+            self._stop()
+            self._step, self._is_whole, self._shapes = step, False, None
+
+    def _pause_for_fingerprint(self) -> None:
+        """With threads=1, a dataset may not bear a second reader."""
+        if self._stream.identity.reads_examples and self._lock.acquire(blocking=False):
+            try:
+                self._stop()
+            finally:
+                self._lock.release()
 
     def _stop(self) -> None:
         running, self._running = self._running, None

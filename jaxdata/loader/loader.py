@@ -27,6 +27,7 @@ from jaxdata.order.steps import Order
 from jaxdata.order.weights import balanced_weights, cumulative_weights
 from jaxdata.sources.base import Source
 from jaxdata.sources.formats.external import as_source
+from jaxdata.sources.labels import UNREADABLE, only_labels
 from jaxdata.system import checks, resources
 
 
@@ -142,7 +143,7 @@ class Loader(grain.IterDataset[Batch]):
             order=order,
             placement=placement,
             device_ops=device_ops,
-            fingerprint=state.fingerprint(source, views, order),
+            identity=state.Identity(source, views, order),
             log=Log(),
             epochs=epochs,
             prefetch=checks.integer("prefetch", prefetch),
@@ -150,7 +151,7 @@ class Loader(grain.IterDataset[Batch]):
             processes=self.processes,
         )
         if placement.spans_hosts:
-            settings = {**stream.fingerprint, "epochs": epochs, "on_error": on_error}
+            settings = {**stream.identity.fingerprint, "epochs": epochs, "on_error": on_error}
             agreement.check_hosts_agree(
                 placement.automatic.mesh.devices.flat, settings | agreement.traits(source)
             )
@@ -180,10 +181,10 @@ class Loader(grain.IterDataset[Batch]):
         """The batch of `step`, built without those before it."""
         return self._stream.batch(self._checked(step))
 
-    def indices(self, step: SupportsIndex) -> npt.NDArray[np.int32]:
+    def indices(self, step: SupportsIndex) -> npt.NDArray[np.signedinteger[Any]]:
         """The `index` of that step's global batch, without reading anything."""
         order = self._stream.order
-        return order.rows(self._checked(step), np.arange(order.batch_size)).batch_index()
+        return order.batch_index(order.rows(self._checked(step), np.arange(order.batch_size)))
 
     def __iter__(self) -> LoaderIterator:
         return LoaderIterator(self._stream, self._all_steps, is_whole=True)
@@ -229,5 +230,5 @@ class Loader(grain.IterDataset[Batch]):
 def _cumulative_weights(weights: str | npt.ArrayLike | None, source: Source) -> Any:
     if isinstance(weights, str):
         checks.one_of("weights", weights, ["balanced"])
-        weights = balanced_weights(source.all_labels())
+        weights = balanced_weights(only_labels(source.all_labels()), UNREADABLE)
     return None if weights is None else cumulative_weights(weights, len(source))

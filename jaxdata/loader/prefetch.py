@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import os
 from collections.abc import Callable
 
 from jaxdata.batches.builder import BatchBuilder, Built, Threads
@@ -37,7 +38,7 @@ class Prefetcher:
             # One of the batches in flight is usually done, or waits for its last run.
             rows = Threads(self._pools[1], threads / max(min(depth - 1, len(steps)), 1))
             build = functools.partial(builder.build, revisited=revisited, threads=rows)
-        pool = self._pools[0]
+        pool, self._process = self._pools[0], os.getpid()
         self._futures = (pool.submit(_build_and_put, build, placement, step) for step in steps)
         self._pending = collections.deque(itertools.islice(self._futures, depth))
 
@@ -49,7 +50,8 @@ class Prefetcher:
 
     def close(self) -> None:
         self._pending.clear()
-        shut_down(*self._pools)
+        if os.getpid() == self._process:  # a fork has none of the threads
+            shut_down(*self._pools)
 
 
 def _build_and_put(build: Callable[[int], Built], placement: Placement, step: int) -> Built:

@@ -6,13 +6,15 @@ import dataclasses
 import threading
 import warnings
 
+import jax
+
 from jaxdata.batches.builder import BatchBuilder, Built
 from jaxdata.batches.log import Log
 from jaxdata.batches.stacking import Batch
 from jaxdata.loader.device_ops import DeviceOps
 from jaxdata.loader.placement import Placement
 from jaxdata.loader.prefetch import Prefetcher
-from jaxdata.loader.state import Fingerprint
+from jaxdata.loader.state import Identity
 from jaxdata.loader.workers import Workers
 from jaxdata.order.steps import Order
 
@@ -23,7 +25,7 @@ class Stream:
     order: Order
     placement: Placement
     device_ops: DeviceOps
-    fingerprint: Fingerprint
+    identity: Identity
     log: Log
     epochs: int | None
     prefetch: int
@@ -37,6 +39,7 @@ class Stream:
 
     def start(self, steps: range) -> Prefetcher:
         """Starts building `steps`. Workers, once started, serve every later call too."""
+        self._check_index_type()
         builder: BatchBuilder | Workers = self.builder
         if self.processes:
             with self._lock:
@@ -51,6 +54,7 @@ class Stream:
 
     def batch(self, step: int) -> Batch:
         """One batch, built in this process."""
+        self._check_index_type()
         threads = self.threads * max(self.processes, 1)
         one = Prefetcher(
             self.builder, self.placement, range(step, step + 1), self.epochs != 1, 1, threads
@@ -59,6 +63,13 @@ class Stream:
             return self.finish(step, one.take())
         finally:
             one.close()
+
+    def _check_index_type(self) -> None:
+        if jax.dtypes.canonicalize_dtype(self.order.index_type) != self.order.index_type:
+            raise ValueError(
+                f"the index of {self.order.count:,} examples takes 64 bits. Turn on "
+                "jax_enable_x64, or read loader.host_batches"
+            )
 
     def finish(self, step: int, built: Built) -> Batch:
         self.log.record(built)

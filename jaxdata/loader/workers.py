@@ -66,6 +66,8 @@ class Workers:
             process.kill()  # which is dead, or has a batch half sent
             if not isinstance(error, OSError | EOFError):
                 raise
+            if not self.close.alive:
+                raise ValueError("the loader was closed") from None
             raise RuntimeError(
                 f"a loader worker died, with status {process.wait()}; memory may have run out"
             ) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -19,9 +19,6 @@ class Rows(NamedTuple):
     indices: Integers
     real: npt.NDArray[np.bool_]  # False where a row only fills up a short last batch
     keys: keys.Keys
-
-    def batch_index(self) -> npt.NDArray[np.int32]:
-        return np.where(self.real, self.indices, -1).astype(np.int32)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +54,13 @@ class Order:
         epoch, positions = self._positions(step, rows)
         indices = self._examples(epoch, positions % self.count // self.repeats)
         return Rows(indices, positions < self.count, self.row_keys(step, rows))
+
+    @property
+    def index_type(self) -> type[np.signedinteger[Any]]:
+        return np.int32 if self.count <= 2**31 else np.int64
+
+    def batch_index(self, rows: Rows) -> npt.NDArray[np.signedinteger[Any]]:
+        return np.where(rows.real, rows.indices, -1).astype(self.index_type)
 
     def row_keys(self, step: int, rows: Integers) -> keys.Keys:
         """The keys that all draws for these rows come from."""

@@ -18,7 +18,7 @@ from jaxdata.fields import Array, Text
 from jaxdata.imaging.picture import Picture
 from jaxdata.keys import Integers
 from jaxdata.sources.columns import Column, take
-from jaxdata.sources.labels import Labels
+from jaxdata.sources.labels import Labels, count_classes
 from jaxdata.sources.names import Names
 from jaxdata.sources.runs import Example, Reading, one_by_one
 from jaxdata.system import storage
@@ -43,6 +43,7 @@ class Source(abc.ABC):
         path: The file or folder that the data is in.
         color: "rgb", "bgr" or "gray"; None or "native" for pixels that are passed on as stored.
         exif: Whether images are turned upright.
+        loss: How the images were shrunk or re-encoded, if they are a lossy copy.
         byte_channels: Set where every image is known to have so many channels of 8 bits.
         is_local: Whether reads are known to be quick, so that few threads need wait on them.
     """
@@ -54,6 +55,7 @@ class Source(abc.ABC):
     path: str | None = None
     color: str | None = None
     exif: bool = True
+    loss: str | None = None
     byte_channels: int | None = None
     is_local: bool = False
     _field_values: Mapping[str, Column] = {}
@@ -98,6 +100,10 @@ class Source(abc.ABC):
         """`labels`, even if every example must be read to learn them."""
         return self.labels
 
+    def holds(self, path: storage.PathLike) -> bool:
+        """Whether `path` lies inside the dataset, where nothing may be written."""
+        return self.path is not None and storage.is_inside(path, self.path)
+
     def locate(self, index: int) -> str:
         """Where a person would find an example."""
         return f"{self.path or type(self).__name__}, example {index}"
@@ -108,7 +114,7 @@ class Source(abc.ABC):
         if self.names is not None:
             digest.update(self.names.canonical_bytes())
         if self.labels is not None:
-            digest.update(self.labels.astype("<i4").tobytes())
+            digest.update(np.ascontiguousarray(self.labels, "<i4").data)
         return digest.hexdigest()[:16]
 
     def _marks(self, examples: Integers, files: Blobs, headers: Values, finds: bool) -> Blobs:
@@ -123,7 +129,7 @@ class Source(abc.ABC):
         if not content:
             with contextlib.suppress(DataError, OSError):
                 content = memoryview(self.picture(0).encoded() or b"")
-        return SeekIndex.of(self.path, len(self), zlib.crc32(content), self._cache_dir)
+        return SeekIndex.of(self.path, len(self), zlib.crc32(content), self._cache_dir, self.holds)
 
     def _held(self) -> Mapping[str, Column]:
         return (
@@ -135,7 +141,8 @@ class Source(abc.ABC):
     def _values_at(self, index: int) -> Example:
         return {key: held[index] for key, held in self._held().items()}
 
-    def _columns_at(self, indices: Integers) -> dict[str, Values]:
+    def held_values(self, indices: Integers) -> dict[str, Values]:
+        """Those of their labels and fields that are known without reading the examples."""
         return {key: take(held, indices) for key, held in self._held().items()}
 
     def _declare(self, settled: Mapping[str, tuple[Array | Text, Column]]) -> None:
@@ -176,4 +183,4 @@ def class_count(source: Source) -> int | None:
     if source.classes is not None:
         return len(source.classes)
     labels = source.all_labels()
-    return None if labels is None else int(labels.max()) + 1
+    return None if labels is None else count_classes(labels)

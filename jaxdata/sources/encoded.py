@@ -27,7 +27,7 @@ class EncodedSource(Source):
     def __init__(self, path: storage.PathLike, color: str, exif: bool, cache: str | None) -> None:
         checks.one_of("color", color, (*COLORS, NATIVE))
         checks.one_of("cache", cache, caching.MODES)
-        self.path, self.color, self.exif = str(storage.absolute(path)), color, exif
+        self.path, self.color, self.exif = storage.absolute(path), color, exif
         self._cache_mode = cache
 
     @functools.cached_property
@@ -55,6 +55,6 @@ class EncodedSource(Source):
 
     def read_run(self, indices: Integers) -> Reading:
         if self._cache and self.is_stacked(indices) and (stack := self._cache.stack(indices)):
-            yield Run(np.arange(len(indices)), stack, self._columns_at(indices))
+            yield Run(np.arange(len(indices)), stack, self.held_values(indices))
         else:
             yield from super().read_run(indices)

@@ -51,7 +51,7 @@ class FileSource(EncodedSource):
         for part, files in read_ranges(self.path, self.names.memory, ranges):
             jpegs, others = open_jpegs(files, indices[part], self.color, self.exif, self._marks)
             for numbers, pictures in jpegs:
-                yield Run(part[numbers], pictures, self._columns_at(indices[part[numbers]]))
+                yield Run(part[numbers], pictures, self.held_values(indices[part[numbers]]))
             if len(others):
                 numbers_read = dict(
                     zip(indices[part[others]].tolist(), others.tolist(), strict=True)

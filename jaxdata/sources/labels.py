@@ -13,10 +13,12 @@ from jaxdata.errors import DataError
 from jaxdata.keys import Integers
 from jaxdata.sources.names import canonical
 
-# Shape (n,), or (n, k) for several labels an example, where -1 fills up shorter rows.
-Labels = npt.NDArray[np.int32]
+# Class numbers in int32: of shape (n,), or (n, k) for several an example, where -1 fills up shorter
+# rows. Or float32 of shape (n, classes): one-hot or multi-hot vectors.
+Labels = npt.NDArray[Any]
 
 MAX_CLASSES = 2_000_000
+UNREADABLE = -(2**31)  # stands for the label of an item that another library failed to give
 
 
 def checked_classes(classes: Iterable[object] | None) -> list[str] | None:
@@ -33,7 +35,7 @@ def checked_classes(classes: Iterable[object] | None) -> list[str] | None:
 def checked_labels(
     values: npt.ArrayLike, count: int, classes: list[str] | None, path: object = None
 ) -> tuple[Labels, list[str]]:
-    """`values` as read-only int32, and the classes: those given, or else "0", "1", and so on."""
+    """`values` as read-only `Labels`, and the classes: those given, or else "0", "1", and so on."""
     labels = np.asarray(values)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -41,15 +43,70 @@ def checked_labels(
         raise DataError(f"labels must be a list of numbers, not {labels.dtype}{labels.shape}", path)
     if len(labels) != count:
         raise DataError(f"there are {count} images but {len(labels)} labels", path)
-    limit = MAX_CLASSES if classes is None else len(classes)
-    checked = _in_range(labels, 1 - labels.ndim, limit, path)
+    if are_vectors(labels, classes, path):
+        checked, width = labels.astype(np.float32), labels.shape[1]
+        classes = classes if classes and len(classes) == width else numbered_classes(width)
+    else:
+        limit = MAX_CLASSES if classes is None else len(classes)
+        checked = _in_range(labels, 1 - labels.ndim, limit, path)
     checked.flags.writeable = False
-    return checked, classes or numbered_classes(int(checked.max(initial=-1)) + 1)
+    return checked, classes or numbered_classes(count_classes(checked))
 
 
-def foreign_labels(labels: Sequence[object]) -> Labels:
+def are_vectors(labels: Labels, classes: list[str] | None, path: object = None) -> bool:
+    """Rows of only 0 and 1 are one-hot or multi-hot, unless `classes` says otherwise."""
+    if labels.ndim != 2 or labels.shape[1] < 2 or not ((labels == 0) | (labels == 1)).all():
+        return False
+    # Version 1 packs of such rows name their classes "0" and "1".
+    if classes is None or len(classes) == labels.shape[1] or classes == ["0", "1"]:
+        return True
+    if labels.shape[1] > 2 and len(classes) > 2:
+        raise DataError(
+            f"the labels are rows of {labels.shape[1]} zeros and ones, but there are "
+            f"{len(classes)} classes",
+            path,
+        )
+    return False
+
+
+def count_classes(labels: Labels) -> int:
+    return labels.shape[1] if labels.dtype.kind == "f" else int(labels.max(initial=-1)) + 1
+
+
+def class_sizes(labels: Labels, count: int) -> Integers:
+    """How many examples each class has."""
+    numbers = labels.nonzero()[1] if labels.dtype.kind == "f" else labels[labels >= 0]
+    return np.bincount(numbers, minlength=count)
+
+
+def first_labels(labels: Labels) -> Labels:
+    """One class for each example."""
+    if labels.dtype.kind == "f":
+        return np.where(labels.any(axis=1), labels.argmax(axis=1), -1).astype(np.int32)
+    return labels if labels.ndim == 1 else labels[:, 0]
+
+
+def only_labels(labels: Labels | None) -> Labels | None:
+    """Each example's class, if each has exactly one."""
+    if labels is None or labels.ndim == 1:
+        return labels
+    is_one_hot = labels.dtype.kind == "f" and (labels.sum(axis=1) == 1).all()
+    return first_labels(labels) if is_one_hot else None
+
+
+def look_like_vectors(labels: Sequence[object], classes: list[str] | None) -> bool:
+    """`are_vectors`, for some of another library's labels."""
+    arrays = [np.asarray(label) for label in labels]
+    return len({array.shape for array in arrays}) == 1 and are_vectors(np.array(arrays), classes)
+
+
+def foreign_labels(labels: Sequence[object], as_vectors: bool) -> Labels:
     """Another library's labels, each a number or a list. Those mark "unknown" with -1 or -100."""
     arrays = [np.asarray(label) for label in labels]
+    if as_vectors:
+        if not look_like_vectors(arrays, None):
+            raise DataError("its label is not a row of zeros and ones, as the others are")
+        return np.array(arrays, np.float32)
     for label, array in zip(labels, arrays, strict=True):
         if array.ndim > 1 or (array.size and array.dtype.kind not in "biu"):
             raise ValueError(
@@ -61,12 +118,9 @@ def foreign_labels(labels: Sequence[object]) -> Labels:
     return _in_range(values, -(2**31), 2**31, None)
 
 
-def foreign_label(label: Any) -> Any:
-    is_plain = isinstance(label, int | np.integer) and abs(int(label)) < 2**31
-    return np.int32(label) if is_plain else foreign_labels([label])[0]
-
-
 def _in_range(labels: npt.NDArray[Any], lowest: int, limit: int, path: object) -> Labels:
+    if labels.dtype.kind in "iu" and labels.size and lowest <= labels.min() <= labels.max() < limit:
+        return labels.astype(np.int32)
     with np.errstate(invalid="ignore"):
         numbers = labels.astype(np.float64)
         good = (numbers >= lowest) & (numbers < limit) & (numbers == np.floor(numbers))
@@ -87,5 +141,5 @@ def numbered_classes(count: int) -> list[str]:
 
 def padded(rows: Sequence[Sequence[int]]) -> Integers:
     """Lists of labels as one array, with -1 after the shorter ones."""
-    width = max(map(len, rows), default=1)
+    width = max(map(len, rows), default=1) or 1
     return np.array([[*row, *[-1] * (width - len(row))] for row in rows], np.int64)

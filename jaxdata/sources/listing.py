@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 
-import fsspec
-
 from jaxdata.sources.file_names import is_clutter, is_image
 from jaxdata.sources.names import canonical
 from jaxdata.system import storage
@@ -42,11 +40,13 @@ def _tidy(names: list[str]) -> list[str]:
 
 
 def _list_remote(path: str) -> tuple[list[str], list[str]]:
-    # Through fsspec, which epath is built on: epath would ask for each entry's type on its own.
     with storage.remote_errors(path):
-        store, folder = fsspec.url_to_fs(path)
-        store.invalidate_cache()  # or new objects would stay unseen
-        entries = store.ls(folder, detail=True)
-    start = len(folder.rstrip("/")) + 1
-    kinds = {entry["name"][start:].rstrip("/"): entry["type"] == "directory" for entry in entries}
+        (store := storage.store_of(path)).invalidate_cache()  # or new objects would stay unseen
+        entries = store.ls(path, detail=True)
+    own = path.partition("://")[2].strip("/")  # a folder's marker, which some stores list in it
+    kinds = {
+        name.rpartition("/")[2]: entry["type"] == "directory"
+        for entry in entries
+        if (name := entry["name"].strip("/")) != own
+    }
     return [name for name in kinds if kinds[name]], [name for name in kinds if not kinds[name]]

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import overload
 
 import numpy as np
 
+from jaxdata.keys import Integers
+
 _CHUNK = 1 << 22
+_TAKEN_AT_ONCE = 1 << 13
 
 
 def canonical(name: str) -> str:
@@ -43,7 +47,10 @@ class Names(Sequence[str]):
 
     @classmethod
     def of(cls, names: Iterable[str]) -> Names:
-        return cls(encode("\0".join([*names, ""])))
+        remaining, parts = iter(names), []
+        while part := list(itertools.islice(remaining, _TAKEN_AT_ONCE)):
+            parts.append(encode("\0".join([*part, ""])))
+        return cls(b"".join(parts))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -58,8 +65,21 @@ class Names(Sequence[str]):
             return [self[i] for i in position]
         return decode(self.memory[self.starts[position] : self.starts[position + 1] - 1].tobytes())
 
+    def take(self, indices: Integers) -> Names:
+        parts = []
+        for part in np.array_split(indices, len(indices) // _TAKEN_AT_ONCE + 1):
+            ends = self.starts[part + 1]
+            lengths = ends - self.starts[part]
+            places = np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+            parts.append(self.memory[places].tobytes())
+        return Names(b"".join(parts))
+
     def __iter__(self) -> Iterator[str]:
-        return iter(decode(self.buffer).split("\0")[:-1])
+        edges = [*self.starts[:-1:_TAKEN_AT_ONCE], self.starts[-1]]
+        return itertools.chain.from_iterable(
+            decode(self.memory[start : end - 1].tobytes()).split("\0")
+            for start, end in itertools.pairwise(edges)
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Names | list | tuple) and list(self) == list(other)

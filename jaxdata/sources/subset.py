@@ -14,61 +14,69 @@ import numpy.typing as npt
 from jaxdata import keys
 from jaxdata.imaging.picture import Picture
 from jaxdata.keys import Integers
+from jaxdata.order.strata import Strata
 from jaxdata.sources.base import Source
 from jaxdata.sources.formats.external import as_source
-from jaxdata.sources.labels import Labels
-from jaxdata.sources.names import Names
+from jaxdata.sources.labels import Labels, first_labels
 from jaxdata.sources.runs import Example, Reading
-from jaxdata.system import checks
+from jaxdata.system import checks, storage
+from jaxdata.system.numeric import Values
 
 
 class Subset(Source):
     def __init__(self, parent: Source, indices: Integers) -> None:
-        self._parent, self._indices = parent, indices
+        self._parent, self.indices = parent, indices
         self.classes, self.path = parent.classes, parent.path
         self.color, self.exif = parent.color, parent.exif
         self.fields, self.is_local = parent.fields, parent.is_local
-        self.byte_channels = parent.byte_channels
+        self.byte_channels, self.loss = parent.byte_channels, parent.loss
         if parent.labels is not None:
             self.labels = parent.labels[indices]
         if parent.names is not None:
-            self.names = Names.of(map(parent.names.__getitem__, indices.tolist()))
+            self.names = parent.names.take(indices)
 
     def __len__(self) -> int:
-        return len(self._indices)
+        return len(self.indices)
 
     def picture(self, index: int) -> Picture:
-        return self._parent.picture(int(self._indices[index]))
+        return self._parent.picture(int(self.indices[index]))
 
     def example(self, index: int) -> tuple[Picture, Example]:
-        return self._parent.example(int(self._indices[index]))
+        return self._parent.example(int(self.indices[index]))
 
     def read_run(self, indices: Integers) -> Reading:
-        return self._parent.read_run(self._indices[indices])
+        return self._parent.read_run(self.indices[indices])
 
     def is_stacked(self, indices: Integers) -> bool:
-        return self._parent.is_stacked(self._indices[indices])
+        return self._parent.is_stacked(self.indices[indices])
 
     @functools.cached_property
     def columns(self) -> Sequence[str]:
         return self._parent.columns
 
     def files(self, indices: Integers) -> list[str] | None:
-        return self._parent.files(self._indices[indices])
+        return self._parent.files(self.indices[indices])
 
     def all_labels(self) -> Labels | None:
         labels = self._parent.all_labels()
-        return None if labels is None else labels[self._indices]
+        return None if labels is None else labels[self.indices]
+
+    def held_values(self, indices: Integers) -> dict[str, Values]:
+        return self._parent.held_values(self.indices[indices])
+
+    def holds(self, path: storage.PathLike) -> bool:
+        return self._parent.holds(path)
 
     def locate(self, index: int) -> str:
-        return self._parent.locate(int(self._indices[index]))
+        return self._parent.locate(int(self.indices[index]))
 
     def digest(self) -> str:
         if self.names is not None:
             return super().digest()
         # Without names, an example is known by its position in the parent.
-        positions = self._indices.astype("<i8").tobytes()
-        return hashlib.sha256(self._parent.digest().encode() + positions).hexdigest()[:16]
+        digest = hashlib.sha256(self._parent.digest().encode())
+        digest.update(np.ascontiguousarray(self.indices, "<i8").data)
+        return digest.hexdigest()[:16]
 
 
 def subset(source: Any, indices: npt.ArrayLike | range | slice) -> Source:
@@ -100,16 +108,6 @@ def split(source: Any, size: float, *, seed: int = 0) -> tuple[Source, Source]:
     if not 0 < held < count:
         raise ValueError(f"holding out {size} of {count} examples would leave one part empty")
     labels = parent.all_labels()
-    first = np.zeros(count, np.int32) if labels is None else labels.reshape(count, -1)[:, 0]
-    _, groups, sizes = np.unique(first, return_inverse=True, return_counts=True)
-
-    # Each class gets its whole share, and the largest remainders get what is left.
-    key = keys.named("split", checks.integer("seed", seed, 0))
-    quotas, remainders = np.divmod(sizes * held, count)
-    ties = keys.at(~key, np.arange(len(sizes)))
-    quotas[np.lexsort((ties, -remainders))[: held - quotas.sum()]] += 1
-    ranked = np.lexsort((keys.at(key, np.arange(count)), groups))
-    ranks = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    chosen = np.zeros(count, np.bool_)
-    chosen[ranked] = ranks < np.repeat(quotas, sizes)
+    strata = Strata.of(np.zeros(count, np.int32) if labels is None else first_labels(labels))
+    chosen = strata.share(held, keys.named("split", checks.integer("seed", seed, 0)))
     return Subset(parent, np.flatnonzero(~chosen)), Subset(parent, np.flatnonzero(chosen))

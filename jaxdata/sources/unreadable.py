@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 
 from jaxdata.errors import DataError
 from jaxdata.order import permutation
-from jaxdata.sources.base import Source, open_example
 
 SURVEY_SIZE = 512
 
@@ -16,8 +16,9 @@ _DECISIVE_LEAD = 24
 class SkipGuard:
     """Surveys a fixed sample, once, so that every host comes to the same answer."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, count: int, use: Callable[[int], object]) -> None:
+        """`use` raises `DataError` for an example that would be skipped."""
+        self._count, self._use = count, use
         self._is_mostly_unreadable: bool | None = None
 
     def allow(self, error: DataError) -> None:
@@ -29,10 +30,10 @@ class SkipGuard:
 
     def _survey(self) -> bool:
         lead = 0
-        for index in permutation.sample(len(self._source), SURVEY_SIZE).tolist():
+        for index in permutation.sample(self._count, SURVEY_SIZE).tolist():
             lead += 1
             with contextlib.suppress(DataError):
-                open_example(self._source, index)[0].pixels()
+                self._use(index)
                 lead -= 2
             if abs(lead) >= _DECISIVE_LEAD:
                 break

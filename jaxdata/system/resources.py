@@ -14,12 +14,33 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def descriptors() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 1 << 20 if limit == resource.RLIM_INFINITY else limit
+
+
 def free_memory() -> int:
-    """Bytes that can still be allocated, under the limits of a container or of `ulimit -v`."""
+    """Bytes that can still be allocated, under the limits of a container, a job or `ulimit -v`."""
     used = psutil.Process().memory_info()
     room = [int(psutil.virtual_memory().available)]
     if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         room.append(address_space - used.vms)
-    with contextlib.suppress(OSError, ValueError):  # no cgroup, or its limit is "max"
-        room.append(int(pathlib.Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
-    return min(room)
+    return int(min(room + [limit - used.rss for limit in cgroup_limits(pathlib.Path("/"))]))
+
+
+def cgroup_limits(root: pathlib.Path) -> list[int]:
+    """The memory limits of this process's cgroup, of either version, and of those above it."""
+    limits, lines = [], ["0::/"]
+    with contextlib.suppress(OSError):
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        own = pathlib.Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # it is hidden, or its limit is "max"
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / group / name).read_text())
+                )
+    return limits

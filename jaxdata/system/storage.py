@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import pathlib
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, TypeVar
 
 import fsspec
 import platformdirs
-from etils import epath
+
+from jaxdata.errors import DataError
 
 PathLike = str | os.PathLike[str]
 
@@ -25,18 +27,22 @@ def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def absolute(path: PathLike) -> epath.Path:
+def absolute(path: PathLike) -> str:
     """A path that still means the same after `chdir` or in a worker."""
-    return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
+    text = os.fspath(path)
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def store_of(url: str) -> Any:
+    return fsspec.filesystem(url.partition("://")[0])
 
 
 def read_bytes(path: str) -> bytes:
     if not is_remote(path):
-        # epath costs several times as much for each file, all of it under the GIL.
         with open(path, "rb", buffering=0) as file:
             return file.readall()
     with remote_errors(path):
-        return epath.Path(path).read_bytes()
+        return bytes(store_of(path).cat_file(path))
 
 
 def read_range(path: str, start: int, end: int) -> bytes:
@@ -45,8 +51,52 @@ def read_range(path: str, start: int, end: int) -> bytes:
             file.seek(start)
             return file.read(max(end - start, 0))
     with remote_errors(path):
-        store, name = fsspec.url_to_fs(path)
-        return bytes(store.cat_file(name, start=start, end=end)) if start < end else b""
+        return bytes(store_of(path).cat_file(path, start=start, end=end)) if start < end else b""
+
+
+def open_file(path: str) -> IO[bytes]:
+    if not is_remote(path):
+        return open(path, "rb")
+    with remote_errors(path):
+        stream: IO[bytes] = store_of(path).open(path, "rb")
+    return stream
+
+
+def _ask_store(url: str) -> dict[str, Any]:
+    """Empty if nothing is there. A store that cannot be asked raises."""
+    with remote_errors(url), contextlib.suppress(FileNotFoundError):
+        (store := store_of(url)).invalidate_cache()
+        return dict(store.info(url))
+    return {}
+
+
+def exists(path: str) -> bool:
+    return bool(retried(_ask_store, path)) if is_remote(path) else os.path.exists(path)
+
+
+def is_folder(path: str) -> bool:
+    if not is_remote(path):
+        return os.path.isdir(path)
+    return retried(_ask_store, path).get("type") == "directory"
+
+
+def size(path: str) -> int:
+    return int(
+        retried(_ask_store, path).get("size", 0) if is_remote(path) else os.stat(path).st_size
+    )
+
+
+def stamp(files: Iterable[str]) -> str | None:
+    """Changes when any of these files does. None on object storage, which is slow to ask."""
+    digest = hashlib.sha256()
+    for file in files:
+        if is_remote(file):
+            return None
+        digest.update(os.fsencode(file))
+        with contextlib.suppress(OSError):
+            status = os.stat(file)
+            digest.update(b" %d %d %d\0" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return digest.hexdigest()
 
 
 @contextlib.contextmanager
@@ -54,7 +104,7 @@ def remote_errors(path: PathLike) -> Iterator[None]:
     """Turns the exceptions of each store's client into `OSError`, which is retried."""
     try:
         yield
-    except OSError:
+    except (OSError, DataError):
         raise
     except ImportError as error:
         raise ImportError(f"{path}: install jaxdata's `s3` or `gcs` extra ({error})") from error
@@ -110,17 +160,8 @@ def is_inside(path: PathLike, folder: PathLike) -> bool:
 
 def refuse_inside(target: PathLike, dataset: PathLike | None) -> None:
     if dataset is not None and is_inside(target, dataset):
-        raise ValueError(f"{target} lies inside the dataset {dataset}; choose a place outside it")
+        raise inside_error(target, dataset)
 
 
-def is_folder(path: PathLike) -> bool:
-    """Whether `path` is a folder. A store that cannot be asked raises, and is not taken as "no"."""
-    if not is_remote(path):
-        return os.path.isdir(path)
-
-    def ask() -> bool:
-        with remote_errors(path), contextlib.suppress(FileNotFoundError):
-            return bool(epath.Path(path).stat().is_directory)
-        return False
-
-    return retried(ask)
+def inside_error(target: PathLike, dataset: object) -> ValueError:
+    return ValueError(f"{target} lies inside the dataset {dataset}; choose a place outside it")

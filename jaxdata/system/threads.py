@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from jaxdata.system import checks, resources
+from jaxdata.system import budget, checks, resources
 
 _PREFIX = "jaxdata"
 
@@ -43,7 +43,7 @@ def parallel_map(
     pending: collections.deque[Future[R]] = collections.deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(budget.task()(function), item))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()
         while pending:

@@ -17,6 +17,8 @@ from jaxdata.datasets.named import SAMPLE
 from jaxdata.system import checks, storage
 from jaxdata.training.resnet import ARCHITECTURES
 
+RUNS = "runs"  # where work directories go unless one is named
+
 
 def default_config() -> ConfigDict:
     """Every field. It is locked, so that setting a mistyped one is an error."""

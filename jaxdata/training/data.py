@@ -3,66 +3,91 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdata import ops
-from jaxdata.datasets import loading, recipes, statistics
+from jaxdata.datasets import loading, recipes
 from jaxdata.errors import DataError
 from jaxdata.loader import Loader
-from jaxdata.ops.base import Size
 from jaxdata.sources.base import Source
-from jaxdata.sources.subset import split
+from jaxdata.sources.labels import class_sizes
+from jaxdata.sources.subset import Subset, split
 from jaxdata.system import storage
+from jaxdata.training.measured import Measured
 
 
-def open_splits(data: ConfigDict) -> tuple[Source, Source]:
-    """What to train on, and what to evaluate on."""
+class Splits(NamedTuple):
+    train: Source
+    evaluation: Source
+    evaluation_name: str
+    is_held_out: bool = False
+
+
+def open_splits(data: ConfigDict) -> Splits:
     train = loading.load(data.source, split="train", **data.options)
     if train.labels is None:
         raise DataError("training needs labels, such as one folder for each class", data.source)
+    classes, unlabelled = train.classes or [], ""
+    if len(used := np.flatnonzero(class_sizes(train.labels, len(classes)))) < 2:
+        raise DataError(
+            f"training needs two classes or more, and it has only {[classes[n] for n in used]}. "
+            "Pass the folder that holds the class folders, or the list that has the labels",
+            data.source,
+        )
     for name in loading.splits(data.source, **data.options)[1:]:
         other = loading.load(data.source, split=name, **data.options)
         if other.labels is None:
+            unlabelled += f"; its {name} split has no labels"
             continue
         # Numbered classes end at the largest label, which may differ between splits.
-        if other.classes != (train.classes or [])[: len(other.classes or ())]:
+        if other.classes != classes[: len(other.classes or ())]:
             raise DataError(f"its {name} split has other classes than its train split", data.source)
-        return train, other
-    return split(train, data.holdout)
+        return Splits(train, other, f"the {name} split{unlabelled}")
+    return Splits(*split(train, data.holdout), f"a holdout of the train split{unlabelled}", True)
 
 
 @dataclasses.dataclass
 class Data:
     config: ConfigDict
-    train: Source
-    evaluation: Source
-    size: Size
+    splits: Splits
+    measured: Measured
     train_ops: list[Any]
     eval_ops: list[Any]
 
     @classmethod
-    def open(cls, config: ConfigDict) -> Data:
+    def open(
+        cls, config: ConfigDict, *, resumes: bool = False, workdir: storage.PathLike | None = None
+    ) -> Data:
         """Also fills in the statistics that `config` leaves open."""
         data = config.data
-        train, evaluation = open_splits(data)
-        if data.mean is None or data.std is None:
-            mean, std = statistics.stats(train, on_error=data.on_error, threads=data.threads)
-            data.mean, data.std = data.mean or mean, data.std or tuple(s or 1.0 for s in std)
-        size = data.image_size or recipes.natural_size(train)
+        splits = open_splits(data)
+        measured = Measured.of(splits.train, config)
+        if resumes:
+            measured = measured.as_first_measured(workdir, data)
+        data.mean, data.std = measured.mean, measured.std
         if data.recipe is not None:
-            return cls(config, train, evaluation, size, *data.recipe(size, data.mean, data.std))
-        normalize, (first, second) = (
-            ops.Normalize(data.mean, data.std),
-            recipes.standard_geometry(size),
-        )
-        return cls(config, train, evaluation, size, [*first, normalize], [*second, normalize])
+            return cls(config, splits, measured, *data.recipe(measured.size, data.mean, data.std))
+        normalize = ops.Normalize(data.mean, data.std)
+        first, second = recipes.standard_geometry(measured.size)
+        return cls(config, splits, measured, [*first, normalize], [*second, normalize])
 
     def refuse_inside(self, target: storage.PathLike) -> None:
-        for dataset in (self.config.data.source, self.train.path):
-            storage.refuse_inside(target, dataset)
+        # The other splits lie beside a folder of images, but a list's folder may hold anything.
+        if self.train.path is None or self.train.holds(self.train.path):
+            storage.refuse_inside(target, self.config.data.source)
+        if self.train.holds(target) or self.evaluation.holds(target):
+            raise storage.inside_error(target, self.config.data.source)
+
+    @property
+    def train(self) -> Source:
+        return self.splits.train
+
+    @property
+    def evaluation(self) -> Source:
+        return self.splits.evaluation
 
     @property
     def classes(self) -> list[str]:
@@ -73,7 +98,7 @@ class Data:
         return self.train.color or ("gray" if self.train[0]["image"].shape[2] == 1 else "rgb")
 
     def train_loader(self) -> Loader:
-        config, weights = self.config, self.config.data.weights
+        config = self.config
         return Loader(
             self.train,
             self.train_ops,
@@ -81,11 +106,22 @@ class Data:
             shuffle=True,
             epochs=config.epochs,
             drop_remainder=len(self.train) >= config.batch_size,
-            weights=np.load(weights) if weights and weights.endswith(".npy") else weights,
+            weights=self._weights(),
             repeats=config.data.repeats,
             processes=config.data.processes,
             **_shared_options(config),
         )
+
+    def _weights(self) -> Any:
+        """A file has one for each example of the train split, held out or not."""
+        given = self.config.data.weights
+        if not (given and given.endswith(".npy")):
+            return given
+        weights = np.load(given)
+        is_whole = weights.shape == (len(self.train) + len(self.evaluation),)
+        if is_whole and self.splits.is_held_out and isinstance(self.train, Subset):
+            return weights[self.train.indices]
+        return weights
 
 
 def eval_loader(source: Source, eval_ops: list[Any], config: ConfigDict) -> Loader:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
 import pathlib
@@ -13,12 +14,12 @@ import filelock
 
 from jaxdata import ops
 from jaxdata.errors import DataError
-from jaxdata.loader.state import differences
+from jaxdata.loader.state import VERSION_1_KEYS, differences
 from jaxdata.ops.description import settings
 from jaxdata.system import storage
 from jaxdata.training.data import Data
 
-VERSION = 1  # of a work directory: this file, and the names and items of its checkpoints
+VERSION = 2  # of a work directory: this file, and the names and items of its checkpoints
 FILE = "experiment.json"
 
 Experiment = dict[str, Any]
@@ -33,17 +34,22 @@ def describe(data: Data, model: dict[str, Any], fingerprint: dict[str, Any]) -> 
     """It leaves out paths, the number of epochs, and all that only changes speed or logging."""
     config = data.config
     experiment = {
-        "version": VERSION,
         "model": model,
         "pretrained": config.pretrained and os.path.basename(config.pretrained),
         **{name: config[name] for name in _SETTINGS},
-        **fingerprint,
+        **{key: fingerprint[key] for key in VERSION_1_KEYS},  # a checkpoint checks the rest
         "exif": data.train.exif,
         "eval_data": data.evaluation.digest(),
         "eval_ops": data.eval_ops,
         "classes": data.classes,
     }
     return dict(json.loads(json.dumps(experiment, default=_encode_op)))
+
+
+def short_name(experiment: Experiment) -> str:
+    """The same in every version, so that a run's default work directory is found again."""
+    text = json.dumps({"version": 1, **experiment}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _encode_op(op: Any) -> dict[str, Any]:
@@ -69,7 +75,7 @@ def read(workdir: pathlib.Path) -> Experiment:
         experiment = dict(json.loads((workdir / FILE).read_text()))
     except (OSError, ValueError, TypeError) as error:
         raise DataError(f"this is not the work directory of a run ({error})", workdir) from None
-    if experiment.get("version") != VERSION:
+    if experiment.get("version") not in range(1, VERSION + 1):
         raise DataError(f"it has version {experiment.get('version')}; upgrade jaxdata", workdir)
     return experiment
 
@@ -85,7 +91,8 @@ def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
         raise ValueError(f"another run is using {workdir}; choose another --workdir") from None
     with lock:
         _check_owner(workdir, experiment)
-        storage.write_text(workdir / FILE, json.dumps(experiment, indent=1) + "\n")
+        text = json.dumps({"version": VERSION, **experiment}, indent=1)
+        storage.write_text(workdir / FILE, text + "\n")
         yield
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import os
 import signal
 import threading
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 # JAX's defaults would leave the other hosts waiting for minutes after one has failed.
 _TIMEOUT_SECONDS = 30
+# JAX stops the hosts at one past the highest count that any has given, even in an earlier run.
+_POLLS = itertools.count()
 
 
 def join(address: str | None, count: int | None, index: int | None, detect: bool) -> None:
@@ -71,23 +74,35 @@ def from_first(tree: T) -> T:
     return shared
 
 
+def json_from_first(value: Any) -> Any:
+    if jax.process_count() == 1:
+        return value
+    text = np.frombuffer(json.dumps(value).encode(), np.uint8).astype(np.int32)
+    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(text))))
+    shared = multihost_utils.broadcast_one_to_all(np.resize(text, length))
+    return json.loads(np.asarray(shared, np.uint8).tobytes())
+
+
 @contextlib.contextmanager
 def stop_requests() -> Iterator[Callable[[], bool]]:
     """Yields a poll for SIGTERM or Ctrl-C on any host. It turns true at the same call on all.
 
     A second Ctrl-C interrupts at once.
     """
-    shared, signalled, calls = jax.distributed.is_initialized(), [], itertools.count()
+    shared, signalled = jax.distributed.is_initialized(), []
+    interrupt = signal.getsignal(signal.SIGINT)
 
     def handle(number: int, _: Any) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(
+            signal.SIGINT, interrupt if callable(interrupt) else signal.default_int_handler
+        )
         signalled.append(number)
         if shared:  # JAX has taken over SIGTERM, and tells the other hosts about it
             os.kill(os.getpid(), signal.SIGTERM)
 
     def poll() -> bool:
         if shared:
-            return multihost_utils.reached_preemption_sync_point(next(calls))
+            return multihost_utils.reached_preemption_sync_point(next(_POLLS))
         return bool(signalled)
 
     with contextlib.ExitStack() as restore:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
 import math
 import pathlib
 import time
@@ -20,7 +18,7 @@ from jaxdata.datasets.recipes import is_small
 from jaxdata.loader import LoaderIterator
 from jaxdata.system import progress, storage
 from jaxdata.training import checkpoints, experiment, hosts, metrics, pretrained, steps, weights
-from jaxdata.training.config import checked, save
+from jaxdata.training.config import RUNS, checked, save
 from jaxdata.training.data import Data, eval_loader
 from jaxdata.training.resnet import ResNet
 
@@ -41,7 +39,9 @@ def train(
         The work directory.
     """
     config = checked(config)
-    data = Data.open(config)
+    # Hosts wait only two minutes for each other to start, and opening the data can take longer.
+    hosts.wait_for_all()
+    data = Data.open(config, resumes=True, workdir=workdir)
     loader = data.train_loader()
     model, arguments = _first_model(config, data)
     rates = steps.learning_rates(config, loader.steps_per_epoch)
@@ -62,11 +62,13 @@ def train(
         state, start = _resume(folder, state, batches)
         log = None
         if hosts.is_first() and start < len(loader):
+            data.measured.save(folder)
             save(config, folder, {"train": data.train_ops, "eval": data.eval_ops})
             log = stack.enter_context(contextlib.closing(metrics.MetricsLog(folder, start)))
         hosts.say(
             f"{model.name} on {len(data.train):,} examples of {len(data.classes):,} classes, "
-            f"{jax.device_count()} device(s), from step {start:,} of {len(loader):,}, in {folder}"
+            f"{jax.device_count()} device(s), from step {start:,} of {len(loader):,}, in {folder}\n"
+            f"Evaluating on {len(data.evaluation):,} examples: {data.splits.evaluation_name}"
         )
         display = stack.enter_context(progress.bar(show=log is not None))
         meter = metrics.Meter(display, start, len(loader), config.batch_size)
@@ -113,7 +115,7 @@ def train(
 
 def _first_model(config: ConfigDict, data: Data) -> tuple[ResNet, dict[str, Any]]:
     """The model, and the arguments that would build it again."""
-    small = is_small(data.size) and not config.pretrained
+    small = is_small(data.measured.size) and not config.pretrained
     name = config.model or ("resnet8" if small else "resnet18")
     arrays: dict[str, Any] = {}
     if config.pretrained:
@@ -135,8 +137,7 @@ def _choose_workdir(
     workdir: storage.PathLike | None, identity: experiment.Experiment, data: Data
 ) -> pathlib.Path:
     if workdir is None:
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
-        workdir = f"runs/{data.config.model}-{digest[:8]}"
+        workdir = f"{RUNS}/{data.config.model}-{experiment.short_name(identity)}"
     if storage.is_remote(workdir):
         raise ValueError(f"the work directory must be on a disk or a mounted bucket: {workdir}")
     data.refuse_inside(workdir)

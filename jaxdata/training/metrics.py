@@ -7,10 +7,14 @@ import json
 import os
 import pathlib
 import time
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-import tensorboardX
 from rich.progress import Progress
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
 
 from jaxdata.system import storage
 
@@ -19,28 +23,51 @@ class MetricsLog:
     """Rows after `step` are dropped, since a resumed run writes them again."""
 
     def __init__(self, workdir: pathlib.Path, step: int) -> None:
-        path, kept = workdir / "metrics.jsonl", []
-        for line in path.read_text().splitlines() if path.exists() else ():
-            with contextlib.suppress(ValueError):  # a kill can cut the last row short
-                if json.loads(line)["step"] <= step:
-                    kept.append(line + "\n")
-        storage.write_text(path, "".join(kept))
-        self._file = path.open("a", buffering=1)
-        self._board = tensorboardX.SummaryWriter(str(workdir), purge_step=step + 1, flush_secs=10)
+        self._workdir, path = workdir, workdir / "metrics.jsonl"
+        with self._naming_errors():
+            storage.write_text(path, "".join(_rows_up_to(step, path)))
+            self._file = path.open("a", buffering=1)
+            # SummaryWriter would wait for ever for its thread, once an error had ended that.
+            self._board = EventsWriter(str(workdir.absolute() / "events"))
+            self._add_event(step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, results: Mapping[str, float], speeds: Mapping[str, float]) -> None:
-        # Speeds stay out of the file, so that equal runs write equal files.
-        self._file.write(json.dumps({"step": step, **results}) + "\n")
-        for name, value in {**results, **speeds}.items():
-            self._board.add_scalar(name, value, step)
+        with self._naming_errors():
+            # Speeds stay out of the file, so that equal runs write equal files.
+            self._file.write(json.dumps({"step": step, **results}) + "\n")
+            for name, value in {**results, **speeds}.items():
+                self._add_event(step, summary=scalar(name, value))
+            self._board.flush()
 
     def sync(self) -> None:
-        os.fsync(self._file.fileno())
-        self._board.flush()
+        with self._naming_errors():
+            os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        self._file.close()
-        self._board.close()
+        with self._naming_errors(), self._file:
+            self._board.close()
+
+    def _add_event(self, step: int, **content: Any) -> None:
+        self._board.write_event(Event(wall_time=time.time(), step=step, **content))
+
+    @contextlib.contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"metrics could not be written in {self._workdir}: {error}"
+            raise OSError(f"{cause}. The same command resumes") from error
+
+
+def _rows_up_to(step: int, path: pathlib.Path) -> Iterator[str]:
+    lines = path.read_bytes().split(b"\n") if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            if json.loads(text := line.decode("ascii"))["step"] <= step:
+                yield text + "\n"
+        except (ValueError, TypeError, KeyError):
+            if line.strip() and number < len(lines):  # a kill can cut the last row short
+                warnings.warn(f"{path}: left out line {number}, which is damaged", stacklevel=2)
 
 
 class Meter:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from jaxdata.training import weights
 from jaxdata.training.resnet import ARCHITECTURES, Architecture, ResNet
 
 _RENAMED = {"running_mean": "mean", "running_var": "var", "bias": "bias"}
+# These blur before they halve an image. Their weights have a plain ResNet's names and shapes.
+_ANTI_ALIASED = re.compile(r"resnet(aa|blur)\d+", re.IGNORECASE)
 
 
 def load_pretrained(name_or_path: storage.PathLike, *, dtype: Any = "float32") -> ResNet:
@@ -32,18 +37,22 @@ def load_pretrained(name_or_path: storage.PathLike, *, dtype: Any = "float32") -
 def read(name_or_path: storage.PathLike) -> tuple[str, dict[str, Any]]:
     """The model's name in `ARCHITECTURES`, and its weights in our names and layout."""
     try:
-        import huggingface_hub
+        import huggingface_hub.errors
         import safetensors.numpy
     except ImportError as error:
         raise ImportError(f"install jaxdata's `pretrained` extra ({error})") from None
 
     file = os.path.expanduser(name_or_path)
+    _refuse_anti_aliased("/".join(file.split("/")[-2:]), name_or_path)
     try:
         if not os.path.exists(file) and not file.endswith(".safetensors"):
+            with contextlib.suppress(huggingface_hub.errors.EntryNotFoundError):
+                huggingface_hub.hf_hub_download(file, "config.json")
             file = huggingface_hub.hf_hub_download(file, "model.safetensors")
         tensors = safetensors.numpy.load_file(file)
     except Exception as error:  # the hub's client and the parser share no type
         raise DataError(f"no weights could be read from it ({error})", name_or_path) from None
+    _refuse_anti_aliased(_architecture_beside(file), name_or_path)
     arrays = dict(_convert(*item) for item in tensors.items() if "num_batches" not in item[0])
 
     blocks = [sum(k.startswith(f"layer{n}.") and "conv1" in k for k in arrays) for n in range(1, 5)]
@@ -55,6 +64,19 @@ def read(name_or_path: storage.PathLike) -> tuple[str, dict[str, Any]]:
         if shapes == {key: array.shape for key, array in arrays.items()}:
             return name, arrays
     raise DataError("these are not the weights of a plain ResNet-18, 34, 50 or 101", name_or_path)
+
+
+def _architecture_beside(file: str) -> str:
+    """What timm's config.json calls the model."""
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        config = storage.read_bytes(os.path.join(os.path.dirname(file), "config.json"))
+        return str(json.loads(config)["architecture"])
+    return ""
+
+
+def _refuse_anti_aliased(name: str, path: storage.PathLike) -> None:
+    if match := _ANTI_ALIASED.search(name):
+        raise DataError(f"{match[0]} has blurring layers that a plain ResNet lacks", path)
 
 
 def _convert(key: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:

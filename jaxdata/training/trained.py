@@ -47,7 +47,8 @@ def evaluate(config: ConfigDict | Mapping[str, Any], workdir: storage.PathLike) 
     """Scores a run's latest model on the evaluation split of `config`. It writes nothing."""
     config = checked(config)
     model, classes, eval_ops = load(workdir, dtype=config.dtype)
-    train, source = open_splits(config.data)
+    hosts.wait_for_all()  # while they are still in step
+    train, source, *_ = open_splits(config.data)
     if train.classes != classes or train.color not in (None, model.color):
         raise DataError(f"it has other classes or colours than {workdir}", config.data.source)
     loader = eval_loader(source, eval_ops or Data.open(config).eval_ops, config)

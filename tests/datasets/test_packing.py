@@ -66,7 +66,8 @@ def test_a_pack_of_each_version_still_opens(version, encoding, limit):
 def test_packing_again_leaves_a_version_1_pack_alone_or_finishes_it(tmp_path):
     folder = jd.FolderSource(FIXTURES / "pack-v1/images")
     before = snapshot(out := shutil.copytree(FIXTURES / "pack-v1/raw", tmp_path / "out"))
-    assert jd.pack(folder, out, encoding="raw") and snapshot(out) == before
+    with pytest.warns(UserWarning, match="version 1"):
+        assert jd.pack(folder, out, encoding="raw") and snapshot(out) == before
     (out / "manifest.json").unlink()
     assert jd.pack(folder, out, encoding="raw") and not list(out.glob("*.array_record"))
     np.testing.assert_array_equal(jd.load(out)[2]["image"], folder[2]["image"])

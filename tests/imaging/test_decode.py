@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 import jaxdata as jd
 from jaxdata import ops
 from jaxdata.imaging.decode import open_image
+from jaxdata.imaging.facts import verify
 
 IMAGE = drawn(37, 53)
 
@@ -93,7 +94,7 @@ def test_dct_scaling_stays_close_to_pillow(photos, size, orientation):
 def test_junk_around_the_end_marker_is_read(ending):
     data = encoded(IMAGE)
     np.testing.assert_array_equal(read(data[:-2] + ending), by_pillow(data))
-    open_image(data[:-2] + ending).verify()
+    verify(open_image(data[:-2] + ending))
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP", "BMP"])
@@ -125,7 +126,7 @@ def test_damage_in_the_middle_reads_the_same_each_time_and_fails_verification():
     read(encoded(~drawn(200, 200)))
     np.testing.assert_array_equal(read(damaged), first)
     with pytest.raises(jd.DataError, match="damaged"):
-        open_image(damaged).verify()
+        verify(open_image(damaged))
 
 
 def test_a_header_that_claims_too_many_pixels_is_refused():

@@ -1,6 +1,10 @@
+import dataclasses
+import functools
 import json
+import pathlib
 import shutil
 
+import grain
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
@@ -92,3 +96,65 @@ def test_a_version_1_state_still_resumes():
     loader = jd.Loader(source, WHOLE_RECIPE, batch_size=8, seed=3, shuffle=True, epochs=9)
     with restored(loader, json.loads((FIXTURES / "state-v1.json").read_text())) as batches:
         assert next(batches)["index"].tolist() == [2, 1, 0, -1, -1, -1, -1, -1]
+
+
+def test_a_version_2_state_still_resumes():
+    source = jd.PackedSource(FIXTURES / "pack-v2/tiled")
+    loader = jd.Loader(source, WHOLE_RECIPE, batch_size=8, seed=3, shuffle=True, epochs=9)
+    with restored(loader, json.loads((FIXTURES / "state-v2.json").read_text())) as batches:
+        assert digest(next(batches)) == digest(loader[4])
+
+
+def scaled(image, by=1):
+    return image * by
+
+
+@dataclasses.dataclass
+class Stamp(grain.transforms.Map):
+    mark: object
+
+    def map(self, example):
+        return example
+
+
+@pytest.mark.parametrize(
+    ("make", "first", "second"),
+    [
+        (lambda by: Stamp(functools.partial(scaled, by=by)), 1, 2),
+        (Stamp, pathlib.Path("logos/a.png"), pathlib.Path("logos/b.png")),
+        (Stamp, np.zeros(5000), np.eye(1, 5000, 2500)[0]),
+        (lambda value: Stamp(lambda image, by=value: image), 1, 2),
+    ],
+    ids=["partial", "path", "array", "default"],
+)
+def test_a_changed_setting_in_a_users_transform_is_noticed(make, first, second):
+    state = iter(jd.Loader(ARRAYS, [make(first)], batch_size=8)).get_state()
+    assert restored(jd.Loader(ARRAYS, [make(first)], batch_size=8), state).get_state() == state
+    with pytest.raises(ValueError, match="transforms"):
+        restored(jd.Loader(ARRAYS, [make(second)], batch_size=8), state)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda tree, n: [(noise(4, 4, 3, seed=9 * n + i), i) for i in range(9)],
+        lambda tree, n: [(noise(4, 4, 3), i + n) for i in range(9)],
+        lambda tree, n: jd.ArraySource(np.zeros((9, 4, 4 + n, 3), np.uint8)),
+        lambda tree, n: jd.FolderSource(tree, color=["rgb", "bgr"][n]),
+        lambda tree, n: jd.FolderSource(tree, exif=not n),
+    ],
+    ids=["pixels", "labels", "shape", "color", "exif"],
+)
+def test_other_data_of_the_same_length_is_noticed(tree, make):
+    state = iter(jd.Loader(make(tree, 0), batch_size=8)).get_state()
+    assert restored(jd.Loader(make(tree, 0), batch_size=8), state).get_state() == state
+    with pytest.raises(ValueError, match="different loader"):
+        restored(jd.Loader(make(tree, 1), batch_size=8), state)
+
+
+def test_a_resume_on_a_lossy_pack_warns_and_on_a_lossless_one_does_not(tree, tmp_path, recwarn):
+    state = iter(jd.Loader(folder := jd.FolderSource(tree), **OPTIONS)).get_state()
+    for encoding, warnings in [("original", 0), ("tiled", 1)]:
+        jd.pack(folder, tmp_path / encoding, encoding=encoding)
+        restored(jd.Loader(jd.load(tmp_path / encoding), **OPTIONS), state)
+        assert sum("other pixels" in str(warning.message) for warning in recwarn) == warnings

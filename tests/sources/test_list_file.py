@@ -73,3 +73,96 @@ def test_a_kaggle_layout_keeps_label_numbers_across_splits(tmp_path):
     write(tmp_path / "train.csv", "id,label\n1,cat\n2,dog\n")
     write(tmp_path / "val.csv", "id,label\n3,dog\n")
     assert jd.load(tmp_path, split="val").labels.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("img/a.jpg\t1,0,0,1\nimg/é.png\t0,1,0,0\n", {}),
+        ("img/a.jpg 1 0 0 1\nimg/é.png 0 1 0 0\n", {"label_separator": " "}),
+        ("img/a.jpg 1 0 0 1\nimg/é.png 0 1 0 0\n", {"label_column": [1, 2, 3, 4]}),
+        ('file,label\nimg/a.jpg,"[1, 0, 0, 1]"\nimg/é.png,[0. 1. 0. 0.]\n', {}),
+        ("file,w,x,y,z\nimg/a.jpg,1,0,0,TRUE\nimg/é.png,0,1.0,0,0", {"label_column": [*"wxyz"]}),
+        (
+            "file,z,w,x\nimg/a.jpg,1,1,0\nimg/é.png,0,0,1\n",
+            {"label_column": [*"zwx"], "classes": [*"wxyz"]},
+        ),
+    ],
+    ids=range(6),
+)
+def test_rows_of_zeros_and_ones_are_vectors(listed, text, options):
+    source, vectors = listed(text, **options), [[1, 0, 0, 1], [0, 1, 0, 0]]
+    assert len(source.classes) == 4
+    for steps in ([], [jd.ops.OneHot()]):
+        assert jd.Loader(source, steps, batch_size=8)[0]["label"][:2].tolist() == vectors
+
+
+@pytest.mark.parametrize("cell", ["['sky', 'sea']", '["sky","sea"]', "['sky' 'sea']", "[sky,sea]"])
+def test_a_printed_list_gives_its_tags(listed, cell):
+    source = listed(f"file\tlabels\nimg/a.jpg\t{cell}\nimg/é.png\t['sea']\n{NAMES[1]}\t[]\n")
+    assert source.classes == ["sea", "sky"]
+    assert source.labels.tolist() == [[1, 0], [0, -1], [-1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "options", "labels"),
+    [
+        (
+            "file,tags\n{0},a b\n{2},c",
+            "label_separator=",
+            {"label_separator": " "},
+            [[0, 1], [2, -1]],
+        ),
+        ("file,y\n{0},a\n{1},a b\n{2},b", "classes=", {"classes": ["a b", "a", "b"]}, [1, 0, 2]),
+        (",path\n0,{0}\n1,{2}\n", "labeled=False", {"labeled": False}, None),
+        ("Unnamed: 0,path\n0,{0}\n1,{2}\n", "labeled=False", {"labeled": False}, None),
+        ("path,photo_id\n{0},77\n{2},93\n", "labeled=False", {"labeled": False}, None),
+        ("1,{0}\n0,{2}\n", "label_column=0", {"label_column": 0}, [1, 0]),
+        ("{0} 4 1 1\n{2} 2 1 1\n", "label_column=", {"label_column": 1}, [4, 2]),
+        (
+            "img/a 4 1 7\nimg/é 2 1 8\n",
+            "path_column=",
+            {"path_column": 0, "label_column": 3},
+            [7, 8],
+        ),
+        ("4 {0}\n2 {1}\n", "has no label", {"path_column": 1, "label_column": 0}, [4, 2]),
+        ("{0}\n{2}\n", "labels_from_folders=True", {"labels_from_folders": True}, [0, 0]),
+        (
+            "file,a,b\n{0},0,1\n{2},1,1",
+            "one for each class",
+            {"label_column": ["a", "b"]},
+            [[0, 1], [1, 1]],
+        ),
+    ],
+    ids=range(11),
+)
+def test_the_advice_in_a_message_works(listed, text, advice, options, labels):
+    with pytest.raises(jd.DataError, match=advice):
+        listed(text.format(*NAMES))
+    source = listed(text.format(*NAMES), **options)
+    assert source.names[0] == NAMES[0]
+    assert source.labels is None if labels is None else source.labels.tolist() == labels
+
+
+def test_a_long_list_keeps_its_rows_and_line_numbers(listed):
+    rows = [f'{NAMES[n % 3]},{n % 7},"two\nlines"' if n % 400 == 0 else "" for n in range(3000)]
+    rows = [row or f"{NAMES[n % 3]},{n % 7}" for n, row in enumerate(rows)]
+    text = "\n".join(["path,label,note", *rows[:1700], ",,", "path,label,note", *rows[1700:]])
+    source = listed(text)
+    assert source.labels.tolist() == [n % 7 for n in range(3000)] and source.names == NAMES * 1000
+    with pytest.raises(jd.DataError, match=f"line {len(text.splitlines()) + 1}: there is no file"):
+        listed(f"{text}\nimg/b.jpg,1")
+
+
+def test_an_id_that_fits_two_files_is_refused(listed, tmp_path):
+    write(tmp_path / "img/A.png")
+    assert listed("img/A.png 0\nimg/a.jpg 0\nimg/é 1").names == ["img/A.png", NAMES[0], NAMES[2]]
+    with pytest.raises(jd.DataError, match=r"line 1: .* any of \['img/A.png', 'img/a.jpg'\]"):
+        listed("img/a 0")
+
+
+def test_output_may_go_beside_a_list_but_not_among_its_images(listed, tmp_path):
+    source = listed("img/a.jpg 0\nimg/é.png 1\n")
+    assert jd.pack(source, tmp_path / "out")
+    with pytest.raises(ValueError, match="inside"):
+        jd.pack(source, tmp_path / "img/out")

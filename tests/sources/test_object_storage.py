@@ -5,7 +5,6 @@ import threading
 import fsspec
 import numpy as np
 import pytest
-from etils import epath
 from helpers import digests, encoded, make_tree, noise, snapshot
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
@@ -79,10 +78,8 @@ def test_records_are_read_by_range(s3, tree, tmp_path):
     """As they are from gs://, for which there is no server to test against."""
     jd.pack(jd.FolderSource(tree), tmp_path, shard_size=20)
     s3.upload(tmp_path, "s3://bucket/ranges")
-    manifest = Manifest.read(epath.Path(tmp_path))
-    local, remote = (
-        Shards(epath.Path(path), manifest) for path in (tmp_path, "s3://bucket/ranges")
-    )
+    manifest = Manifest.read(str(tmp_path))
+    local, remote = (Shards(str(path), manifest) for path in (tmp_path, "s3://bucket/ranges"))
     assert [remote.read(1, n) for n in (0, 16)] == [local.read(1, n) for n in (0, 16)]
 
 

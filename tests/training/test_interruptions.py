@@ -1,6 +1,7 @@
 """Runs that are killed, signalled or lose a host, as real processes."""
 
 import random
+import resource
 import signal
 import time
 
@@ -48,9 +49,7 @@ def test_killed_and_stopped_runs_end_as_an_unbroken_one(command, tmp_path, compi
     run_python(*command, tmp_path / "unbroken")
     workdir, rng = tmp_path / "broken", random.Random(0)
     with python(*command, workdir):
-        wait_until(
-            lambda: next(workdir.glob("checkpoints/10*tmp*"), None)
-        )  # in the middle of a write
+        wait_until((workdir / "checkpoints/10").exists)  # in the middle of a write
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT):
         goal = rows_written(workdir) + rng.randrange(2, 9)
         with python(*command, workdir) as process:
@@ -98,3 +97,43 @@ def test_a_failed_host_ends_the_others_within_a_minute(command, tmp_path, fault)
     assert all(process.returncode for process in processes) and "Traceback" not in "".join(errors)
     assert "another host has failed" in errors[1 - victim] or "task died" in errors[1 - victim]
     assert fault == "killed" or "003.jpg: the file is empty" in errors[1]
+
+
+def test_a_resumed_run_on_two_hosts_that_has_saved_again_still_stops(command, tmp_path):
+    flags = f"--workdir={tmp_path}/{{host}}", "--config.epochs=9999", "--config.checkpoint_every=2"
+    workdir = tmp_path / "0"
+    for steps in (150, 5):
+        goal = rows_written(workdir) + steps
+        with hosts(2, 1, *command, *flags) as processes:
+            wait_until(lambda goal=goal: rows_written(workdir) > goal)
+            signalled = rows_written(workdir)
+            processes[0].send_signal(signal.SIGTERM)
+            outputs(processes, timeout=60)
+    assert rows_written(workdir) < signalled + 100
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.parametrize(("room", "victim"), [(0, "metrics"), (50_000, "checkpoint")])
+def test_a_full_disk_ends_a_run_with_one_line(command, tmp_path, compiled_once, room, victim):
+    command = *command, "--config.checkpoint_every=20", f"--workdir={tmp_path}"
+    with python(*command, "--config.epochs=9999") as process:
+        wait_until(lambda: rows_written(tmp_path) > 20)
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
+        _, error = process.communicate(timeout=60)
+    assert process.returncode == 1 and error.count("\n") == 1, error
+    assert victim in error and "too large" in error
+    run_python(*command, f"--config.epochs={(epochs := rows_written(tmp_path) // 6 + 1)}")
+    assert [row["step"] for row in metrics(tmp_path)] == list(range(1, 6 * epochs + 1))
+
+
+@pytest.mark.parametrize("delay", [0, 0.2, 0.5, 0.9, 1.4, 2, 3])
+def test_ctrl_c_during_start_up_ends_with_one_line(command, tmp_path, delay):
+    start = "import runpy, jaxdata.cli; print(flush=True); runpy.run_module('jaxdata')"
+    flags = *command[2:], "--config.epochs=9999", f"--workdir={tmp_path}"
+    with python("-c", start, *flags) as process:
+        process.stdout.readline()
+        time.sleep(0.05 + delay)
+        process.send_signal(signal.SIGINT)
+        out, error = process.communicate(timeout=60)
+    has_saved = process.returncode == 0 and "Stopped and saved" in out
+    assert has_saved or (process.returncode, error) == (130, "jaxdata: interrupted\n")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from flax import nnx
 from helpers import FIXTURES, make_tree, metrics, noise, run_python, snapshot, write
+from PIL import Image
 from safetensors.numpy import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -90,13 +91,23 @@ def test_more_epochs_moved_data_and_other_speed_settings_resume(run, tmp_path):
     )
 
 
-def test_a_version_1_work_directory_still_loads_and_resumes(tmp_path):
-    workdir = shutil.copytree(FIXTURES / "run-v1", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_work_directory_of_each_version_still_loads_and_resumes(tmp_path, version):
+    workdir = shutil.copytree(FIXTURES / f"run-v{version}", tmp_path / "run")
     config, (saved,) = tiny(FIXTURES / "pack-v1/images"), metrics(workdir)
     config["data"] |= {"holdout": 0.34}
-    assert training.evaluate(config, workdir)["eval_loss"] == pytest.approx(
-        saved["eval_loss"], 1e-3
-    )
+    model, _, (_, normalize) = training.load(workdir)
+    _, held = jd.split(jd.load(FIXTURES / "pack-v1/images"), 0.34)
+
+    def loss_on(pixels):
+        logits = model((pixels[None] / 255 - np.array(normalize.mean)) / np.array(normalize.std))
+        return float(-jax.nn.log_softmax(logits)[0, held.labels[0]])
+
+    # Version 1 scored the pixels of its own resize, which was only close to Pillow's.
+    resized = np.asarray(Image.open(held.locate(0)).convert("RGB").resize((32, 19), Image.BILINEAR))
+    scored = np.load(FIXTURES / "run-v1-evaluated.npy") if version == 1 else resized
+    assert loss_on(scored) == pytest.approx(saved["eval_loss"], 1e-3)
+    assert training.evaluate(config, workdir)["eval_loss"] == pytest.approx(loss_on(resized), 1e-3)
     training.train(config, workdir)
     assert metrics(workdir)[0] == saved and len(metrics(workdir)) == 2
 
@@ -141,3 +152,7 @@ def test_training_starts_from_a_local_safetensors_file_with_a_new_head(run, tmp_
     stem = tensors["conv1.weight"].transpose(2, 3, 1, 0)
     np.testing.assert_array_equal(model.conv1.kernel[...], stem)
     assert model.fc.kernel.shape == (512, 3)
+    write(tmp_path / "config.json", '{"architecture": "resnetblur18"}')
+    for name in (file, "timm/resnetaa50.a1h_in1k"):
+        with pytest.raises(jd.DataError, match="blurring"):
+            training.load_pretrained(name)

@@ -10,15 +10,16 @@ from jaxdata.errors import DataError
 from jaxdata.imaging.pixels import Pixels, to_color
 from jaxdata.imaging.render import rendered
 from jaxdata.imaging.window import Window
-from jaxdata.sources.base import Source, open_example
+from jaxdata.sources.base import Source
 from jaxdata.sources.formats.pack import records
+from jaxdata.sources.runs import Opened
 from jaxdata.system.blobs import Blobs
 
 _MAX_JPEG_SIDE = 65_000
 
 
-def encode_example(source: Source, index: int, plan: Plan) -> bytes:
-    picture, values = open_example(source, index)
+def encode_example(source: Source, example: Opened, plan: Plan) -> bytes:
+    picture, values = example
     pixels = picture.pixels()  # for "original" too, to catch bad files
     image: bytes | Pixels | None
     if plan.encoding == "original":
@@ -60,9 +61,8 @@ def _as_jpeg(pixels: Pixels, quality: int) -> bytes:
         *(cv2.IMWRITE_JPEG_OPTIMIZE, 1),
         *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420),
     )
-    return cv2.imencode(".jpg", to_color(pixels, "bgr") if color == "rgb" else pixels, options)[
-        1
-    ].tobytes()
+    pixels = to_color(pixels, "bgr") if color == "rgb" else pixels
+    return cv2.imencode(".jpg", pixels, options)[1].tobytes()
 
 
 def _marks(image: bytes) -> bytes:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import json
 import pathlib
 from typing import Any
 
 from jaxdata.sources.base import Source
 from jaxdata.sources.formats.pack import shards
-from jaxdata.sources.formats.pack.manifest import ENCODINGS, PLAN
+from jaxdata.sources.formats.pack.manifest import ENCODINGS, PLAN, classes_digest
 from jaxdata.sources.formats.pack.records import describe_fields
+from jaxdata.sources.sample import Sample
 from jaxdata.system import checks, storage
 
 _TILED_MAX_SIDE, _TILED_QUALITY = 500, 90
@@ -31,6 +31,7 @@ class Plan:
     exif: bool
     shard_size: int
     fields: list[dict[str, Any]]
+    sample: list[list[str | None]]
 
     def shards(self) -> dict[str, range]:
         starts = range(0, self.examples, self.shard_size)
@@ -59,7 +60,7 @@ def make_plan(
     if shard_size is None:
         shard_size = max(_MIN_SHARD_SIZE, -(-len(source) // _MAX_SHARDS))
     return Plan(
-        data=f"{source.digest()} {hashlib.sha256(ascii(source.classes).encode()).hexdigest()[:8]}",
+        data=f"{source.digest()} {classes_digest(source.classes)}",
         examples=len(source),
         encoding=encoding,
         max_side=None if max_side is None else checks.integer("max_side", max_side),
@@ -68,6 +69,7 @@ def make_plan(
         exif=source.exif,
         shard_size=checks.integer("shard_size", shard_size),
         fields=describe_fields(source.fields),
+        sample=list(Sample.of(source)),
     )
 
 
@@ -79,6 +81,7 @@ def claim(folder: pathlib.Path, plan: Plan) -> None:
         if occupied:
             raise ValueError(f"{folder} is not empty; choose a new folder")
         storage.write_text(file, json.dumps(wanted, indent=1) + "\n")
-    saved = {"fields": [], **json.loads(file.read_text())}  # version 1 had none
+    lacked_by_version_1 = {"fields": [], "sample": plan.sample}
+    saved = lacked_by_version_1 | json.loads(file.read_text())
     if differing := [key for key, value in wanted.items() if saved.get(key) != value]:
         raise ValueError(f"{folder} holds a pack with other {', '.join(differing)}; choose another")

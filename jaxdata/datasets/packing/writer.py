@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import io
 import json
@@ -16,14 +17,14 @@ import filelock
 import numpy as np
 
 from jaxdata.datasets.packing.encoding import encode_example, plain_color
+from jaxdata.datasets.packing.origin import Origin
 from jaxdata.datasets.packing.plan import Plan, claim, make_plan
 from jaxdata.errors import DataError
 from jaxdata.imaging.pixels import NATIVE
-from jaxdata.sources.base import Source
+from jaxdata.sources.base import Source, open_example
 from jaxdata.sources.formats.external import as_source
 from jaxdata.sources.formats.pack.manifest import LABELS, MANIFEST, NAMES, VERSION, Manifest, Shard
-from jaxdata.sources.formats.pack.shards import ShardWriter, read_table
-from jaxdata.sources.names import Names
+from jaxdata.sources.formats.pack.shards import ShardWriter, read_origin, read_table
 from jaxdata.sources.unreadable import SkipGuard
 from jaxdata.system import checks, storage
 from jaxdata.system import progress as bars
@@ -69,26 +70,57 @@ def pack(
     if storage.is_remote(out):
         raise ValueError(f"a pack is written to a local folder; copy that to {out} afterwards")
     folder = pathlib.Path(storage.absolute(out))
-    storage.refuse_inside(folder, source.path)
+    if source.holds(folder):
+        raise storage.inside_error(folder, source.path)
     claim(folder, plan)
-    if (folder / MANIFEST).exists() and Manifest.read(storage.absolute(folder)).version < VERSION:
+    is_finished = (folder / MANIFEST).exists()
+    if is_finished and Manifest.read(str(folder)).version < VERSION:
+        warnings.warn(
+            f"{folder} is a version 1 pack, which cannot tell whether the images have changed. "
+            "If they have, pack them into a new folder",
+            stacklevel=2,
+        )
         return True
     _warn_about_columns(source)
 
-    guard = SkipGuard(source) if on_error == "skip" else None
-    own = list(plan.shards().items())[first::step]
-    missing = {name: indices for name, indices in own if not (folder / name).exists()}
+    def try_out(index: int) -> None:
+        encode_example(source, open_example(source, index), plan)
+
+    guard = SkipGuard(len(source), try_out) if on_error == "skip" else None
+    own = dict(list(plan.shards().items())[first::step])
+    missing = {name: indices for name, indices in own.items() if not (folder / name).exists()}
+    check = functools.partial(_check_origins, source, plan, folder, threads, progress)
+    check([name for name in own if name not in missing])
     with bars.bar(show=progress and bool(missing)) as display:
-        task = display.add_task(
-            f"Packing {folder.name}", total=sum(map(len, missing.values())), note=""
-        )
+        total = sum(map(len, missing.values()))
+        task = display.add_task(f"Packing {folder.name}", total=total, note="")
         for name, indices in missing.items():
             for _ in _write_shard(source, plan, folder / name, indices, guard, threads):
                 display.advance(task)
     complete = all((folder / name).exists() for name in plan.shards())
     if complete and not (folder / MANIFEST).exists():
+        check([name for name in plan.shards() if name not in own])
         _write_manifest(source, plan, folder)
     return complete
+
+
+def _check_origins(
+    source: Source,
+    plan: Plan,
+    folder: pathlib.Path,
+    threads: int | None,
+    progress: bool,
+    names: list[str],
+) -> None:
+    """For shards that an earlier run, or another machine, has written."""
+    ranges = plan.shards()
+    for name in bars.track(names, "Comparing", len(names), show=progress and bool(names)):
+        stored = read_origin(folder, _shard(folder / name, ranges[name]))
+        if not Origin(source, plan, ranges[name]).matches(stored, _skipped(folder / name), threads):
+            raise ValueError(
+                f"{folder / name} was packed from other data than examples {ranges[name].start:,} "
+                f"to {ranges[name][-1]:,} hold now. Pack into a new folder, or remove this one"
+            )
 
 
 def _warn_about_columns(source: Source) -> None:
@@ -103,6 +135,15 @@ def _skipped_file(shard: pathlib.Path) -> pathlib.Path:
     return shard.with_suffix(".skipped.json")
 
 
+def _skipped(shard: pathlib.Path) -> set[int]:
+    file = _skipped_file(shard)
+    return set(map(int, json.loads(file.read_text()))) if file.exists() else set()
+
+
+def _shard(file: pathlib.Path, indices: range) -> Shard:
+    return Shard(file.name, len(indices) - len(_skipped(file)), file.stat().st_size)
+
+
 def _write_shard(
     source: Source,
     plan: Plan,
@@ -112,10 +153,12 @@ def _write_shard(
     threads: int | None,
 ) -> Iterator[None]:
     """Yields after each example."""
+    origin = Origin(source, plan, indices)
 
-    def encode(index: int) -> bytes | DataError:
+    def encode(index: int) -> tuple[bytes, bytes] | DataError:
         try:
-            return encode_example(source, index, plan)
+            example = open_example(source, index)
+            return encode_example(source, example, plan), origin.of(example)
         except DataError as error:
             return error.at(source.locate(index))
 
@@ -126,8 +169,9 @@ def _write_shard(
         with storage.replacing(file) as partial, partial.open("wb") as stream:
             writer = ShardWriter(stream)
             for index, record in zip(indices, parallel_map(encode, indices, threads), strict=True):
-                if isinstance(record, bytes):
-                    writer.add(record)
+                if isinstance(record, tuple):
+                    writer.add(record[0])
+                    origin.add(record[1])
                 elif guard is None:
                     raise record
                 else:
@@ -135,7 +179,7 @@ def _write_shard(
                     skipped[index] = str(record)
                     warnings.warn(f"skipped {record}", stacklevel=3)
                 yield
-            writer.finish()
+            writer.finish(origin.finish())
             _skipped_file(file).unlink(missing_ok=True)
             if skipped:
                 storage.write_text(_skipped_file(file), json.dumps(skipped, indent=1) + "\n")
@@ -145,18 +189,14 @@ def _write_shard(
 def _write_manifest(source: Source, plan: Plan, folder: pathlib.Path) -> None:
     kept, shards = np.ones(len(source), np.bool_), []
     for name, indices in plan.shards().items():
-        if (skipped := _skipped_file(folder / name)).exists():
-            kept[list(map(int, json.loads(skipped.read_text())))] = False
-        count = int(kept[indices.start : indices.stop].sum())
-        shards.append(Shard(name, count, (folder / name).stat().st_size))
-
+        kept[list(_skipped(folder / name))] = False
+        shards.append(_shard(folder / name, indices))
     contents = {}
     if (labels := source.all_labels()) is not None:
-        np.save(stream := io.BytesIO(), labels[kept].astype("<i4"))
+        np.save(stream := io.BytesIO(), labels[kept])
         contents[LABELS] = stream.getvalue()
     if source.names is not None:
-        names = (name for name, keep in zip(source.names, kept, strict=True) if keep)
-        contents[NAMES] = Names.of(names).buffer
+        contents[NAMES] = source.names.take(np.flatnonzero(kept)).buffer
     for name, data in contents.items():
         with storage.replacing(folder / name) as partial:
             partial.write_bytes(data)

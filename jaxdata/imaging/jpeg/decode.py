@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import re
+import io
 
 import numpy as np
 import simplejpeg
+from PIL.JpegImagePlugin import JpegImageFile
 
 from jaxdata.errors import DataError
 from jaxdata.imaging.jpeg import header as headers
 from jaxdata.imaging.orientation import FIRST_TRANSPOSED, upright
 from jaxdata.imaging.picture import Box, Patch, Picture
-from jaxdata.imaging.pixels import COLORS, Pixels, check_size
+from jaxdata.imaging.pixels import COLORS, Pixels, check_size, to_color, with_channels
+from jaxdata.system import budget
 from jaxdata.system.blobs import Blobs
 
 # Smaller images are always decoded at full size, so their cached pixels give the same batches.
 MIN_REDUCIBLE_PIXELS = 1_000_000
 
 _CANARY = b"\x01\xfe\x7f\x03\xfc\x81\x05\xfa\x7d\x07\xf8\x83"
+Encoded = bytes | bytearray | memoryview
+
 _FAULTS = {
     headers.CUT_IN_HEADER: "the JPEG is truncated: it ends inside its header",
     headers.NO_FRAME: "the JPEG has no frame header",
@@ -27,14 +31,9 @@ _FAULTS = {
 
 
 def decode_into(
-    out: memoryview,
-    data: bytes | bytearray | memoryview,
-    height: int,
-    width: int,
-    color: str,
-    reduced: bool,
+    out: memoryview, data: Encoded, height: int, width: int, color: str, reduction: int
 ) -> None:
-    """Decodes to `height` x `width`: the frame's size or, if `reduced`, 1/2, 1/4 or 1/8 of it."""
+    """Decodes to `height` x `width`, which is the frame's size over a `reduction` of 1 to 8."""
     # A fatal error that follows a warning can pass for a warning and leave rows unwritten.
     tail = out[-len(_CANARY) :]
     tail[:] = _CANARY[: len(tail)]
@@ -43,22 +42,41 @@ def decode_into(
         pixels = simplejpeg.decode_jpeg(
             data,
             color,
-            min_height=height * reduced,
-            min_width=width * reduced,
+            min_height=height * (reduction > 1),
+            min_width=width * (reduction > 1),
             buffer=out,
             strict=False,
         )
-    except ValueError as error:
-        raise DataError(f"the JPEG cannot be decoded ({error})") from None
+    except ValueError:  # also for rare subsampling, and for any oddity in the header
+        pixels = _by_pillow(data, color, reduction)
+        if pixels.size == len(out):
+            out[:] = pixels.tobytes()
     if tail == _CANARY or pixels.shape[:2] != (height, width):
         raise DataError("the JPEG is damaged: decoding stopped before its last row")
 
 
-def decode(
-    data: bytes | bytearray, height: int, width: int, color: str, reduction: int = 1
-) -> Pixels:
+def _by_pillow(data: Encoded, color: str, reduction: int) -> Pixels:
+    try:
+        image = JpegImageFile(io.BytesIO(data))
+        check_size(image.height, image.width)
+        size = max(image.width // reduction, 1), max(image.height // reduction, 1)
+        image.draft("L" if color == "gray" else "RGB", size)
+        return to_color(with_channels(np.asarray(image)), color)
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow raises many types for bad content
+        raise DataError(f"the JPEG cannot be decoded ({error})") from None
+
+
+def working_bytes(header: headers.Header) -> int:
+    """What libjpeg holds beside its result: every coefficient, unless there is one scan."""
+    samples = header["height"] * header["width"] * header["components"]
+    return 0 if header["single_scan"] else 2 * int(samples)
+
+
+def decode(data: Encoded, height: int, width: int, color: str, reduction: int = 1) -> Pixels:
     pixels = np.empty((-(-height // reduction), -(-width // reduction), COLORS[color]), np.uint8)
-    decode_into(pixels.ravel().data, data, *pixels.shape[:2], color, reduction > 1)
+    decode_into(pixels.ravel().data, data, *pixels.shape[:2], color, reduction)
     return pixels
 
 
@@ -84,7 +102,7 @@ class JpegPicture(Picture):
     def __init__(self, data: bytes, header: headers.Header, color: str, exif: bool) -> None:
         self.data = self._encoded = data
         self.color = color if color in COLORS else "gray" if header["components"] == 1 else "rgb"
-        self.exif, self._scan = exif, int(header["scan"] - header["start"])
+        self.exif, self._header = exif, header
         self._size = int(header["height"]), int(header["width"])
         self._orientation = int(header["orientation"]) if exif else 1
         self.height, self.width = self._size[:: -1 if self._orientation >= FIRST_TRANSPOSED else 1]
@@ -92,24 +110,6 @@ class JpegPicture(Picture):
         self.reducible = self.height * self.width >= MIN_REDUCIBLE_PIXELS
 
     def read(self, box: Box, reduction: int = 1) -> Patch:
+        budget.claim(3 * self.height * self.width // reduction**2 + working_bytes(self._header))
         pixels = decode(self.data, *self._size, self.color, reduction)
         return upright(Patch(pixels, 0, 0, reduction), self._size, self._orientation)
-
-    def verify(self) -> None:
-        try:
-            simplejpeg.decode_jpeg(self.data, "gray", min_height=1, min_width=1, strict=True)
-        except ValueError as error:
-            if not self._is_harmless(str(error)):
-                raise DataError(f"the JPEG is damaged ({error})") from None
-
-    def _is_harmless(self, warning: str) -> bool:
-        """libjpeg's warnings reach Python only as text."""
-        spare = re.search(r"(\d+) extraneous bytes before marker 0x(..)", warning)
-        if spare is None:
-            return not re.search("corrupt|premature|inconsistent", warning, re.IGNORECASE)
-        if spare[2] != "d9":  # between header segments, unless it is a restart marker
-            return not "d0" <= spare[2] <= "d7"
-        # Writers leave zeros or text before the end marker. A decoder that lost its place
-        # leaves compressed data there.
-        end = self.data.find(b"\xff\xd9", self._scan)
-        return self.data[end - int(spare[1]) : end].isascii()

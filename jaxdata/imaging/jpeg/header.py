@@ -39,7 +39,9 @@ Header = Any  # one record
 Headers = npt.NDArray[Any]
 
 _APP1 = 0xE1
-_EXIF = int.from_bytes(b"Exif\0\0")
+_EXIF, _XMP = int.from_bytes(b"Exif\0\0"), int.from_bytes(b"http://n")
+_XMP_TAG = int.from_bytes(b"tiff:Ori"), int.from_bytes(b"entation")
+_ATTRIBUTE, _ELEMENT_END = int.from_bytes(b'="'), ord(">")
 
 
 def read_headers(files: Blobs) -> Headers:
@@ -57,24 +59,41 @@ def _number(data: Bytes, at: int, size: int, little_endian: bool) -> int:
 
 
 @helper
-def _orientation(data: Bytes, body: int, end: int) -> int:
-    """From an APP1 segment: 0 if it is not EXIF, and 1 if that gives none."""
-    tiff = body + 6
-    if tiff > end or _number(data, body, 6, False) != _EXIF:
+def _exif_orientation(data: Bytes, body: int, end: int) -> int:
+    """From an APP1 segment; 0 if it gives none."""
+    tiff = body
+    while tiff + 6 <= end and _number(data, tiff, 6, False) == _EXIF:  # some writers repeat it
+        tiff += 6
+    if tiff == body or tiff + 8 > end:
         return 0
-    if tiff + 8 > end:
-        return 1
     little = _number(data, tiff, 2, False) == 0x4949
     directory = tiff + _number(data, tiff + 4, 4, little)
     if directory + 2 > end:
-        return 1
+        return 0
     for number in range(_number(data, directory, 2, little)):
         entry = directory + 2 + 12 * number
         if entry + 10 <= end and _number(data, entry, 2, little) == ORIENTATION_TAG:
             size = 4 if _number(data, entry + 2, 2, little) == 4 else 2
             value = _number(data, entry + 8, size, little) if entry + 8 + size <= end else 1
-            return value if value <= 8 else 1
-    return 1
+            return value if 1 <= value <= 8 else 1
+    return 0
+
+
+@helper
+def _xmp_orientation(data: Bytes, body: int, end: int) -> int:
+    if body + 8 > end or _number(data, body, 8, False) != _XMP:
+        return 0
+    for at in range(body, end - 18):
+        if (
+            data[at] == _XMP_TAG[0] >> 56
+            and _number(data, at, 8, False) == _XMP_TAG[0]
+            and _number(data, at + 8, 8, False) == _XMP_TAG[1]
+        ):
+            is_attribute = _number(data, at + 16, 2, False) == _ATTRIBUTE
+            value = np.int64(data[at + 17 + is_attribute]) - 0x30
+            if (is_attribute or data[at + 16] == _ELEMENT_END) and 1 <= value <= 8:
+                return int(value)
+    return 0
 
 
 @helper
@@ -115,9 +134,8 @@ def _note_layout(data: Bytes, header: Header, scan: int, tables: Integers) -> bo
     header.mcu_columns = -(-header.width // header.mcu_width)
     for c in range(count):
         header.subsampled |= header.blocks[c] < tallest * widest
-    return bool(
-        _number(data, scan + 1 + 2 * count, 3, False) == 63 << 8
-    )  # every coefficient, whole
+    # Every coefficient, whole.
+    return bool(_number(data, scan + 1 + 2 * count, 3, False) == 63 << 8)
 
 
 @helper
@@ -126,7 +144,7 @@ def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
     at, end = header.start + 2, header.end
     if at >= end or _number(data, header.start, 3, False) != 0xFFD8FF:
         return NOT_JPEG
-    kind, frame_end, marker, body, tidy = 0, 0, 0, 0, True
+    kind, frame_end, marker, body, in_xmp, tidy = 0, 0, 0, 0, 0, True
     while marker != START_OF_SCAN:
         while at < end and data[at] != 0xFF:
             at += 1
@@ -143,12 +161,14 @@ def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
         elif marker == RESTART_INTERVAL and at - body == 2:
             header.restart_interval = _number(data, body, 2, False)
         elif marker == _APP1 and not header.orientation:
-            header.orientation = _orientation(data, body, at)
+            header.orientation = _exif_orientation(data, body, at)
+            in_xmp = _xmp_orientation(data, body, at) or in_xmp
         elif marker & 0xF0 == 0xC0 and marker not in (0xC8, 0xCC) and not kind:
             kind, header.frame, frame_end = marker, body, at
     if frame_end - header.frame < 6:
         return NO_FRAME
     header.scan_marker, header.scan = body - 4, at
+    header.orientation = header.orientation or in_xmp
     header.precision, header.components = data[header.frame], data[header.frame + 5]
     header.height = _number(data, header.frame + 1, 2, False)
     header.width = _number(data, header.frame + 3, 2, False)

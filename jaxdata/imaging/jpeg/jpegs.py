@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.imaging.jpeg.decode import MIN_REDUCIBLE_PIXELS, JpegPicture, decode_into
+from jaxdata.imaging.jpeg.decode import (
+    MIN_REDUCIBLE_PIXELS,
+    JpegPicture,
+    decode_into,
+    working_bytes,
+)
 from jaxdata.imaging.jpeg.header import READY, Headers, read_headers
 from jaxdata.imaging.jpeg.marks import find_marks, takes_marks
 from jaxdata.imaging.jpeg.splice import splice
@@ -17,7 +22,7 @@ from jaxdata.imaging.picture import Patch, Picture
 from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
 from jaxdata.imaging.pixels import COLORS
 from jaxdata.keys import Flags, Integers
-from jaxdata.system import memory
+from jaxdata.system import budget, memory
 from jaxdata.system.blobs import Blobs
 
 # Enough to spread the cost of a call to the resampler, which holds the GIL at its start.
@@ -128,6 +133,8 @@ class Jpegs(Pictures):
             (top, left, height, width), reduction = frames[number], reductions[number]
             height, width = -(-height // reduction), -(-width // reduction)
             size = height * width * channels
+            if self.reducible is not None:  # some are large
+                budget.claim(size + working_bytes(self._headers[number]))
             if filled + size > len(room):
                 if numbers:
                     yield Patches(np.array(numbers), out, channels, np.array(layouts))
@@ -135,14 +142,8 @@ class Jpegs(Pictures):
                     room = (out := memory.empty((size,))).data
                 filled, numbers, layouts = 0, [], []
             try:
-                decode_into(
-                    room[filled : filled + size],
-                    data[start:end],
-                    height,
-                    width,
-                    self._color,
-                    reduction > 1,
-                )
+                part = room[filled : filled + size]
+                decode_into(part, data[start:end], height, width, self._color, reduction)
             except DataError as error:
                 yield Unreadable(number, error)
                 continue

@@ -14,6 +14,7 @@ import os
 import pathlib
 import shutil
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -55,12 +56,16 @@ class SeekIndex:
 
     @classmethod
     def of(
-        cls, path: str | None, count: int, key: int, cache_dir: storage.PathLike | None
+        cls,
+        path: str | None,
+        count: int,
+        key: int,
+        cache_dir: storage.PathLike | None,
+        is_in_dataset: Callable[[pathlib.Path], bool],
     ) -> SeekIndex:
         name = hashlib.sha256(ascii((VERSION, path, count, key)).encode()).hexdigest()[:32]
         file = storage.cache_root(cache_dir).absolute() / "seek" / name
-        is_in_dataset = path is not None and storage.is_inside(file, path)
-        return cls(file, count, 0 if is_in_dataset else size_limit())
+        return cls(file, count, 0 if is_in_dataset(file) else size_limit())
 
     def marks(self, examples: Integers, files: Blobs, headers: Headers, finds: bool) -> Blobs:
         """The marks of these examples' `files`. With `finds`, those that it lacks are added."""

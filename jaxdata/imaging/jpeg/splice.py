@@ -12,6 +12,7 @@ from numba import int64, uint8
 
 from jaxdata.imaging.jpeg.header import (
     END_OF_IMAGE,
+    FIRST_RESTART,
     HEADER_TYPE,
     HUFFMAN_TABLES,
     RESTART_INTERVAL,
@@ -290,6 +291,21 @@ def _splice(
     return _stuff(joined, written + 7 >> 3, out, at)
 
 
+@helper
+def _ends_plainly(data: Bytes, header: Header) -> bool:
+    """Whether only restarts come before the end marker. Any other may stop the decoder."""
+    at = header.scan
+    while at + 1 < header.end:
+        plain = bytes_before_ff(load_64(data, at)) if at + 8 <= header.end else 0
+        if plain:
+            at += plain
+            continue
+        if data[at] == 0xFF and 0 < data[at + 1] < 0xFF and data[at + 1] & 0xF8 != FIRST_RESTART:
+            return bool(data[at + 1] == END_OF_IMAGE)
+        at += 1
+    return False
+
+
 @kernel(
     *(reads(uint8), reads(HEADER_TYPE), reads(uint8), reads(int64, 2), reads(int64, 2)),
     *(reads(int64), writes(uint8), writes(int64, 2), writes(int64, 2)),
@@ -322,7 +338,9 @@ def _splice_all(
             # Chroma is blended with one sample below the last row, so that must be decoded too.
             rows = max(boxes[i, 2] + 4 * reductions[i] + 7 & -8, 8)
             frame[0], frame[1], frame[3] = 0, 0, header.width
-            frame[2] = min(rows, header.height) if header.single_scan else header.height
+            # A file that fails for one window must fail for all.
+            is_cut = rows < header.height and header.single_scan and _ends_plainly(memory, header)
+            frame[2] = rows if is_cut else header.height
             spans[i, 0], spans[i, 1] = at, at + length
         else:
             spans[i, 0], spans[i, 1] = at, at + length + _PADDING

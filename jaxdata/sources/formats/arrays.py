@@ -58,7 +58,7 @@ class ArraySource(LoadedSource):
         super().__init__(color, channels_first)
         kinds, self._paths, self._names = declared(fields), [], []
         if isinstance(images, str | os.PathLike):
-            self.path = str(storage.absolute(images))
+            self.path = storage.absolute(images)
             self._paths, self._names = [self.path], array_names(self.path)
         else:
             self._given = np.asarray(images)
@@ -86,7 +86,7 @@ class ArraySource(LoadedSource):
         if self.path is not None and values in self._names:
             return _read(self.path, str(values))
         if os.fspath(values).lower().endswith(".npy"):
-            return _read(str(storage.absolute(values)))
+            return _read(storage.absolute(values))
         known = f"only {self._names}" if self._names else "so pass the values, as in {'age': ages}"
         raise ValueError(f"there is no array named {values!r}, {known}")
 

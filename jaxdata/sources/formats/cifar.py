@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.sources.formats import archive, plain_pickle
 from jaxdata.sources.formats.memory import LoadedSource, as_images, converted
 from jaxdata.sources.labels import checked_labels, numbered_classes
+from jaxdata.sources.listing import list_folder
 from jaxdata.system import checks, storage
 
 MAX_BYTES = 1 << 30
@@ -27,14 +28,13 @@ def is_batch(name: str) -> bool:
     return any(re.fullmatch(pattern, name) for pattern in _BATCHES.values())
 
 
-def find_files(folder: epath.Path) -> list[epath.Path]:
-    """The files in `folder`, or in the one folder that a CIFAR archive unpacks to inside it."""
-    children = list(folder.iterdir())
-    unpacked = [child for child in children if re.match("cifar-10", child.name) and child.is_dir()]
-    if len(unpacked) == 1 and not any(is_batch(child.name) for child in children):
-        children = list(unpacked[0].iterdir())
-    wanted = [c for c in children if is_batch(c.name) or re.fullmatch(_CLASS_FILES, c.name)]
-    return [child for child in wanted if not child.is_dir()]
+def find_files(folder: str) -> dict[str, str]:
+    """By name, the files in `folder`, or in the one that a CIFAR archive unpacks to inside it."""
+    folders, names = list_folder(folder)
+    unpacked = [name for name in folders if name.startswith("cifar-10")]
+    if len(unpacked) == 1 and not any(map(is_batch, folders + names)):
+        names = list_folder(folder := f"{folder}/{unpacked[0]}")[1]
+    return {n: f"{folder}/{n}" for n in names if is_batch(n) or re.fullmatch(_CLASS_FILES, n)}
 
 
 class CifarSource(LoadedSource):
@@ -57,7 +57,7 @@ class CifarSource(LoadedSource):
     ) -> None:
         super().__init__(color)
         checks.one_of("split", split, _BATCHES)
-        self.path: str = str(storage.absolute(path))
+        self.path: str = storage.absolute(path)
         self._split, self._coarse = split, coarse
         images, labels, classes = self._read()
         self._stored = converted(as_images(images, False, self.path), color), True
@@ -67,7 +67,7 @@ class CifarSource(LoadedSource):
         return self._read()[0]
 
     def _read(self) -> tuple[Pixels, npt.NDArray[Any], list[str]]:
-        files = self._read_files(epath.Path(self.path))
+        files = self._read_files(self.path)
         names = sorted(filter(is_batch, files), key=lambda name: (len(name), name))
         if not names:
             raise DataError(f"there are no CIFAR batches for the {self._split} split", self.path)
@@ -92,20 +92,21 @@ class CifarSource(LoadedSource):
         images = planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         return images, labels, self._class_names(files, prefix)
 
-    def _read_files(self, path: epath.Path) -> dict[str, bytes]:
+    def _read_files(self, path: str) -> dict[str, bytes]:
         wanted = re.compile(f"{_BATCHES[self._split]}|{_CLASS_FILES}")
-        if not path.exists():
+        if not storage.exists(path):
             raise DataError("there is no such file or folder", path)
-        if path.is_dir():
-            files = [file for file in find_files(path) if wanted.fullmatch(file.name)]
-        elif is_batch(path.name):
-            files = [path, *(f for f in find_files(path.parent) if not is_batch(f.name))]
+        parent, own = os.path.split(path)
+        if storage.is_folder(path):
+            files = {n: file for n, file in find_files(path).items() if wanted.fullmatch(n)}
+        elif is_batch(own):
+            files = {own: path} | {n: f for n, f in find_files(parent).items() if not is_batch(n)}
         else:
-            self._paths = [str(path)]
+            self._paths = [path]
             return _read_archive(path, wanted)
-        self._paths = [str(file) for file in files]
-        _check_size(sum(file.stat().length for file in files), path)
-        return {file.name: file.read_bytes() for file in files}
+        self._paths = list(files.values())
+        _check_size(sum(map(storage.size, self._paths)), path)
+        return {name: storage.read_bytes(file) for name, file in files.items()}
 
     def _class_names(self, files: dict[str, bytes], prefix: str) -> list[str]:
         listed = files.get(f"{prefix}label_names.txt" if prefix else "batches.meta.txt")
@@ -122,14 +123,14 @@ class CifarSource(LoadedSource):
         return [plain_pickle.text(name) for name in names]
 
 
-def _check_size(size: int, path: epath.Path) -> None:
+def _check_size(size: int, path: str) -> None:
     if size > MAX_BYTES:
         raise DataError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes", path)
 
 
-def _read_archive(path: epath.Path, wanted: re.Pattern[str]) -> dict[str, bytes]:
+def _read_archive(path: str, wanted: re.Pattern[str]) -> dict[str, bytes]:
     files, total = {}, 0
-    with path.open("rb") as stream:
+    with storage.open_file(path) as stream:
         for member in archive.members(stream, path):
             _check_size(total := total + member.size, path)
             if wanted.fullmatch(name := member.name.rpartition("/")[2]):

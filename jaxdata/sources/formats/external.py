@@ -18,10 +18,17 @@ from jaxdata.imaging.decode import from_pillow, open_image
 from jaxdata.imaging.picture import ArrayPicture, Picture
 from jaxdata.imaging.pixels import COLORS, NATIVE
 from jaxdata.order import permutation
+from jaxdata.sources import chained
 from jaxdata.sources.base import Source
 from jaxdata.sources.columns import flat_keys, look_up
 from jaxdata.sources.formats.memory import as_images, converted
-from jaxdata.sources.labels import Labels, checked_classes, foreign_label, foreign_labels
+from jaxdata.sources.labels import (
+    UNREADABLE,
+    Labels,
+    checked_classes,
+    foreign_labels,
+    look_like_vectors,
+)
 from jaxdata.sources.runs import Example
 from jaxdata.system import checks, storage
 from jaxdata.system.threads import parallel_map
@@ -82,6 +89,7 @@ class ExternalSource(Source):
         if isinstance(dataset, getattr(hugging_face, "Dataset", ())):
             own_classes = self._use_columns(hugging_face)
         self.classes = checked_classes(classes)
+        self._class_limit = len(self.classes or ())  # a dataset's own may predate a remapping
         if self.classes is None and isinstance(own_classes, list):
             self.classes = [str(name) for name in own_classes]
         if kinds:
@@ -97,7 +105,8 @@ class ExternalSource(Source):
             self._dataset = dataset.cast_column(image, datasets.Image(decode=False))
         if label is None:
             return None
-        self.labels = foreign_labels(list(dataset.select_columns([label])[:][label]))
+        labels = list(dataset.select_columns([label])[:][label])
+        self.labels = foreign_labels(labels, look_like_vectors(labels, None))
         feature = dataset.features[label]
         return getattr(getattr(feature, "feature", feature), "names", None)
 
@@ -118,11 +127,25 @@ class ExternalSource(Source):
     def locate(self, index: int) -> str:
         return f"{type(self._dataset).__name__}, example {index}"
 
-    def _settle(self, kinds: dict[str, Field]) -> None:
+    def _some_items(self) -> list[Any]:
         items = []
         for index in permutation.sample(len(self), _SAMPLE).tolist():
             with contextlib.suppress(DataError):
                 items.append(storage.retried(self._item, index))
+        return items
+
+    @functools.cached_property
+    def _has_vectors(self) -> bool:
+        labels = [self._split(item)[1].get("label") for item in self._some_items()]
+        return look_like_vectors([label for label in labels if label is not None], self.classes)
+
+    def _label(self, label: Any) -> Any:
+        if isinstance(label, int | np.integer) and abs(int(label)) < 2**31:
+            return np.int32(label)
+        return foreign_labels([label], np.ndim(label) > 0 and self._has_vectors)[0]
+
+    def _settle(self, kinds: dict[str, Field]) -> None:
+        items = self._some_items()
         if "label" in kinds and any("label" in self._split(item)[1] for item in items):
             raise ValueError("this dataset has labels, so give the field 'label' another key")
         settled = {}
@@ -149,7 +172,9 @@ class ExternalSource(Source):
     def _item(self, index: int) -> Any:
         try:
             return self._dataset[index]
-        except OSError as error:
+        except StopIteration as error:  # which would end the epoch
+            raise RuntimeError(f"{self.locate(index)} raised StopIteration") from error
+        except Exception as error:
             if _is_bad_content(error):
                 raise DataError(str(error)) from None
             raise
@@ -173,7 +198,9 @@ class ExternalSource(Source):
         if self.labels is not None:
             values["label"] = self.labels[index]
         elif "label" in values:
-            values["label"] = foreign_label(values["label"])
+            values["label"] = self._label(values["label"])
+        if self._class_limit and np.max(values.get("label", 0), initial=0) >= self._class_limit:
+            raise DataError(f"{self._class_limit} classes cannot hold label {values['label']}")
         for key, field in self.fields.items():
             try:
                 values[key] = field.convert(look_up(item, field.column))
@@ -183,7 +210,7 @@ class ExternalSource(Source):
 
     def _open(self, image: Any) -> Picture:
         if isinstance(image, Mapping) and "bytes" in image:  # Hugging Face's undecoded image
-            image = image["bytes"] or storage.read_bytes(image["path"])
+            image = image["bytes"] or chained.read_bytes(image["path"])
         if isinstance(image, bytes | bytearray | memoryview):
             return open_image(bytes(image), self.color or "rgb", self.exif)
         if isinstance(image, Image.Image):
@@ -202,14 +229,28 @@ class ExternalSource(Source):
     @functools.cached_property
     def _read_labels(self) -> Labels | None:
         def label(index: int) -> Any:
-            return self._split(storage.retried(self._item, index))[1].get("label")
+            try:
+                return self._split(storage.retried(self._item, index))[1].get("label")
+            except DataError:  # which is raised again, or skipped, where the example is used
+                return UNREADABLE
 
-        return (
-            None if label(0) is None else foreign_labels([*parallel_map(label, range(len(self)))])
-        )
+        def is_read(label: Any) -> bool:
+            return label is not UNREADABLE
+
+        if next(filter(is_read, map(label, range(len(self)))), None) is None:
+            return None
+        labels = list(parallel_map(label, range(len(self))))
+        read = list(filter(is_read, labels))
+        known = foreign_labels(read, np.ndim(read[0]) > 0 and self._has_vectors)
+        filler = 0 if known.dtype.kind == "f" else UNREADABLE
+        every = np.full((len(labels), *known.shape[1:]), filler, known.dtype)
+        every[list(map(is_read, labels))] = known
+        return every
 
 
-def _is_bad_content(error: OSError) -> bool:
-    """Pillow reports it with the type of an I/O error, but without the system's error number."""
+def _is_bad_content(error: Exception) -> bool:
+    """Pillow reports it with many types, and even as an I/O error without an error number."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return error.errno is None and frame.f_globals.get("__package__") == "PIL"
+    is_pillows = frame.f_globals.get("__package__") == "PIL"
+    is_systems = isinstance(error, MemoryError) or getattr(error, "errno", None) is not None
+    return is_pillows and not is_systems

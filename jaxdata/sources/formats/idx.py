@@ -11,12 +11,12 @@ from typing import IO, Any
 
 import numpy as np
 import numpy.typing as npt
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.sources.formats.memory import LoadedSource
 from jaxdata.sources.labels import checked_classes, checked_labels
+from jaxdata.sources.listing import list_folder
 from jaxdata.system import resources, storage
 
 MAX_BYTES = 8 << 30
@@ -30,8 +30,8 @@ _CHUNK = 1 << 24
 def read_idx(path: storage.PathLike) -> npt.NDArray[Any]:
     """The array in an IDX file, gzipped or not, with the type that the file gives it."""
     file = _resolve(path)
-    size = file.stat().length
-    with file.open("rb") as raw:
+    size = storage.size(file)
+    with storage.open_file(file) as raw:
         gzipped = raw.read(2) == b"\x1f\x8b"
         raw.seek(0)
         try:
@@ -44,14 +44,14 @@ def read_idx(path: storage.PathLike) -> npt.NDArray[Any]:
             raise error.at(file) from None
 
 
-def _resolve(path: storage.PathLike) -> epath.Path:
+def _resolve(path: storage.PathLike) -> str:
     file = storage.absolute(path)
-    if file.is_dir():  # Kaggle wraps each file in a folder of its own
-        inside = [child for child in file.iterdir() if not child.name.startswith(".")]
-        if len(inside) != 1 or inside[0].is_dir():
+    if storage.is_folder(file):  # Kaggle wraps each file in a folder of its own
+        folders, files = list_folder(file)
+        if folders or len(files) != 1:
             raise DataError("this is a folder, not an IDX file; pass it to jd.load", file)
-        return inside[0]
-    if not file.exists():
+        return f"{file}/{files[0]}"
+    if not storage.exists(file):
         raise DataError("there is no such file", file)
     return file
 
@@ -102,7 +102,7 @@ class IdxSource(LoadedSource):
         color: str | None = None,
     ) -> None:
         super().__init__(color)
-        self._paths = [str(_resolve(path)) for path in (images, labels) if path is not None]
+        self._paths = [_resolve(path) for path in (images, labels) if path is not None]
         self.path = self._paths[0]
         self.classes = checked_classes(classes)
         count = len(self)

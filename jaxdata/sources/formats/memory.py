@@ -90,7 +90,7 @@ class MemorySource(Source):
             stack = Stack(images, indices, self._paddings)
         else:
             stack = Stack(converted(images[indices], self.color), places)
-        yield Run(places, stack, self._columns_at(indices))
+        yield Run(places, stack, self.held_values(indices))
 
 
 class LoadedSource(MemorySource):

@@ -8,13 +8,19 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxdata.errors import DataError
 from jaxdata.fields import Array, Field, Text
 from jaxdata.sources import columns
 from jaxdata.sources.formats.lists.cells import settle_cells
-from jaxdata.sources.formats.lists.table import Table, read_text
+from jaxdata.sources.formats.lists.labels import Parsed, parse_labels
+from jaxdata.sources.formats.lists.records import Wanted
+from jaxdata.sources.formats.lists.rows import Coded, Rows, UnlabelledError
+from jaxdata.sources.formats.lists.table import Table
+from jaxdata.sources.formats.lists.text import read_lines
 from jaxdata.sources.listing import list_folder
-from jaxdata.sources.names import canonical
+from jaxdata.sources.names import Names, canonical
 
 _FILES = ("metadata.jsonl", "metadata.csv")
 _KEY = "file_name"
@@ -31,9 +37,7 @@ def find(root: str) -> str | None:
 
 def column_names(file: str) -> list[str]:
     if _is_csv(file):
-        table = _table(file, [])
-        table.rows()
-        return table.other_titles
+        return _table(file, []).other_titles
     keys = (key for _, record in _records(file) for key in columns.flat_keys(record))
     return [key for key in dict.fromkeys(keys) if key != _KEY]
 
@@ -44,13 +48,10 @@ def read_fields(
     """The fields of the images at `names`, in their order."""
     wanted = [column for kind in kinds.values() for column in kind.columns]
     if _is_csv(file):
-        table = _table(file, wanted)
-        rows = table.rows()
-        rows = [rows[n] for n in _match(file, [(row.line, row.path) for row in rows], names)]
-        cells = {column: [row.cells[n] for row in rows] for n, column in enumerate(wanted)}
-        return settle_cells(
-            kinds, cells, decimal, table.delimiter, lambda n: table.place(rows[n].line)
-        )
+        rows = _table(file, wanted).rows()
+        order = np.array(_match(file, list(zip(rows.lines, rows.paths, strict=True)), names))
+        cells = {column: list(texts.take(order)) for column, texts in rows.cells.items()}
+        return settle_cells(kinds, cells, decimal, rows.delimiter, lambda n: rows.place(order[n]))
     records = _records(file)
     for column in wanted:
         if all(columns.look_up(record, column) is None for _, record in records):
@@ -68,19 +69,30 @@ def read_fields(
     }
 
 
+def read_labels(file: str, names: Sequence[str], classes: list[str] | None) -> Parsed:
+    """The "label" of each image at `names`, from JSON lines."""
+    records = _records(file)
+    if all(record.get("label") is None for _, record in records):
+        raise UnlabelledError('it has no "label"', file)
+    records = [records[n] for n in _match(file, [(line, r[_KEY]) for line, r in records], names)]
+    rows = Rows(file, np.array([line for line, _ in records]), Names.of(names))
+    labels = (record.get("label") for _, record in records)
+    cells = Coded(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in labels)
+    return parse_labels(rows, cells, classes, None)
+
+
 def _is_csv(file: str) -> bool:
     return file.lower().endswith(".csv")
 
 
 def _table(file: str, wanted: list[Any]) -> Table:
-    return Table(
-        file, read_text(file, "utf-8-sig", "Save it as UTF-8"), False, _KEY, None, wanted, True
-    )
+    # The names' own column counts as a field, so that a table always has several.
+    return Table(file, Wanted(False, _KEY, fields=tuple(wanted) or (_KEY,)))
 
 
 def _records(file: str) -> list[tuple[int, dict[str, Any]]]:
     records = []
-    for line, text in enumerate(read_text(file, "utf-8-sig", "Save it as UTF-8").split("\n"), 1):
+    for line, text in enumerate(read_lines(file), 1):
         if text.strip():
             try:
                 record = json.loads(text)

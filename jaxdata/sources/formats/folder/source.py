@@ -9,17 +9,15 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.fields import Fields, declared
 from jaxdata.imaging.decode import reads_heic
 from jaxdata.sources import file_names
 from jaxdata.sources.files import FileSource
-from jaxdata.sources.formats.folder import metadata, tree_cache
+from jaxdata.sources.formats.folder import metadata, not_classes, tree_cache
 from jaxdata.sources.formats.lists.cells import DECIMALS
 from jaxdata.sources.labels import MAX_CLASSES, checked_classes, checked_labels, numbered_classes
-from jaxdata.sources.listing import list_folder
 from jaxdata.sources.names import Names, canonical
 from jaxdata.system import checks, storage
 
@@ -60,15 +58,16 @@ class FolderSource(FileSource):
         self._cache_dir, kinds = cache_dir, declared(fields)
         self.classes = checked_classes(classes)
         if not storage.is_folder(self.path):
-            problem = "this is a file; pass it to jd.load" if epath.Path(self.path).exists() else ""
+            problem = "this is a file; pass it to jd.load" if storage.exists(self.path) else ""
             raise DataError(problem or "there is no such folder", self.path)
         if labeled:
-            self._refuse_splits()
+            not_classes.refuse_splits(self.path, self.classes or ())
         listing = tree_cache.index(self.path, cache_dir)
         self.names = Names(listing.names)
         self._warn_about("links that lead nowhere", [k for k, v in listing.stamps.items() if not v])
         keep = self._readable()
         if labeled:
+            not_classes.refuse_wrappers(self.path, listing.counts, self.classes or ())
             labels = self._label(listing.counts, numeric_labels)
             keep &= labels >= 0
             self.labels, _ = checked_labels(labels[keep], int(keep.sum()), self.classes)
@@ -87,15 +86,6 @@ class FolderSource(FileSource):
         file = metadata.find(self.path)
         return [] if file is None else metadata.column_names(file)
 
-    def _refuse_splits(self) -> None:
-        folders = file_names.split_folders(list_folder(self.path)[0])
-        if folders and not set(folders) <= set(self.classes or ()):
-            raise DataError(
-                f"this folder holds splits ({', '.join(folders)}), not classes. "
-                f"Use jd.load(path, split=...), or pass its {folders[0]}/ folder",
-                self.path,
-            )
-
     def _readable(self) -> np.ndarray:
         keep = np.ones(len(self.names), np.bool_)
         if not reads_heic() and re.search(rb"\.[hH][eE][iI][cCfF]\0", self.names.buffer):
@@ -113,7 +103,8 @@ class FolderSource(FileSource):
             raise DataError("two class folders differ only in how accents are stored", self.path)
         if counts[""] and not any(folders.values()):
             raise DataError(
-                "its images are not in class folders. Pass labeled=False to read them unlabelled",
+                "its images are not in class folders. Pass labeled=False to read them unlabelled, "
+                "or use jd.load if a table beside them has their labels",
                 self.path,
             )
         self._warn_about("images that are in no class folder", self.names[: counts[""]])

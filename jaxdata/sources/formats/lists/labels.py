@@ -2,108 +2,180 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 import unicodedata
 
-from jaxdata.keys import Integers
-from jaxdata.sources.formats.lists.table import Row, Table
-from jaxdata.sources.labels import MAX_CLASSES, padded
-from jaxdata.sources.names import canonical
+import numpy as np
+
+from jaxdata.errors import DataError
+from jaxdata.sources.formats.lists.records import title_key
+from jaxdata.sources.formats.lists.rows import Coded, Rows, UnlabelledError
+from jaxdata.sources.labels import MAX_CLASSES, Labels, checked_classes, padded
+from jaxdata.sources.names import Names, canonical
+
+Parsed = tuple[Labels, list[str] | None]  # each row's labels, and the classes if they have names
 
 _NUMBER = re.compile(r"\+?([0-9]{1,15})(\.0*)?")
-_NUMBERS = re.compile(r"\[?[0-9.]+([\s,;|]+[0-9.]+)*\]?")
+_NUMBERS = re.compile(r"\[?\s*[0-9.]+([\s,;|]+[0-9.]+)*\s*\]?")
 _EXPONENT = re.compile(r"[0-9](\.[0-9]+)?[eE]\+[0-9]{2}")  # as numpy.savetxt writes
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_PRINTED_LIST = re.compile(rf"[\[({{](\s*({_QUOTED.pattern})\s*,?)*\s*[\])}}]")
+_FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 
 
 def parse_labels(
-    table: Table, rows: list[Row], classes: list[str] | None, separator: str | None
-) -> tuple[Integers, list[str] | None]:
-    """Each row's labels, and the classes if labels are names."""
-    known = set(classes or ())
-    first_rows = {row.label: row for row in reversed(rows)}
-    distinct = sorted(first_rows.values())
-    tokens = {row.label: _split(table, row, known, separator) for row in distinct}
-    lines: dict[str, int] = {}
-    for row in distinct:
-        for token in tokens[row.label]:
-            lines.setdefault(token, row.line)
+    rows: Rows, column: Coded, classes: list[str] | None, separator: str | None
+) -> Parsed:
+    cells, known = column.first_rows(), set(classes or ())
+    if isinstance(next(iter(cells)), tuple):
+        vectors, classes = _from_class_columns(rows, cells, classes)
+        return vectors[column.codes], classes
+    if known.isdisjoint(cells) and all(cell.casefold() in _MISSING for cell in cells):
+        raise _no_label(rows, 0, UnlabelledError)
+    in_brackets = all(cell.startswith("[") and cell.endswith("]") for cell in cells)
+    tokens = [_split(rows, cell, row, known, separator, in_brackets) for cell, row in cells.items()]
+    first_rows: dict[str, int] = {}
+    for parts, row in zip(tokens, cells.values(), strict=True):
+        for token in parts:
+            first_rows.setdefault(token, row)
 
-    numeric = any(map(_NUMBER.fullmatch, lines)) or all(re.match(r"[-+]?\d", t) for t in lines)
-    if numeric and not known.intersection(t for t in lines if not _NUMBER.fullmatch(t)):
-        by_name = known.issuperset(lines)
-    else:
-        by_name = True
-    if by_name:
-        classes = classes or _class_names(table, lines)
-        numbers = {name: label for label, name in enumerate(classes)}
-        for token, line in lines.items():
-            if token not in numbers:
-                raise table.error(f"class {token!r} is not among the classes given", line)
-    else:
+    numeric = any(map(_NUMBER.fullmatch, first_rows))
+    numeric = numeric or all(re.match(r"[-+]?\d", token) for token in first_rows)
+    names = (token for token in first_rows if not _NUMBER.fullmatch(token))
+    if numeric and known.isdisjoint(names) and not known.issuperset(first_rows):
         limit = len(classes) if classes else MAX_CLASSES
-        numbers = {token: _number(table, token, line, limit) for token, line in lines.items()}
-    places = {label: place for place, label in enumerate(tokens)}
-    values = padded([[numbers[token] for token in parts] for parts in tokens.values()])
-    return values[[places[row.label] for row in rows]], classes
+        numbers = {t: _number(rows, t, first_rows, limit) for t in first_rows}
+    else:
+        if not classes and separator is None and all(len(parts) == 1 for parts in tokens):
+            _refuse_spaced_tags(rows, {n: row for n, row in first_rows.items() if n in cells})
+        classes, numbers = _numbered(rows, first_rows, classes)
+    values = padded([[numbers[token] for token in parts] or [-1, -1] for parts in tokens])
+    return values.astype(np.int32)[column.codes], classes
 
 
-def _split(table: Table, row: Row, known: set[str], separator: str | None) -> list[str]:
-    cell = canonical(row.label)
-    if cell in known:
+def labels_of_folders(rows: Rows, paths: Names, classes: list[str] | None) -> Parsed:
+    """Each file's class is the name of the folder that it is in."""
+    column = Coded(path.rpartition("/")[0] for path in paths)
+    folders = column.first_rows()
+    names = [canonical(posixpath.basename(folder)) for folder in folders]
+    first_rows = dict(reversed(list(zip(names, folders.values(), strict=True))))
+    if "" in first_rows:
+        row = first_rows[""]
+        raise rows.error(f"{paths[row]!r} is in no folder that could be its class", row)
+    if len(first_rows) == 1 < len(folders) and not classes:
+        raise rows.error(f"every image is in a folder named {names[0]!r}, so that is no class", 0)
+    classes, numbers = _numbered(rows, first_rows, classes)
+    return np.array([numbers[name] for name in names], np.int32)[column.codes], classes
+
+
+def _from_class_columns(
+    rows: Rows, cells: dict[tuple[str, ...], int], classes: list[str] | None
+) -> Parsed:
+    for flags, row in cells.items():
+        if bad := [flag for flag in flags if flag.lower() not in _FLAGS]:
+            raise rows.error(
+                f"a class's column holds 0 or 1, not {bad[0]!r}. For other numbers, use fields=",
+                row,
+            )
+    vectors = np.array([[_FLAGS[flag.lower()] for flag in flags] for flags in cells], np.uint8)
+    titles = checked_classes(rows.label_titles)
+    if not titles or (classes and set(titles).isdisjoint(classes)):
+        return vectors, classes
+    classes, numbers = _numbered(rows, dict.fromkeys(titles, 0), classes or titles)
+    in_order = np.zeros((len(vectors), len(classes)), np.uint8)
+    in_order[:, [numbers[title] for title in titles]] = vectors
+    return in_order, classes
+
+
+def _split(
+    rows: Rows, cell: str, row: int, known: set[str], separator: str | None, in_brackets: bool
+) -> list[str]:
+    if (cell := canonical(cell)) in known:
         return [cell]
     if cell.casefold() in _MISSING:
-        raise table.error(
-            f"{row.path!r} has no label. For a list without labels, pass labeled=False", row.line
-        )
+        raise _no_label(rows, row)
+    if _PRINTED_LIST.fullmatch(cell):
+        return [single or double for single, double in _QUOTED.findall(cell)]
     if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
         return [str(int(float(cell)))]
+    inner = cell[1:-1] if in_brackets else cell
     if separator is not None:
-        parts = cell.split(separator)
+        parts = inner.split(separator)
     elif _NUMBERS.fullmatch(cell):
         # "1,000" and "3,0" are also how some places write one number.
-        one_number = re.search(r",0\d" if table.delimiter != ";" else r",0\d|^\d+,0$", cell)
-        more_columns = table.delimiter == " " and re.search(r"\d\s+\d", cell)
-        if one_number or more_columns:
-            raise _ambiguous(table, row)
+        one_number = re.search(r",0\d" if rows.delimiter != ";" else r",0\d|^\d+,0$", cell)
+        if one_number or (rows.delimiter == " " and re.search(r"\d\s+\d", cell)):
+            raise _ambiguous(rows, cell, row)
         parts = re.split(r"[\s,;|]+", cell.strip("[]"))
     elif re.search(r", |[;|\t]", cell) and not known:
-        raise _ambiguous(table, row)
+        raise _ambiguous(rows, cell, row)
     else:
-        parts = cell.split(",")
+        parts = inner.split(",")
     if not (parts := [part.strip() for part in parts if part.strip()]):
-        raise table.error(f"{row.path!r} has no label", row.line)
+        raise _no_label(rows, row)
     return parts
 
 
-def _ambiguous(table: Table, row: Row) -> Exception:
-    return table.error(
-        f"{row.label!r} could be one label or several. "
-        "Set label_separator= to what stands between labels, or list the names in classes=",
-        row.line,
+def _refuse_spaced_tags(rows: Rows, first_rows: dict[str, int]) -> None:
+    """A name may be several tags if each of its words is a label too, or the title says so."""
+    are_tags = [title_key(title) for title in rows.label_titles] == ["tags"]
+    for name, row in first_rows.items():
+        if len(words := name.split()) > 1 and (are_tags or first_rows.keys() >= set(words)):
+            raise _ambiguous(rows, name, row)
+
+
+def _no_label(rows: Rows, row: int, kind: type[DataError] = DataError) -> Exception:
+    cause = (
+        f"{rows.paths[row]!r} has no label. For a list without labels, pass labeled=False, or "
+        "labels_from_folders=True if its folders are the classes"
+    )
+    return rows.error(cause, row, kind)
+
+
+def _ambiguous(rows: Rows, cell: str, row: int) -> Exception:
+    columns = ". If these are columns, set label_column=" if rows.delimiter == " " else ""
+    return rows.error(
+        f"{cell!r} could be one label or several. Set label_separator= to what stands between "
+        f"labels, or list the names in classes={columns}",
+        row,
     )
 
 
-def _number(table: Table, token: str, line: int, limit: int) -> int:
+def _number(rows: Rows, token: str, first_rows: dict[str, int], limit: int) -> int:
     if (match := _NUMBER.fullmatch(token)) is None:
-        raise table.error(
+        cause = (
             f"label {token!r} is not a whole number from 0. If labels are names, pass classes=; if "
-            "they are measurements, name their column in fields=",
-            line,
+            "they are measurements, name their column in fields="
         )
+        if list(first_rows) == ["-1"]:
+            raise rows.error(f"{cause}; if there are none, labeled=False", 0, UnlabelledError)
+        raise rows.error(cause, first_rows[token])
     if int(match[1]) >= limit:
-        raise table.error(f"label {token} is out of range for {limit:,} classes", line)
+        raise rows.error(f"label {token} is out of range for {limit:,} classes", first_rows[token])
     return int(match[1])
 
 
-def _class_names(table: Table, lines: dict[str, int]) -> list[str]:
+def _numbered(
+    rows: Rows, first_rows: dict[str, int], classes: list[str] | None
+) -> tuple[list[str], dict[str, int]]:
+    classes = classes or _class_names(rows, first_rows)
+    numbers = {name: label for label, name in enumerate(classes)}
+    for name, row in first_rows.items():
+        if name not in numbers:
+            raise rows.error(f"class {name!r} is not among the classes given", row)
+    return classes, numbers
+
+
+def _class_names(rows: Rows, first_rows: dict[str, int]) -> list[str]:
     spellings: dict[str, str] = {}
-    for name, line in lines.items():
+    for name, row in first_rows.items():
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (other := spellings.setdefault(plain, name)) != name:
-            raise table.error(
+            raise rows.error(
                 f"classes {other!r} and {name!r} differ only in letter case or form. "
                 "Spell them alike, or list both in classes=",
-                line,
+                row,
             )
-    return sorted(lines)
+    return sorted(first_rows)

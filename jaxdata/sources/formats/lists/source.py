@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import functools
+import collections
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from jaxdata.fields import Fields, declared
-from jaxdata.sources import file_names
 from jaxdata.sources.files import FileSource
 from jaxdata.sources.formats.lists.cells import DECIMALS, settle_cells
-from jaxdata.sources.formats.lists.labels import parse_labels
-from jaxdata.sources.formats.lists.table import Column, Row, Table, read_text
+from jaxdata.sources.formats.lists.finder import find_files
+from jaxdata.sources.formats.lists.labels import labels_of_folders, parse_labels
+from jaxdata.sources.formats.lists.records import Column, Wanted
+from jaxdata.sources.formats.lists.table import Table
 from jaxdata.sources.labels import checked_classes, checked_labels
-from jaxdata.sources.listing import list_folder
-from jaxdata.sources.names import Names, canonical
 from jaxdata.system import checks, storage
 
 
@@ -30,7 +29,7 @@ class ListSource(FileSource):
         classes: Class names in label order. By default, the names in the list, sorted.
         labeled: If false, only the paths are read.
         path_column: The title or number (from 0) of the column with paths.
-        label_column: The same for labels.
+        label_column: The same for labels, or a list of columns that each hold 0 or 1 for a class.
         label_separator: What stands between several labels in one cell.
         encoding: The list's text encoding.
         color: "rgb", "bgr", "gray", or "native" for each file's own depth and channels.
@@ -38,6 +37,7 @@ class ListSource(FileSource):
         cache: Keeps "bytes" or "pixels" in memory.
         fields: More columns, by title or number.
         decimal: "." or ",", where their numbers do not tell.
+        labels_from_folders: Each image's class is the name of the folder that it is in.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class ListSource(FileSource):
         classes: Iterable[str] | None = None,
         labeled: bool = True,
         path_column: Column = None,
-        label_column: Column = None,
+        label_column: Column | Sequence[str | int] = None,
         label_separator: str | None = None,
         encoding: str = "utf-8-sig",
         color: str = "rgb",
@@ -56,72 +56,53 @@ class ListSource(FileSource):
         cache: str | None = None,
         fields: Fields = None,
         decimal: str | None = None,
+        labels_from_folders: bool = False,
     ) -> None:
-        list_path = storage.absolute(file)
-        super().__init__(list_path.parent if root is None else root, color, exif, cache)
-        for option, column in (("path_column", path_column), ("label_column", label_column)):
-            if not isinstance(column, str | None):
-                checks.integer(option, column, 0)
+        self._file = storage.absolute(file)
+        super().__init__(os.path.dirname(self._file) if root is None else root, color, exif, cache)
+        label_columns = tuple(label_column) if isinstance(label_column, list | tuple) else ()
+        label_columns = label_columns or (() if label_column is None else (label_column,))
+        for option, columns in (("path_column", [path_column]), ("label_column", label_columns)):
+            for column in columns:
+                if not isinstance(column, str | None):
+                    checks.integer(option, column, 0)
         checks.one_of("decimal", decimal, DECIMALS)
-        kinds = declared(fields)
-        wanted = [column for kind in kinds.values() for column in kind.columns]
-        text = read_text(str(list_path), encoding, "Save it as UTF-8, or set encoding=")
-        table = Table(str(list_path), text, labeled, path_column, label_column, wanted, bool(kinds))
-        rows = table.rows()
-        self.columns = table.other_titles
-        self.classes = checked_classes(classes)
-        if table.labeled:
-            labels, names = parse_labels(table, rows, self.classes, label_separator)
-            self.labels, self.classes = checked_labels(labels, len(rows), names, list_path)
-        cells = {column: [row.cells[n] for row in rows] for n, column in enumerate(wanted)}
-        self._declare(
-            settle_cells(
-                kinds, cells, decimal, table.delimiter, lambda n: table.place(rows[n].line)
-            )
+        if labels_from_folders and (label_columns or not labeled):
+            raise ValueError("labels_from_folders goes with neither label_column nor labeled=False")
+        kinds, self.classes = declared(fields), checked_classes(classes)
+        wanted = Wanted(
+            labeled and not labels_from_folders,
+            path_column,
+            label_columns,  # type: ignore[arg-type]
+            tuple(column for kind in kinds.values() for column in kind.columns),
+            label_separator,
+            encoding,
+            "Save it as UTF-8, or set encoding=",
         )
-        finder = _Finder(self.path, table)
-        self.names = Names.of(finder.find(row) for row in rows)
+        table = Table(self._file, wanted, set(self.classes or ()))
+        rows, self.columns, parsed = table.rows(), table.other_titles, None
+        if rows.labels is not None:
+            parsed = parse_labels(rows, rows.labels, self.classes, label_separator)
+        self.names, folders = find_files(self.path, rows)
+        if labels_from_folders:
+            parsed = labels_of_folders(rows, self.names, self.classes)
+        if parsed is not None:
+            self.labels, self.classes = checked_labels(parsed[0], len(self), parsed[1], self._file)
+        self._declare(settle_cells(kinds, rows.cells, decimal, rows.delimiter, rows.place))
+        self._image_folders = _outermost(self.path, folders)
         self._start_cache()
 
+    def holds(self, path: storage.PathLike) -> bool:
+        # A list often lies in a project's own folder, beside the code and its output.
+        return any(storage.is_inside(path, own) for own in (self._file, *self._image_folders))
 
-class _Finder:
-    """Checks that listed files exist, from one listing of each folder."""
 
-    def __init__(self, root: str, table: Table) -> None:
-        self._root, self._table = root, table
-        self._files = functools.cache(self._list)
-        self._spellings = functools.cache(self._other_spellings)
-
-    def find(self, row: Row) -> str:
-        path = row.path.replace("\\", "/")
-        folder, name = posixpath.split(path if "://" in path else posixpath.normpath(path))
-        if name not in self._files(folder):
-            found = self._spellings(folder).get(canonical(name).casefold(), [])
-            if len(found) > 1:
-                raise self._table.error(f"{row.path!r} could be any of {sorted(found)}", row.line)
-            if not found:
-                raise self._table.error(
-                    f"there is no file {row.path!r} in {self._root}. If the images are elsewhere, "
-                    "set root=; if this is not a path, set path_column=",
-                    row.line,
-                )
-            name = found[0]
-        return posixpath.join(folder, name)
-
-    def _list(self, folder: str) -> frozenset[str]:
-        path = folder if "://" in folder else posixpath.join(self._root, folder)
-        if not storage.is_folder(path):
-            return frozenset()
-        if storage.is_remote(path):
-            return frozenset(list_folder(path)[1])
-        with os.scandir(path) as entries:
-            return frozenset(entry.name for entry in entries if os.path.isfile(entry))
-
-    def _other_spellings(self, folder: str) -> dict[str, list[str]]:
-        """Images by their names in any letter case, with or without the extension."""
-        spellings: dict[str, list[str]] = {}
-        for name in filter(file_names.is_image, self._files(folder)):
-            key = canonical(name).casefold()
-            for spelling in (key, key.rpartition(".")[0]):
-                spellings.setdefault(spelling, []).append(name)
-        return spellings
+def _outermost(root: str, folders: set[str]) -> list[str]:
+    """For each folder in `root`, the deepest one that has all of the images under it."""
+    groups = collections.defaultdict(list)
+    for folder in folders if not storage.is_remote(root) else ():
+        if not storage.is_remote(folder):
+            path = posixpath.normpath(posixpath.join(root, folder))
+            top = posixpath.relpath(path, root).partition("/")[0]
+            groups[path if top == ".." else top].append(path)
+    return [posixpath.commonpath(group) for group in groups.values()]

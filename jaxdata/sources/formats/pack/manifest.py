@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 from typing import Any
-
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.system import storage
@@ -47,29 +46,37 @@ class Manifest:
     checksums: dict[str, str]  # SHA-256 of LABELS, NAMES and each shard's table
     fields: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
+    @property
+    def loss(self) -> str | None:
+        if self.max_side is None:
+            return None
+        quality = f", at JPEG quality {self.quality}" if self.quality else ""
+        return f"packed with max_side={self.max_side}{quality}"
+
     def to_json(self) -> str:
         content = {"format": _FORMAT, **dataclasses.asdict(self)}
         if self.version == 1:  # whose staged copies are named after this text
             del content["fields"]
+        else:
+            content["checksum"] = _checksum(content)
         return json.dumps(content, indent=1) + "\n"
 
     @classmethod
-    def read(cls, folder: epath.Path) -> Manifest:
-        file = folder / MANIFEST
+    def read(cls, folder: str) -> Manifest:
+        file = f"{folder}/{MANIFEST}"
         if not storage.is_folder(folder):
             raise DataError("there is no such folder", folder)
-        if not file.exists():
-            if (folder / PLAN).exists():
+        if not storage.exists(file):
+            if storage.exists(f"{folder}/{PLAN}"):
                 raise DataError("this pack is incomplete; run the same pack command again", folder)
             raise DataError(f"it has no {MANIFEST}. For a folder of packs, use jd.load", folder)
         try:
-            content = json.loads(storage.retried(storage.read_bytes, str(file)))
+            content = json.loads(storage.retried(storage.read_bytes, file))
+            is_sound = content.pop("checksum", None) == _checksum(content)
             kind, version = content.pop("format"), content["version"]
-            if (
-                kind == _FORMAT
-                and version in range(1, VERSION + 1)
-                and content["encoding"] in ENCODINGS
-            ):
+            if kind == _FORMAT and version in range(1, VERSION + 1):
+                if (version > 1 and not is_sound) or content["encoding"] not in ENCODINGS:
+                    raise ValueError("it is damaged, or was edited")
                 return cls(**{**content, "shards": [Shard(**s) for s in content["shards"]]})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(f"this is not a whole pack manifest ({error!r})", file) from None
@@ -79,21 +86,36 @@ class Manifest:
             file,
         )
 
-    def checked(self, folder: epath.Path, name: str, data: bytes) -> bytes:
+    def checked(self, folder: str, name: str, data: bytes) -> bytes:
         if hashlib.sha256(data).hexdigest() != self.checksums.get(name):
-            raise DataError("this part of the pack is missing or damaged", folder / name)
+            raise DataError("this part of the pack is missing or damaged", f"{folder}/{name}")
         return data
 
-    def read_checked(self, folder: epath.Path, name: str) -> bytes | None:
+    def read_checked(self, folder: str, name: str) -> bytes | None:
         if name not in self.checksums:
             return None
-        file = folder / name
-        return self.checked(
-            folder, name, storage.retried(storage.read_bytes, str(file)) if file.exists() else b""
-        )
+        is_there = storage.exists(file := f"{folder}/{name}")
+        data = storage.retried(storage.read_bytes, file) if is_there else b""
+        return self.checked(folder, name, data)
+
+    def check_unchanged(self, folder: str) -> None:
+        """Raises what no loader skips, if `folder` no longer holds this pack."""
+        with contextlib.suppress(FileNotFoundError):
+            if self.id.encode() in storage.read_bytes(f"{folder}/{MANIFEST}"):
+                return
+        raise OSError(f"the pack in {folder} was removed or replaced while it was open")
 
 
-def is_pack(folder: epath.Path, files: list[str]) -> bool:
+def classes_digest(classes: list[str] | None) -> str:
+    """As a pack's plan holds it."""
+    return hashlib.sha256(ascii(classes).encode()).hexdigest()[:8]
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def is_pack(folder: str, files: list[str]) -> bool:
     if MANIFEST in files:
-        return _FORMAT.encode() in (folder / MANIFEST).read_bytes()[:100]
-    return PLAN in files and b'"shard_size"' in (folder / PLAN).read_bytes()
+        return _FORMAT.encode() in storage.read_range(f"{folder}/{MANIFEST}", 0, 100)
+    return PLAN in files and b'"shard_size"' in storage.read_bytes(f"{folder}/{PLAN}")

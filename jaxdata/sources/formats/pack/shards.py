@@ -1,4 +1,4 @@
-"""A shard: records, and then a table of where each ends and of its checksum."""
+"""A shard: records, a digest of their origin, and a table of each record's end and checksum."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.keys import Integers
@@ -19,6 +18,7 @@ from jaxdata.system.threads import parallel_map
 SUFFIX = ".jdrecord"
 
 _ENTRY = np.dtype([("end", "<i8"), ("checksum", "<u8")])
+_ORIGIN_BYTES = 32
 _TABLES_AT_ONCE = 16
 
 
@@ -37,8 +37,8 @@ class ShardWriter:
         self._file.write(record)
         self._table.append((self._file.tell(), _checksum(record)))
 
-    def finish(self) -> None:
-        self._file.write(np.array(self._table, _ENTRY).tobytes())
+    def finish(self, origin: bytes) -> None:
+        self._file.write(origin + np.array(self._table, _ENTRY).tobytes())
 
 
 def read_table(folder: storage.PathLike, shard: Shard) -> bytes:
@@ -46,12 +46,18 @@ def read_table(folder: storage.PathLike, shard: Shard) -> bytes:
     return storage.retried(storage.read_range, f"{folder}/{shard.file}", start, shard.bytes)
 
 
+def read_origin(folder: storage.PathLike, shard: Shard) -> bytes:
+    end = shard.bytes - shard.examples * _ENTRY.itemsize
+    return storage.read_range(f"{folder}/{shard.file}", max(end - _ORIGIN_BYTES, 0), end)
+
+
 class Shards:
-    def __init__(self, folder: epath.Path, manifest: Manifest) -> None:
+    def __init__(self, folder: str, manifest: Manifest) -> None:
         def table(shard: Shard) -> bytes:
             return manifest.checked(folder, shard.file, read_table(folder, shard))
 
-        self._folder, self._names = str(folder), Names.of(shard.file for shard in manifest.shards)
+        self._folder, self._manifest = folder, manifest
+        self._names = Names.of(shard.file for shard in manifest.shards)
         self._table = np.frombuffer(
             b"".join(parallel_map(table, manifest.shards, _TABLES_AT_ONCE)), _ENTRY
         )
@@ -63,6 +69,7 @@ class Shards:
         end, checksum = self._table[index].tolist()
         record = storage.read_range(f"{self._folder}/{self._names[shard]}", start, end)
         if _checksum(record) != checksum:
+            self._manifest.check_unchanged(self._folder)
             raise DataError("the record is damaged (its checksum does not match)")
         return record
 

@@ -8,7 +8,6 @@ import io
 import itertools
 
 import numpy as np
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.fields import Array, Field, Fields, Inferred, Text, declared
@@ -55,40 +54,34 @@ class PackedSource(EncodedSource):
         folder = storage.absolute(path)
         manifest = Manifest.read(folder)
         super().__init__(folder, color or manifest.color, manifest.exif, cache)
-        self._encoding, self.classes, self._cache_dir = (
-            manifest.encoding,
-            manifest.classes,
-            cache_dir,
-        )
+        self._encoding, self._cache_dir = manifest.encoding, cache_dir
+        self.classes, self.loss = manifest.classes, manifest.loss
+        if manifest.version == 1:
+            version_1.check_classes(folder, manifest)
         self._starts = [0, *itertools.accumulate(shard.examples for shard in manifest.shards)]
         if (names := manifest.read_checked(folder, NAMES)) is not None:
             self.names = Names(names)
         if (labels := manifest.read_checked(folder, LABELS)) is not None:
-            self.labels, self.classes = checked_labels(
-                np.load(io.BytesIO(labels)), len(self), self.classes, folder
-            )
+            self.labels = values = np.load(io.BytesIO(labels))
+            if values.ndim > 1 or values.min(initial=0) >= 0:  # or another library's "unknown"
+                self.labels, self.classes = checked_labels(values, len(self), self.classes, folder)
         try:
             self._stored = described_fields(manifest.fields)
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"the manifest's fields are damaged ({error!r})", folder) from None
-        self.columns, kinds = (
-            list(self._stored),
-            declared(list(self._stored) if fields is None else fields),
-        )
+        self.columns = list(self._stored)
+        kinds = declared(self.columns if fields is None else fields)
         self.fields = {key: self._stored_field(key, kind) for key, kind in kinds.items()}
 
         if storage.is_remote(folder) and not self.path.startswith("gs://"):
-            folder = epath.Path(staging.stage(folder, manifest, cache_dir))
-        self._files = [str(folder / shard.file) for shard in manifest.shards]
+            folder = str(staging.stage(folder, manifest, cache_dir))
+        self._files = [f"{folder}/{shard.file}" for shard in manifest.shards]
         self.is_local = not storage.is_remote(folder)
         for file, shard in zip(self._files, manifest.shards, strict=True):
             if self.is_local and not staging.is_whole(file, shard):
                 raise DataError(f"the shard is missing, or not {shard.bytes:,} bytes", file)
-        self._shards = (
-            version_1.ArrayRecordShards(self._files)
-            if manifest.version == 1
-            else Shards(folder, manifest)
-        )
+        reader = version_1.ArrayRecordShards if manifest.version == 1 else Shards
+        self._shards = reader(folder, manifest)
         self._start_cache()
 
     def _stored_field(self, key: str, kind: Field) -> Array | Text:
@@ -145,7 +138,7 @@ class PackedSource(EncodedSource):
 
     def _columns_of(self, records: Records, indices: Integers) -> dict[str, Values]:
         stored = records.columns(self._stored) if self.fields else {}
-        return self._columns_at(indices) | {key: stored[f.column] for key, f in self.fields.items()}
+        return self.held_values(indices) | {key: stored[f.column] for key, f in self.fields.items()}
 
     def is_stacked(self, indices: Integers) -> bool:
         return not self.fields and super().is_stacked(indices)  # a cache holds no fields

@@ -8,9 +8,8 @@ import pathlib
 import shutil
 
 import filelock
-from etils import epath
 
-from jaxdata.sources.formats.pack.manifest import Manifest, Shard
+from jaxdata.sources.formats.pack.manifest import MANIFEST, Manifest, Shard
 from jaxdata.system import progress, storage
 from jaxdata.system.threads import parallel_map
 
@@ -21,9 +20,17 @@ def is_whole(file: storage.PathLike, shard: Shard) -> bool:
     return os.path.isfile(file) and os.path.getsize(file) == shard.bytes
 
 
-def stage(
-    remote: epath.Path, manifest: Manifest, cache_dir: storage.PathLike | None
-) -> pathlib.Path:
+def _check_copy(remote: str, manifest: Manifest, copies: list[pathlib.Path]) -> None:
+    """Shards of a pack that was replaced while they were copied must not be kept."""
+    try:
+        manifest.check_unchanged(remote)
+    except OSError:
+        for copy in copies:
+            copy.unlink()
+        raise
+
+
+def stage(remote: str, manifest: Manifest, cache_dir: storage.PathLike | None) -> pathlib.Path:
     """Copies those that are not here yet, and returns their folder."""
     key = hashlib.sha256(manifest.to_json().encode()).hexdigest()[:32]
     local = storage.cache_root(cache_dir) / "packs" / key
@@ -31,9 +38,9 @@ def stage(
 
     def copy(shard: Shard) -> None:
         with (
-            storage.remote_errors(remote / shard.file),
+            storage.remote_errors(f"{remote}/{shard.file}"),
             storage.replacing(local / shard.file) as partial,
-            (remote / shard.file).open("rb") as source,
+            storage.open_file(f"{remote}/{shard.file}") as source,
             partial.open("wb") as target,
         ):
             shutil.copyfileobj(source, target, 1 << 24)
@@ -41,7 +48,11 @@ def stage(
     with filelock.FileLock(local / ".lock"):
         missing = [shard for shard in manifest.shards if not is_whole(local / shard.file, shard)]
         storage.remove_partials(local)
+        if not (local / MANIFEST).exists():
+            storage.write_text(local / MANIFEST, manifest.to_json())
         copies = parallel_map(lambda s: storage.retried(copy, s), missing, _THREADS)
         for _ in progress.track(copies, f"Copying {remote}", len(missing), show=bool(missing)):
             pass
+        if missing:
+            _check_copy(remote, manifest, [local / shard.file for shard in missing])
     return local

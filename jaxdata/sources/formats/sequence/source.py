@@ -7,7 +7,6 @@ import struct
 from collections.abc import Iterable
 
 import numpy as np
-from etils import epath
 
 from jaxdata.errors import DataError
 from jaxdata.imaging.picture import ArrayPicture, Picture
@@ -51,13 +50,13 @@ class SequenceFileSource(EncodedSource):
         if storage.is_folder(self.path):
             found = filter(is_sequence_file, list_folder(self.path)[1])
             self._paths = [f"{self.path}/{name}" for name in found]
-        elif not epath.Path(self.path).exists():
+        elif not storage.exists(self.path):
             raise DataError("there is no such file or folder", self.path)
         names, labels, places = [], [], []
-        for number, file in enumerate(map(epath.Path, self._paths)):
+        for number, file in enumerate(self._paths):
             try:
-                with file.open("rb") as stream:
-                    for key, place in hadoop.records(stream, file.stat().length):
+                with storage.open_file(file) as stream:
+                    for key, place in hadoop.records(stream, storage.size(file)):
                         if not (match := _KEY.fullmatch(decode(key))) or not int(match[2]):
                             raise DataError(f"key {key[:80]!r} does not end in a label from 1")
                         names.append(match[1])
@@ -87,7 +86,7 @@ class SequenceFileSource(EncodedSource):
 
     def _read(self, index: int) -> bytes:
         file, *place = self._places[index].tolist()
-        with epath.Path(self._paths[file]).open("rb") as stream:
+        with storage.open_file(self._paths[file]) as stream:
             return hadoop.read_value(stream, hadoop.Place(*place))
 
     def _decode(self, data: bytes) -> Picture:

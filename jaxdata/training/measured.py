@@ -1,0 +1,94 @@
+"""What a run measured of its images at the start, which a resume must use again.
+
+One file that goes bad moves the statistics, and so would make the run another experiment.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import pathlib
+import warnings
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from jaxdata.datasets import recipes, statistics
+from jaxdata.ops.base import Size
+from jaxdata.sources.base import Source
+from jaxdata.system import storage
+from jaxdata.training import hosts
+from jaxdata.training.config import RUNS
+
+FILE = "measured.json"
+
+# A run that differs only in these is the same experiment.
+_FREE = ("epochs", "dtype", "log_every", "checkpoint_every", "eval_every")
+_FREE_OF_DATA = ("recipe", "on_error", "threads", "processes", "options")
+
+
+class Measured(NamedTuple):
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    size: Size
+    data: str  # which examples, and what the config left to be measured of them
+    run: str  # which config, to find a work directory that was not named
+
+    @classmethod
+    def of(cls, train: Source, config: ConfigDict) -> Measured:
+        data = config.data
+        mean, std = data.mean, data.std
+        if mean is None or std is None:
+            found = statistics.stats(train, on_error=data.on_error, threads=data.threads)
+            mean, std = mean or found[0], std or tuple(spread or 1.0 for spread in found[1])
+        examples = train.digest(), train.color, train.exif, data.mean, data.std, data.image_size
+        settings = {key: value for key, value in config.items() if key not in (*_FREE, "data")}
+        settings |= {key: value for key, value in data.items() if key not in _FREE_OF_DATA}
+        run = _hash([settings, train.path])
+        return cls(mean, std, data.image_size or recipes.natural_size(train), _hash(examples), run)
+
+    def save(self, workdir: pathlib.Path) -> None:
+        storage.write_text(workdir / FILE, json.dumps(self._asdict(), indent=1) + "\n")
+
+    def as_first_measured(self, workdir: storage.PathLike | None, data: ConfigDict) -> Measured:
+        """What the run that is being resumed has saved, if there is one. All hosts call it."""
+        saved = hosts.json_from_first(self._find(workdir) if hosts.is_first() else None)
+        if saved is None:
+            return self
+        mean, std, size = saved
+        first = self._replace(
+            mean=data.mean or tuple(mean),
+            std=data.std or tuple(std),
+            size=size if isinstance(size, int) else (size[0], size[1]),
+        )
+        if first != self:
+            warnings.warn(
+                "the images have changed since this run began; it keeps its first statistics. To "
+                "start anew, choose another --workdir",
+                stacklevel=2,
+            )
+        return first
+
+    def _find(self, workdir: storage.PathLike | None) -> list[Any] | None:
+        named = None if workdir is None else pathlib.Path(os.path.expanduser(workdir))
+        for file in [named / FILE] if named else sorted(pathlib.Path(RUNS).glob(f"*/{FILE}")):
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                saved = Measured(**json.loads(file.read_text()))
+                if saved.data == self.data and (named or saved.run == self.run):
+                    return [saved.mean, saved.std, saved.size]
+        return self._in_version_1(named) if named and not (named / FILE).exists() else None
+
+    def _in_version_1(self, workdir: pathlib.Path) -> list[Any] | None:
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            saved = json.loads((workdir / "config.json").read_text())["data"]
+            if len(saved["mean"]) == len(self.mean):
+                return [saved["mean"], saved["std"], self.size]
+        return None
+
+
+def _hash(settings: Any) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[
+        :16
+    ]

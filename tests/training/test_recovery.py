@@ -1,0 +1,116 @@
+"""Runs whose data, checkpoints or logs are not what they should be."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from helpers import FIXTURES, digest, make_tree, metrics, write
+
+import jaxdata as jd
+from jaxdata import training
+from jaxdata.training import checkpoints
+from jaxdata.training.config import checked
+from jaxdata.training.data import Data
+
+STATE = {"a": np.arange(50, dtype=np.float32), "b": np.int32(7)}
+
+
+def tiny(source, epochs=1, **data):
+    data |= {"source": str(source)}
+    return {"epochs": epochs, "batch_size": 8, "log_every": 1, "data": data}
+
+
+def save(workdir, step):
+    checkpoints.save(workdir, {**STATE, "b": np.int32(step)}, {"version": 2, "step": step})
+
+
+@pytest.mark.filterwarnings("ignore:.*checkpoint is damaged")
+def test_no_flipped_bit_in_a_checkpoint_restores_wrong_values(tmp_path):
+    for step in (1, 2):
+        save(tmp_path, step)
+    rng, steps = np.random.default_rng(0), set()
+    for file in filter(os.path.isfile, sorted((tmp_path / "checkpoints/2").rglob("*"))):
+        data = file.read_bytes()
+        for place in rng.integers(len(data), size=8):
+            file.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+            arrays, state = checkpoints.restore(tmp_path)
+            assert digest(arrays) == digest({**STATE, "b": np.int32(state["step"])})
+            steps.add(state["step"])
+        file.write_bytes(data)
+    assert 1 in steps
+
+
+def test_checkpoints_need_no_renamed_folder_and_only_two_stay(tmp_path, monkeypatch):
+    def files_only(source, target):
+        assert not os.path.isdir(source)
+        real(source, target)
+
+    real = os.replace
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, files_only)
+    for step in (1, 2, 10):
+        save(tmp_path, step)
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["10", "2"]
+
+
+def test_a_run_goes_back_past_a_damaged_checkpoint_and_a_damaged_row(tmp_path):
+    config = tiny(make_tree(tmp_path / "data", 27, size=(8, 8))) | {"checkpoint_every": 1}
+    rows = metrics(work := training.train(config, tmp_path / "work"))
+    largest = max((work / "checkpoints/3").rglob("d/*"), key=os.path.getsize)
+    data = bytearray(largest.read_bytes())
+    data[len(data) // 2] ^= 1
+    largest.write_bytes(data)
+    write(work / "metrics.jsonl", b"[1]\n{}\n\xff\n" + (work / "metrics.jsonl").read_bytes())
+    with pytest.warns(UserWarning) as warned:
+        training.train(config, work)
+    said = " ".join(str(warning.message) for warning in warned)
+    assert "using the one of step 2" in said and "left out line 3" in said
+    assert metrics(work) == rows and checkpoints.restore(work)[1]["step"] == 3
+    for file in work.glob("checkpoints/*/iterator/metadata"):
+        write(file, "")
+    with pytest.raises(jd.DataError, match="no earlier one is sound"):
+        training.train(config, work)
+
+
+@pytest.mark.parametrize("workdir", [None, "work"])
+def test_a_resume_keeps_its_statistics_when_a_file_goes_bad(tmp_path, monkeypatch, workdir):
+    monkeypatch.chdir(tmp_path)
+    root = make_tree(tmp_path / "data", 27, size=(8, 8))
+    first = training.train(tiny(root), workdir)
+    write(root / "ant/003.jpg", "")
+    with pytest.warns(UserWarning) as warned:
+        assert training.train(tiny(root, 2, on_error="skip"), workdir) == first
+    assert any("keeps its first statistics" in str(warning.message) for warning in warned)
+    assert len(metrics(first)) == 6
+
+
+def test_a_version_1_run_is_found_under_its_default_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    saved = shutil.copytree(FIXTURES / "run-v1", tmp_path / "runs/resnet8-5659815f")
+    config = tiny(FIXTURES / "pack-v1/images", 2, holdout=0.34)
+    assert training.train(config).absolute() == saved and len(metrics(saved)) == 2
+
+
+def test_one_class_is_refused(tmp_path):
+    (make_tree(tmp_path / "data", 9, classes=["faces"]) / "empty").mkdir()
+    with pytest.warns(UserWarning), pytest.raises(jd.DataError, match=r"only \['faces'\]"):
+        training.train(tiny(tmp_path / "data"), tmp_path / "work")
+
+
+def test_a_run_says_what_it_evaluates_on_and_may_lie_beside_its_list(tmp_path, capsys):
+    names = jd.FolderSource(make_tree(tmp_path / "images", 20, size=(8, 8))).names
+    write(tmp_path / "train.csv", "".join(f"images/{name},{name[:3]}\n" for name in names))
+    write(tmp_path / "test.csv", f"image\nimages/{names[0]}\n")
+    training.train(tiny(tmp_path), tmp_path / "runs/a")
+    said = "Evaluating on 2 examples: a holdout of the train split; its test split has no labels"
+    assert said in capsys.readouterr().out
+    with pytest.raises(ValueError, match="inside"):
+        training.train(tiny(tmp_path), tmp_path / "images/runs")
+
+
+def test_weights_for_the_whole_split_follow_their_examples_past_the_holdout(tmp_path):
+    names = jd.FolderSource(root := make_tree(tmp_path / "data", 30, size=(8, 8))).names
+    np.save(file := tmp_path / "weights.npy", [name.startswith("bee") * 1.0 for name in names])
+    loader = Data.open(checked(tiny(root, 3, weights=str(file)))).train_loader()
+    assert {int(label) for batch in loader for label in batch["label"]} == {1}
