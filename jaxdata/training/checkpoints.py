@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import logging
 import pathlib
+import re
 import shutil
+import sys
+import time
 import warnings
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -19,6 +25,7 @@ from jaxdata.training import weights
 Saved = tuple[dict[str, Any], dict[str, Any]]  # the arrays, and the iterator's state
 
 _KEPT = 2
+_SECONDS_OF_SILENCE = 0.3
 _COMMIT_FILE = "commit_success.txt"
 
 
@@ -39,6 +46,24 @@ def _checkpointer() -> Any:
     options = ocp.CompositeOptions(multiprocessing_options=alone, atomicity_options=in_place)
     handler = ocp.CompositeCheckpointHandler(handler_registry=handlers, composite_options=options)
     return ocp.Checkpointer(handler, multiprocessing_options=alone, atomicity_options=in_place)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """When one write or read fails, Orbax prints a traceback for each of the others."""
+    level, hook, echoes = logging.root.manager.disable, sys.unraisablehook, []
+    logging.disable(logging.CRITICAL)
+    sys.unraisablehook = lambda echo: echoes.append(echo.exc_type)
+    try:
+        yield
+    except Exception:
+        heard = -1
+        while heard < (heard := len(echoes)):
+            time.sleep(_SECONDS_OF_SILENCE)
+        raise
+    finally:
+        logging.disable(level)
+        sys.unraisablehook = hook
 
 
 def _for_orbax(folder: pathlib.Path) -> str:
@@ -73,11 +98,12 @@ def save(workdir: pathlib.Path, state: Any, iterator_state: dict[str, Any]) -> N
     _remove(folder)
     folder.parent.mkdir(exist_ok=True)
     try:
-        with _checkpointer() as checkpointer:
+        with _quietly(), _checkpointer() as checkpointer:
             checkpointer.save(_for_orbax(folder), args=items)
     except Exception as error:  # Orbax and TensorStore raise many types
         shutil.rmtree(folder, ignore_errors=True)
-        raise OSError(f"the checkpoint {folder} could not be written: {_brief(error)}") from error
+        cause = f"the checkpoint {folder} could not be written: {_brief(error)}"
+        raise OSError(f"{cause}. The same command resumes") from error
     # A later one is damaged, or this run would have started from it.
     kept = [other for other in _finished(workdir) if int(other.name) <= step][:_KEPT]
     for other in folder.parent.glob("[0-9]*"):
@@ -113,7 +139,7 @@ def _read(folder: pathlib.Path) -> Saved:
     items = {"state": ocp.args.PyTreeRestore(), "iterator": ocp.args.JsonRestore()}
     if (folder / "checksums").exists():
         items["checksums"] = ocp.args.JsonRestore()
-    with _checkpointer() as checkpointer:
+    with _quietly(), _checkpointer() as checkpointer:
         restored = checkpointer.restore(_for_orbax(folder), args=ocp.args.Composite(**items))
     arrays, iterator_state = restored["state"], restored["iterator"]
     is_older = iterator_state["version"] == 1  # than checksums
@@ -123,5 +149,7 @@ def _read(folder: pathlib.Path) -> Saved:
 
 
 def _brief(error: Exception) -> str:
-    """TensorStore adds its whole configuration to a message."""
+    """TensorStore wraps the system's words in paths and in its whole configuration."""
+    if match := re.search(r"\[OS error \d+: ([^]]*)", str(error)):
+        return match[1]
     return " ".join(str(error).partition(" [")[0].split()) or type(error).__name__

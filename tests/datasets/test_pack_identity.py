@@ -21,7 +21,7 @@ def test_packing_again_notices_one_changed_image(tmp_path):
     before = snapshot(out)
     assert jd.pack(jd.FolderSource(shutil.copytree(root, tmp_path / "copy")), out, shard_size=25)
     write(root / "bee/031.jpg", encoded(drawn(8, 8, 999)))
-    with pytest.raises(ValueError, match="other|changed"):
+    with pytest.raises(ValueError, match=r"other|changed"):
         jd.pack(jd.FolderSource(root), out, shard_size=25)
     assert snapshot(out) == before
 
@@ -29,7 +29,7 @@ def test_packing_again_notices_one_changed_image(tmp_path):
 @pytest.mark.parametrize("other", [items(1), [*items(0)[:3], items(1)[3], *items(0)[4:]]])
 def test_parts_of_two_datasets_do_not_join(tmp_path, other):
     assert not jd.pack(items(0), tmp_path, shard_size=20, part=(0, 2))
-    with pytest.raises(ValueError, match="other|changed"):
+    with pytest.raises(ValueError, match=r"other|changed"):
         jd.pack(other, tmp_path, shard_size=20, part=(1, 2))
     with pytest.raises(jd.DataError, match="incomplete"):
         jd.load(tmp_path)
@@ -51,7 +51,7 @@ def test_a_pack_that_is_rebuilt_under_a_reader_is_never_mixed_in(tmp_path):
     loader[0]
     shutil.rmtree(out)
     jd.pack(items(1), out, encoding="raw", shard_size=20)
-    with pytest.raises((OSError, RuntimeError), match="since|rebuilt|changed"):
+    with pytest.raises((OSError, RuntimeError), match=r"since|rebuilt|changed"):
         loader[4]
 
 

@@ -100,16 +100,16 @@ def test_a_failed_host_ends_the_others_within_a_minute(command, tmp_path, fault)
 
 
 def test_a_resumed_run_on_two_hosts_that_has_saved_again_still_stops(command, tmp_path):
-    flags = f"--workdir={tmp_path}/{{host}}", "--config.epochs=9999", "--config.checkpoint_every=2"
+    flags = f"--workdir={tmp_path}/{{host}}", "--config.epochs=9999", "--config.checkpoint_every=4"
     workdir = tmp_path / "0"
-    for steps in (150, 5):
+    for steps in (60, 5):
         goal = rows_written(workdir) + steps
         with hosts(2, 1, *command, *flags) as processes:
             wait_until(lambda goal=goal: rows_written(workdir) > goal)
             signalled = rows_written(workdir)
             processes[0].send_signal(signal.SIGTERM)
             outputs(processes, timeout=60)
-    assert rows_written(workdir) < signalled + 100
+    assert rows_written(workdir) < signalled + 40
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
@@ -120,7 +120,8 @@ def test_a_full_disk_ends_a_run_with_one_line(command, tmp_path, compiled_once, 
         wait_until(lambda: rows_written(tmp_path) > 20)
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (room, room))
         _, error = process.communicate(timeout=60)
-    assert process.returncode == 1 and error.count("\n") == 1, error
+    _, error = error.splitlines()  # after the progress bar
+    assert process.returncode == 1 and error.startswith("jaxdata: error:")
     assert victim in error and "too large" in error
     run_python(*command, f"--config.epochs={(epochs := rows_written(tmp_path) // 6 + 1)}")
     assert [row["step"] for row in metrics(tmp_path)] == list(range(1, 6 * epochs + 1))

@@ -26,7 +26,8 @@ def save(workdir, step):
 
 
 @pytest.mark.filterwarnings("ignore:.*checkpoint is damaged")
-def test_no_flipped_bit_in_a_checkpoint_restores_wrong_values(tmp_path):
+def test_no_flipped_bit_in_a_checkpoint_restores_wrong_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_SECONDS_OF_SILENCE", 0.05)
     for step in (1, 2):
         save(tmp_path, step)
     rng, steps = np.random.default_rng(0), set()
