@@ -29,36 +29,9 @@ from jaxdata.system.blobs import Blobs
 
 MAX_PIXELS = 2_000_000  # larger claims only make a case slow
 GUARD = b"\xa5" * 4096
-WORDS = (
-    b"\0",
-    b"\xff",
-    b"\xff\0",
-    b"\xff\xff",
-    b"\0\0",
-    b"\x7f\xff",
-    b"\x11",
-    b"\x22",
-    b"\x44",
-    b"\x10",
-)
-MARKERS = (
-    0xC0,
-    0xC1,
-    0xC2,
-    0xC3,
-    0xC4,
-    0xC9,
-    0xD0,
-    0xD7,
-    0xD8,
-    0xD9,
-    0xDA,
-    0xDB,
-    0xDC,
-    0xDD,
-    0xE1,
-    0xEE,
-)
+WORDS = [*map(bytes.fromhex, ["00", "ff", "ff00", "ffff", "0000", "7fff", "11", "22", "44", "10"])]
+MARKERS = bytes.fromhex("c0 c1 c2 c3 c4 c9 d0 d7 d8 d9 da db dc dd e1 ee")
+XMP = b'http://ns.adobe.com/xap/1.0/\0<x tiff:Orientation="6"/>'
 
 
 def originals(folder):
@@ -73,6 +46,7 @@ def originals(folder):
     )
     return [
         *files,
+        jpeg(40, 60).replace(b"\xff\xdb", b"\xff\xe1\0%c%s\xff\xdb" % (len(XMP) + 2, XMP), 1),
         lossless(40, 40),
         progressive.getvalue(),
         *map(pathlib.Path.read_bytes, sorted(real)),
@@ -137,6 +111,8 @@ def run_case(files, rng, index_file, counts):
     counts["with marks" if marks else "without marks"] += 1
     plain = window(data, None, box, reduction)
     assert window(data, marks, box, reduction) == window(data, b"", box, reduction) == plain
+    whole = window(data, None, (0, 0, *opened(data).sizes[0].tolist()), 1)
+    assert (whole is None) == (plain is None), "whether it fails depends on the crop"
 
     # Wrong marks, which only a checksum's collision would let through, may give any pixels.
     other = marks_of(rng.choice([good, good, rng.choice(files)]), spacing)
