@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -68,10 +69,10 @@ def _by_pillow(data: Encoded, color: str, reduction: int) -> Pixels:
         raise DataError(f"the JPEG cannot be decoded ({error})") from None
 
 
-def working_bytes(header: headers.Header) -> int:
+def working_bytes(header: headers.Header | headers.Headers) -> Any:
     """What libjpeg holds beside its result: every coefficient, unless there is one scan."""
     samples = header["height"] * header["width"] * header["components"]
-    return 0 if header["single_scan"] else 2 * int(samples)
+    return 2 * samples * (header["single_scan"] == 0)
 
 
 def decode(data: Encoded, height: int, width: int, color: str, reduction: int = 1) -> Pixels:

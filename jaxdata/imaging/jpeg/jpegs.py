@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ from jaxdata.imaging.jpeg.header import READY, Headers, read_headers
 from jaxdata.imaging.jpeg.marks import find_marks, takes_marks
 from jaxdata.imaging.jpeg.splice import splice
 from jaxdata.imaging.orientation import FIRST_TRANSPOSED, stored_box, upright
-from jaxdata.imaging.picture import Patch, Picture
+from jaxdata.imaging.picture import Picture
 from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
 from jaxdata.imaging.pixels import COLORS
 from jaxdata.keys import Flags, Integers
@@ -106,8 +107,7 @@ class Jpegs(Pictures):
             boxes[number] = stored_box(boxes[number].tolist(), *self._stored_as(number))
         marks = self._marks_for(boxes, revisited)
         jpegs, frames = splice(self._files.memory, self._headers, marks, boxes, reductions)
-
-        return self._decode(jpegs, frames.tolist(), reductions.tolist())
+        return self._decode(jpegs, frames, reductions)
 
     def _marks_for(self, boxes: Integers, revisited: bool) -> Blobs:
         """Where none are stored, finding those above a small window beats decoding whole rows."""
@@ -122,42 +122,52 @@ class Jpegs(Pictures):
         return marks.replaced(chosen, found)
 
     def _decode(
-        self, jpegs: Blobs, frames: list[list[int]], reductions: list[int]
+        self, jpegs: Blobs, frames: Integers, reductions: Integers
     ) -> Iterator[Patches | Unreadable]:
-        """Into one array, which is used again once its patches have been taken."""
-        out, channels, filled = memory.empty((_BYTES_DECODED_AT_ONCE,)), COLORS[self._color], 0
-        data, room = jpegs.memory.data, out.data
-        numbers: list[int] = []
-        layouts: list[tuple[int, ...]] = []
-        for number, (start, end) in enumerate(jpegs.spans.tolist()):
-            (top, left, height, width), reduction = frames[number], reductions[number]
-            height, width = -(-height // reduction), -(-width // reduction)
-            size = height * width * channels
+        """As many at a time as fit in one array, which is used again once they have been taken."""
+        channels, (heights, widths) = COLORS[self._color], -(-frames[:, 2:].T // reductions)
+        sizes = heights * widths * channels
+        ends, first = sizes.cumsum(), 0
+        layouts = np.column_stack(
+            [ends - sizes, widths * channels, heights, widths, frames[:, :2], reductions]
+        )
+        out = memory.empty((_BYTES_DECODED_AT_ONCE,))
+        while first < len(sizes):
+            fitting = int(ends.searchsorted(layouts[first, 0] + _BYTES_DECODED_AT_ONCE, "right"))
+            part = slice(first, first := max(fitting, first + 1))
+            layouts[part, 0] -= layouts[part.start, 0]
             if self.reducible is not None:  # some are large
-                budget.claim(size + working_bytes(self._headers[number]))
-            if filled + size > len(room):
-                if numbers:
-                    yield Patches(np.array(numbers), out, channels, np.array(layouts))
-                if size > len(room):
-                    room = (out := memory.empty((size,))).data
-                filled, numbers, layouts = 0, [], []
+                budget.claim(int((sizes[part] + working_bytes(self._headers[part])).max()))
+            if sizes[part.start] > len(out):
+                out = memory.empty((int(sizes[part.start]),))
+            patches = Patches(np.arange(part.start, part.stop), out, channels, layouts[part])
+            yield from self._upright(patches, self._fill(patches, jpegs))
+
+    def _fill(self, patches: Patches, jpegs: Blobs) -> dict[int, DataError]:
+        """This loop holds the GIL between decodes, so it does nothing else."""
+        data, room, color, errors = jpegs.memory.data, patches.memory.data, self._color, {}
+        table = np.column_stack([patches.numbers, jpegs.spans[patches.numbers], patches.layout])
+        for number, start, end, at, stride, height, width, _, _, reduction in table.tolist():
             try:
-                part = room[filled : filled + size]
-                decode_into(part, data[start:end], height, width, self._color, reduction)
+                part = room[at : at + height * stride]
+                decode_into(part, data[start:end], height, width, color, reduction)
             except DataError as error:
-                yield Unreadable(number, error)
-                continue
-            if number in self._turned:
-                pixels = out[filled : filled + size].reshape(height, width, channels)
-                yield Patches.of(
-                    {number: upright(Patch(pixels, top, left, reduction), *self._stored_as(number))}
-                )
-            else:
-                numbers.append(number)
-                layouts.append((filled, width * channels, height, width, top, left, reduction))
-                filled += size
-        if numbers:
-            yield Patches(np.array(numbers), out, channels, np.array(layouts))
+                errors[number] = error
+        return errors
+
+    def _upright(
+        self, patches: Patches, errors: dict[int, DataError]
+    ) -> Iterator[Patches | Unreadable]:
+        if not (errors or self._turned):
+            yield patches
+            return
+        yield from itertools.starmap(Unreadable, errors.items())
+        is_plain = ~np.isin(patches.numbers, [*errors, *self._turned])
+        for number, patch in zip(patches.numbers.tolist(), patches.each(), strict=True):
+            if number in self._turned and number not in errors:
+                yield Patches.of({number: upright(patch, *self._stored_as(number))})
+        if is_plain.any():
+            yield patches.part(is_plain)
 
     def _stored_as(self, number: int) -> tuple[tuple[int, ...], int]:
         return tuple(self._stored[number].tolist()), int(self._orientations[number])
