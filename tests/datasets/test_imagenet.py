@@ -46,6 +46,12 @@ def kaggle(folder):
     return folder
 
 
+def with_task_3s_devkit(folder):
+    dogs = {"devkit_t3/data/ILSVRC2012_validation_ground_truth.txt": b"2\n1\n2\n"}
+    write(folder / "ILSVRC2012_devkit_t3.tar.gz", tar_bytes(dogs, "w:gz"))
+    return official(folder)
+
+
 def one_archive(folder):
     return write(folder / "imagenet.tgz", tar_bytes(EXPECTED, "w:gz"))
 
@@ -55,7 +61,14 @@ def images(folder):
 
 
 @pytest.mark.parametrize(
-    "layout", [official, lambda folder: official(folder, "map_clsloc.txt"), kaggle, one_archive]
+    "layout",
+    [
+        official,
+        lambda folder: official(folder, "map_clsloc.txt"),
+        with_task_3s_devkit,
+        kaggle,
+        one_archive,
+    ],
 )
 def test_each_download_becomes_class_folders(tmp_path, layout):
     download, before = layout(tmp_path / "in"), snapshot(tmp_path / "in")

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import http.server
 import io
+import os
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -97,6 +98,16 @@ def test_cifar_and_imagenette(server):
         assert len(source.classes) == classes and (source[8]["image"] == CIFAR[8]).all()
     assert jd.load("imagenette").classes == ["n1", "n2"]
     assert jd.load("imagenette", split="val").names == ["n2/c.JPEG"]
+
+
+def test_a_download_is_as_readable_as_any_new_file(server, own_cache):
+    before = os.umask(0o022)
+    try:
+        jd.load("imagenette")
+    finally:
+        os.umask(before)
+    kept = [path for path in own_cache.rglob("*") if path.name != ".lock"]
+    assert {path.stat().st_mode & 0o777 for path in kept} == {0o644, 0o755}
 
 
 def test_an_interrupted_download_leaves_nothing_and_is_retried(server, own_cache):

@@ -14,12 +14,15 @@ import jaxdata as jd
 @pytest.mark.filterwarnings("ignore:skipped")
 @pytest.mark.parametrize(("count", "devices"), [(1, 4), (2, 2), (4, 1)])
 def test_every_topology_gives_the_same_global_batches(tmp_path, count, devices):
-    write(make_tree(tmp_path, 37) / "cat/035.jpg", "<html>")
-    loader = jd.Loader(
-        jd.FolderSource(tmp_path), WHOLE_RECIPE, **OPTIONS, sharding=jax.devices()[0]
-    )
+    folder = make_tree(tmp_path / "images", 37)
+    packs = [tmp_path / "80", tmp_path / "90"]
+    for pack in packs:
+        jd.pack(jd.FolderSource(folder), pack, quality=int(pack.name))
+    write(folder / "cat/035.jpg", "<html>")
+    loader = jd.Loader(jd.FolderSource(folder), WHOLE_RECIPE, **OPTIONS, sharding=jax.devices()[0])
     expected, state = digests(loader), {**iter(loader).get_state(), "step": 2}
-    with hosts(count, devices, PROGRAMS / "host.py", tmp_path, json.dumps(state)) as processes:
+    program = PROGRAMS / "host.py", folder, json.dumps(state), *packs
+    with hosts(count, devices, *program) as processes:
         reports = [json.loads(out.splitlines()[-1]) for out in outputs(processes)]
 
     for seen in reports:
@@ -29,6 +32,7 @@ def test_every_topology_gives_the_same_global_batches(tmp_path, count, devices):
         assert len(seen["opened"]["data"]) == 16 // count
         assert len(seen["opened"]["data x model"]) == {1: 16, 2: 16, 4: 8}[count]
         if count > 1:
-            seed, data = seen["refusals"]
-            assert "hosts see different" in seed and "in seed" in seed and "in data" in data
+            causes = "seed", "data", "color", "exif", "loss", "pixels"
+            for refusal, cause in zip(seen["refusals"], causes, strict=True):
+                assert "hosts see different" in refusal and f" in {cause} " in refusal
     assert len(reports[0]["digests"]) == 5

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 from fixtures.make_references import SIZES
-from helpers import FIXTURES, box_distance, by_pillow, drawn, mean_error, noise
+from helpers import (
+    FIXTURES,
+    PROGRAMS,
+    box_distance,
+    by_pillow,
+    drawn,
+    mean_error,
+    noise,
+    run_python,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -168,6 +177,10 @@ def test_tiny_images_and_panoramas_give_the_right_shape(size):
     for transforms in ([ops.RandomResizedCrop(16)], [ops.RandomDistortedCrop(16)], resized):
         images = images_of([np.full((*size, 3), 77, np.uint8)] * 8, transforms)
         assert images.shape == (8, 16, 16, 3) and (images == 77).all()
+
+
+def test_a_thin_image_is_never_drawn_at_its_whole_resized_length():
+    assert float(run_python(PROGRAMS / "thin_images.py")) < 100  # where each would take 983
 
 
 def test_fraction_crops_and_a_random_shorter_side():

@@ -62,7 +62,15 @@ def main(args):
         local = jd.Loader(source, WHOLE_RECIPE, **OPTIONS, sharding=jax.local_devices()[0])
         seen["digests"]["local"] = [digest(batch) for batch in local]
     seen["refusals"] = []
-    for data, seed in [(source, args.process_id), (jd.subset(source, [args.process_id]), 0)]:
+    is_first = args.process_id == 0
+    for data, seed in [
+        (source, args.process_id),
+        (jd.subset(source, [args.process_id]), 0),
+        (jd.FolderSource(args.folder, color="rgb" if is_first else "bgr"), 0),
+        (jd.FolderSource(args.folder, exif=is_first), 0),
+        (jd.PackedSource(args.packs[is_first]), 0),
+        ([np.full((2, 2, 3), is_first, np.uint8)] * 16, 0),
+    ]:
         try:
             jd.Loader(data, batch_size=16, seed=seed)
         except jd.DataError as error:
@@ -74,6 +82,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("folder")
     parser.add_argument("state")
+    parser.add_argument("packs", nargs=2)
     parser.add_argument("--coordinator-address")
     parser.add_argument("--num-processes", type=int)
     parser.add_argument("--process-id", type=int)

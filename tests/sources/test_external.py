@@ -1,5 +1,6 @@
 import io
 import pickle
+import shutil
 
 import grain
 import numpy as np
@@ -51,6 +52,19 @@ def test_a_hugging_face_dataset_equals_its_folder(tmp_path):
     dataset = datasets.load_from_disk(tmp_path / "saved")
     assert pickle.loads(pickle.dumps(jd.ExternalSource(dataset))).classes == folder.classes
     options = {"transforms": [ops.RandomResizedCrop(8)], "batch_size": 8, "weights": "balanced"}
+    assert digests(jd.Loader(dataset, **options)) == digests(jd.Loader(folder, **options))
+
+
+def test_a_hugging_face_dataset_whose_images_stay_in_a_zip(tmp_path):
+    import datasets
+
+    folder = jd.FolderSource(make_tree(tmp_path / "images", 9))
+    archive = shutil.make_archive(tmp_path / "images", "zip", tmp_path / "images")
+    columns = {"image": [f"zip://{name}::{archive}" for name in folder.names]}
+    dataset = datasets.Dataset.from_dict(columns | {"label": folder.labels.tolist()})
+    dataset = dataset.cast_column("image", datasets.Image())
+    np.testing.assert_array_equal(jd.ExternalSource(dataset)[4]["image"], dataset[4]["image"])
+    options = {"transforms": [ops.RandomResizedCrop(8)], "batch_size": 8}
     assert digests(jd.Loader(dataset, **options)) == digests(jd.Loader(folder, **options))
 
 

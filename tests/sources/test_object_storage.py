@@ -74,6 +74,18 @@ def test_a_list(s3):
     np.testing.assert_array_equal(jd.load("s3://bucket/list/a.txt")[0]["image"], image)
 
 
+def test_statistics_follow_a_replaced_object(s3):
+    for level in (51, 102):
+        s3.files.pipe("bucket/stats/a/1.bmp", encoded(np.full((4, 4, 3), level, np.uint8), "BMP"))
+        assert jd.stats(jd.FolderSource("s3://bucket/stats"))[0] == (level / 255,) * 3
+
+
+@pytest.mark.parametrize("top", ["s3", "gs", "hf", "az"])
+def test_a_local_path_that_sounds_like_a_store_stays_local(top):
+    with pytest.raises(jd.DataError, match=f"^/{top}/bucket/images: "):
+        jd.FolderSource(f"/{top}/bucket/images")
+
+
 def test_records_are_read_by_range(s3, tree, tmp_path):
     """As they are from gs://, for which there is no server to test against."""
     jd.pack(jd.FolderSource(tree), tmp_path, shard_size=20)

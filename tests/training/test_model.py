@@ -47,6 +47,14 @@ def test_pretrained_resnet50_knows_imagenet(hub, real_data):
     ).sum() > 15
 
 
+def test_weights_for_a_resnet_that_blurs_are_refused(tmp_path):
+    save_file({"fc.bias": np.zeros(3, np.float32)}, file := tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"architecture": "resnetblur50"}')
+    for weights_of in (file, "timm/resnetaa50.a1h_in1k"):
+        with pytest.raises(jd.DataError, match="has blurring layers"):
+            load_pretrained(weights_of)
+
+
 def test_other_weights_are_refused(tmp_path):
     save_file({"fc.bias": np.zeros(3, np.float32)}, tmp_path / "other.safetensors")
     with pytest.raises(jd.DataError, match="not the weights of a plain ResNet"):
