@@ -51,9 +51,7 @@ def default_config() -> ConfigDict:
     data.std = placeholder(tuple)
     data.recipe = placeholder(object)  # (size, mean, std) -> (training ops, evaluation ops)
     # These go to the Loader.
-    data.weights = placeholder(
-        str
-    )  # "balanced", or a .npy file with one for each in train
+    data.weights = placeholder(str)  # "balanced", or a .npy file with one for each in train
     data.repeats = 1
     data.on_error = "raise"
     data.threads = placeholder(int)
