@@ -50,7 +50,7 @@ class BatchBuffer:
         if not any(view.transforms for view in views):
             for key, field in source.fields.items():
                 self.columns[key] = memory.empty((rows, *field.shape), field.dtype)
-            if (labels := source.labels) is not None:
+            if (labels := source.labels) is not None and not source.has_own_labels:
                 self.columns["label"] = memory.empty((rows, *labels.shape[1:]), labels.dtype)
 
     @property
@@ -72,7 +72,7 @@ class BatchBuffer:
         )
 
     def put_labels(self, rows: Integers, indices: Integers, examples: Sequence[Example]) -> None:
-        """For other libraries' datasets, which only tell their labels item by item."""
+        """For sources, such as other libraries' datasets, that tell their labels item by item."""
         for row, index, example in zip(rows.tolist(), indices.tolist(), examples, strict=True):
             if "label" in example:
                 self.examples[row] = index, {("label",): np.asarray(example["label"])}

@@ -47,9 +47,9 @@ class ExampleWriter:
 
     def hand_out(self) -> Example:
         """Copies, so that working in place changes neither the source nor other views."""
-        given: Example = {"index": self._index}
+        given: Example = {"index": np.int64(self._index)}  # NumPy's, like all else in it
         if self._source.names is not None:
-            given["name"] = self._source.names[self._index]
+            given["name"] = np.str_(self._source.names[self._index])
         for key, value in self._values.items():
             given[key] = (
                 copy.deepcopy(value) if isinstance(value, np.ndarray | list | dict) else value
@@ -94,6 +94,8 @@ class ExampleWriter:
             return True
         if key in ("index", "mask"):
             return not np.array_equal(value, (given | self._values)[key])
+        if key == "name" and key not in self._values and not _declares(view, key):
+            return not _is_same(value, given[key])
         if self._is_declared(key):
             return len(self._views) == 1 or not _is_same(value, self._values[key])
         return value is not given[key] or _declares(view, key)

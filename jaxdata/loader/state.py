@@ -33,7 +33,7 @@ class Identity:
         self._source = source
         # Taken now, since a transform may change as it is used.
         self._settings = {
-            "data": f"{len(source)} examples, with names and labels {source.digest()}",
+            "data": _described(source),
             "seed": order.seed,
             "batch_size": order.batch_size,
             "shuffle": order.shuffle and weights is None,
@@ -71,7 +71,11 @@ class Identity:
             isinstance(step, numbers.Integral) and int(step) >= 0 and isinstance(saved, Mapping)
         ):
             raise ValueError(f"the state is damaged: {state!r:.200}")
-        changes = differences(saved, {key: self._settings[key] for key in VERSION_1_KEYS})
+        current = {key: self._settings[key] for key in VERSION_1_KEYS}
+        # A folder that took no labels from a table beside its images does now.
+        if state["version"] == 1 and saved.get("data") == _described(_unlabelled(self._source)):
+            del current["data"]
+        changes = differences(saved, current)
         if not changes and state["version"] > 1:
             changes = "; ".join(filter(None, self._finer_changes(saved)))
         if changes:
@@ -97,6 +101,17 @@ class Identity:
             pairs = zip(saved.get(key) or (), now[key], strict=False)
             if count := sum(bool(first and second and first != second) for first, second in pairs):
                 yield f"{count} of {len(now[key])} sampled examples have other {key}"
+
+
+def _described(source: Source) -> str:
+    return f"{len(source)} examples, with names and labels {source.digest()}"
+
+
+def _unlabelled(source: Source) -> Source:
+    if source.names is not None:
+        source = copy.copy(source)
+        source.labels = None
+    return source
 
 
 def differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str:

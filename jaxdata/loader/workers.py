@@ -15,10 +15,14 @@ import subprocess
 import sys
 import weakref
 
+import jax
+
 from jaxdata.batches.builder import BatchBuilder, Built
 from jaxdata.system import messages, sharing
 
 _SOCKETS_EACH = 2
+# Which change what a transform that uses JAX gives.
+_JAX_SETTINGS = ("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable")
 
 # Schedulers signal every process of a job, and the parent decides what follows.
 _WORKER = """
@@ -80,12 +84,13 @@ class Workers:
 
 
 def _spawn(descriptors: list[int]) -> subprocess.Popen[bytes]:
+    settings = {name.upper(): str(getattr(jax.config, name)) for name in _JAX_SETTINGS}
     return subprocess.Popen(
         [sys.executable, "-c", _WORKER, *map(str, sys.path)],
         stdin=subprocess.PIPE,
         pass_fds=descriptors,
         process_group=0,  # out of reach of Ctrl-C, even while it starts
-        env={**os.environ, "JAX_PLATFORMS": "cpu"},  # the parent holds the accelerators
+        env={**os.environ, **settings, "JAX_PLATFORMS": "cpu"},  # the parent holds the accelerators
     )
 
 

@@ -116,6 +116,12 @@ class GeometryOp(HostOp):
     resamples: ClassVar[bool] = False
     only_flips: ClassVar[bool] = False
 
+    def __init_subclass__(cls) -> None:
+        # The size that another plan gives says nothing of this one.
+        plans = {base.plan for base in cls.__mro__ if issubclass(base, GeometryOp)}
+        if len(plans - {GeometryOp.plan}) > 1 and "fixed_size" not in vars(cls):
+            cls.fixed_size = GeometryOp.fixed_size  # type: ignore[method-assign]
+
     @property
     def pads(self) -> bool:
         return False
@@ -140,7 +146,7 @@ class SizedOp(GeometryOp):
     size: Size
 
     @property
-    def fixed_size(self) -> tuple[int, int]:
+    def fixed_size(self) -> tuple[int, int] | None:
         return pair(self.size)
 
 
@@ -155,6 +161,12 @@ class DeviceBatch(NamedTuple):
 
 
 class DeviceOp(Op, abc.ABC):
+    mixes: ClassVar[bool] = False  # whether it moves labels between rows
+
+    def check_inputs(self, inputs: Inputs) -> None:
+        if self.mixes and inputs.views > 1:
+            raise ValueError(f"{self} changes the labels, which several views would have to share")
+
     @property
     def stage(self) -> int:
         return ON_DEVICE

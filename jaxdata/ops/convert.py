@@ -49,8 +49,6 @@ class Normalize(DeviceOp):
             raise ValueError(f"mean has {len(means)} values, but std has {len(stds)}")
         if self.scale is not None and checks.number("scale", self.scale) == 0:
             raise ValueError("scale must be above 0")
-        if len(means) in (1, 3) and all(16 <= mean <= 255 for mean in means):  # a photo's levels
-            self._check_pixels(len(means) if len(stds) == 1 else len(stds), "uint8")
 
     def check_inputs(self, inputs: Inputs) -> None:
         for earlier in inputs.earlier:

@@ -101,7 +101,7 @@ class CenterCrop(SizedOp, Deterministic):
         check_size("size", self.size)
 
     def plan(self, window: Window, draws: Draws) -> Window:
-        size = window.each(self.fixed_size)
+        size = window.each(pair(self.size))
         return _centered(window, size, _slack(self, window.size, size))
 
 
@@ -125,7 +125,7 @@ class RandomCrop(SizedOp, Random):
         return self.padding > 0
 
     def plan(self, window: Window, draws: Draws) -> Window:
-        size = window.each(self.fixed_size)
+        size = window.each(pair(self.size))
         slack = _slack(self, window.size, size, self.padding)
         corner = keys.below(draws, slack + 1) - self.padding
         return window.crop(corner, size)._replace(padding=self.padding, fill=self.fill)

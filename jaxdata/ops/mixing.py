@@ -15,7 +15,7 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from jaxdata.keys import Draws
-from jaxdata.ops.base import DeviceBatch, DeviceOp, Inputs, op
+from jaxdata.ops.base import DeviceBatch, DeviceOp, op
 from jaxdata.ops.convert import batch_labels
 from jaxdata.ops.erasing import inside_boxes
 from jaxdata.system import checks
@@ -24,15 +24,11 @@ from jaxdata.system import checks
 @op
 class _Mix(DeviceOp):
     alpha: float = 1.0
-    needs_labels = True
+    needs_labels = mixes = True
 
     def _check(self) -> None:
         if checks.number("alpha", self.alpha) == 0:
             raise ValueError("alpha must be above 0; leave the op out to turn it off")
-
-    def check_inputs(self, inputs: Inputs) -> None:
-        if inputs.views > 1:
-            raise ValueError(f"{self} changes the labels, which several views would have to share")
 
     def _share(self, draw: float) -> float:
         """The partner's share, from Beta(alpha, alpha)."""

@@ -12,7 +12,7 @@ import numpy.typing as npt
 from jaxdata import keys
 from jaxdata.imaging.window import INTERPOLATIONS, Window
 from jaxdata.keys import Draws, Integers
-from jaxdata.ops.base import Random, Size, SizedOp, check_size, op
+from jaxdata.ops.base import Random, Size, SizedOp, check_size, op, pair
 from jaxdata.system import checks
 
 Range = tuple[float, float]
@@ -68,7 +68,7 @@ class RandomResizedCrop(SizedOp, Random):
             limits = np.rint(np.hstack([columns / self.ratio[0], rows * self.ratio[1]]))
             size = np.where(found, size, np.minimum(window.size, limits.astype(np.int64).clip(1)))
             corner = np.where(found, corner, (window.size - size) // 2)
-        return window.crop(corner, size).resize(window.each(self.fixed_size), self.interpolation)
+        return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)
 
 
 @op
@@ -112,4 +112,4 @@ class RandomDistortedCrop(SizedOp, Random):
         size, found = first_fit(heights, widths, fits)
         size = np.where(found, size, window.size)
         corner = keys.below(draws[:, :2], window.size - size)  # TensorFlow leaves out the last
-        return window.crop(corner, size).resize(window.each(self.fixed_size), self.interpolation)
+        return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)

@@ -6,6 +6,7 @@ import abc
 import contextlib
 import functools
 import hashlib
+import itertools
 import operator
 import zlib
 from collections.abc import Mapping, Sequence
@@ -46,6 +47,7 @@ class Source(abc.ABC):
         loss: How the images were shrunk or re-encoded, if they are a lossy copy.
         byte_channels: Set where every image is known to have so many channels of 8 bits.
         is_local: Whether reads are known to be quick, so that few threads need wait on them.
+        has_own_labels: Whether `example` may give other labels than `labels` holds.
     """
 
     classes: list[str] | None = None
@@ -58,14 +60,17 @@ class Source(abc.ABC):
     loss: str | None = None
     byte_channels: int | None = None
     is_local: bool = False
+    has_own_labels: bool = False
     _field_values: Mapping[str, Column] = {}
     _cache_dir: storage.PathLike | None = None
 
     def __init_subclass__(cls) -> None:
-        # A faster way that it inherits would pass by the subclass's own way to open an example.
-        if "read_run" not in vars(cls) and vars(cls).keys() & {"picture", "example"}:
+        # A faster way that it inherits would pass by its own, or a mixin's, way to open an example.
+        later = itertools.takewhile(lambda base: "read_run" not in vars(base), cls.__mro__)
+        if own := {name for base in later for name in ("picture", "example") if name in vars(base)}:
             cls.read_run, cls.is_stacked = Source.read_run, Source.is_stacked  # type: ignore[method-assign]
             cls.byte_channels = None
+            cls.has_own_labels = cls.has_own_labels or "example" in own
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -91,6 +96,10 @@ class Source(abc.ABC):
     @functools.cached_property
     def columns(self) -> Sequence[str]:
         return list(self.fields)
+
+    def encoded(self, index: int) -> bytes | None:
+        """An image's file as it was saved, if there is one."""
+        return self.picture(index).encoded()
 
     def files(self, indices: Integers) -> list[str] | None:
         """The files that these examples come from, if they are known."""

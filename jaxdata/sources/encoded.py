@@ -32,7 +32,8 @@ class EncodedSource(Source):
 
     @functools.cached_property
     def byte_channels(self) -> int | None:  # type: ignore[override]
-        return COLORS.get(self.color)
+        is_ours = self._decode.__module__.startswith("jaxdata.")
+        return COLORS.get(self.color) if is_ours else None
 
     @abc.abstractmethod
     def _read(self, index: int) -> bytes: ...

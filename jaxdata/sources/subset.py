@@ -30,6 +30,7 @@ class Subset(Source):
         self.color, self.exif = parent.color, parent.exif
         self.fields, self.is_local = parent.fields, parent.is_local
         self.byte_channels, self.loss = parent.byte_channels, parent.loss
+        self.has_own_labels = parent.has_own_labels
         if parent.labels is not None:
             self.labels = parent.labels[indices]
         if parent.names is not None:

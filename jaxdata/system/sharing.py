@@ -7,6 +7,7 @@ import mmap
 import os
 import pickle
 import tempfile
+import zlib
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
@@ -15,6 +16,11 @@ import numpy as np
 from jaxdata.system.numeric import Values
 
 _ALIGNMENT = 64
+_GLIMPSES = 32  # pages that tell a mapped file from one that has taken its name
+
+
+class SharedWhole:
+    """For a class whose pickle leaves out arrays that it can load again. Workers get them all."""
 
 
 class Shared(NamedTuple):
@@ -59,14 +65,24 @@ def file_map(array: Values) -> np.memmap[Any, Any] | None:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, SharedWhole):
+            return object.__new__, (type(value),), vars(value)
         whole = file_map(value) if type(value) in (np.ndarray, np.memmap) else None
         if whole is None or whole.mode == "c" or not os.path.exists(whole.filename or ""):
             return super().reducer_override(value)
         place = whole.filename, whole.offset, whole.nbytes, value.ctypes.data - whole.ctypes.data
-        return _map_again, (*place, value.shape, value.dtype, value.strides)
+        return _map_again, (*place, value.shape, value.dtype, value.strides, _glimpse(whole))
+
+
+def _glimpse(whole: Values) -> int:
+    data = whole.ravel("K").view(np.uint8)
+    starts = np.linspace(0, len(data), _GLIMPSES, endpoint=False, dtype=np.int64)
+    return zlib.crc32(b"".join(data[start : start + mmap.PAGESIZE].tobytes() for start in starts))
 
 
 def _map_again(
-    file: str, offset: int, size: int, start: int, shape: Any, dtype: Any, strides: Any
+    file: str, offset: int, size: int, start: int, shape: Any, dtype: Any, strides: Any, seen: int
 ) -> Values:
-    return np.ndarray(shape, dtype, np.memmap(file, np.uint8, "r", offset, size), start, strides)
+    if _glimpse(whole := np.memmap(file, np.uint8, "r", offset, size)) != seen:
+        raise OSError(f"{file} was replaced while it was open")
+    return np.ndarray(shape, dtype, whole, start, strides)

@@ -3,6 +3,7 @@ import shutil
 import signal
 
 import grain
+import jax
 import numpy as np
 import psutil
 import pytest
@@ -27,18 +28,40 @@ def test_workers_and_their_caches_outlive_an_epoch(tmp_path):
     assert not psutil.pid_exists(worker)
 
 
-@pytest.mark.parametrize("is_mapped", [False, True])
-def test_workers_share_an_array_and_do_not_copy_it(tmp_path, is_mapped):
+@pytest.mark.parametrize("suffix", [None, "npy", "npz"])
+def test_workers_share_an_array_and_do_not_copy_it(tmp_path, suffix):
     def private_bytes(rows):
         images = np.full((rows, 64, 64, 3), 7, np.uint8)
         np.save(tmp_path / f"{rows}.npy", images)
-        source = jd.ArraySource(tmp_path / f"{rows}.npy" if is_mapped else images)
+        np.savez(tmp_path / f"{rows}.npz", images=images)
+        source = jd.ArraySource(tmp_path / f"{rows}.{suffix}" if suffix else images)
         with jd.Loader(source, [PID], batch_size=64, processes=1) as loader:
             (worker,) = pids(loader)
             used = psutil.Process(worker).memory_info()
             return used.rss - used.shared
 
     assert private_bytes(16_000) - private_bytes(256) < 50e6  # of 197 MB
+
+
+def test_workers_notice_a_mapped_file_that_was_replaced(tmp_path):
+    for name, level in [("a.npy", 1), ("b.npy", 2)]:
+        np.save(tmp_path / name, np.full((8, 2, 2), level, np.uint8))
+    source = jd.ArraySource(tmp_path / "a.npy")
+    (tmp_path / "b.npy").replace(tmp_path / "a.npy")
+    loader = jd.Loader(source, batch_size=8, processes=1)
+    with loader, pytest.raises(OSError, match="was replaced"):
+        list(loader)
+
+
+def test_workers_take_jaxs_settings():
+    bits = ops.Apply(lambda _: jax.numpy.arange(1).itemsize, input="index", output="bytes")
+    source = jd.ArraySource(np.zeros((8, 2, 2), np.uint8))
+    jax.config.update("jax_enable_x64", True)
+    try:
+        with jd.Loader(source, [bits], batch_size=8, processes=1) as loader:
+            assert [batch["bytes"].tolist() for batch in loader] == [[8] * 8]
+    finally:
+        jax.config.update("jax_enable_x64", False)
 
 
 def test_a_transforms_own_exception_arrives_and_the_workers_go_on():

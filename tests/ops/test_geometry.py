@@ -214,7 +214,7 @@ def test_ops_print_as_they_were_written(text):
     [
         *("Resize(0)", "Resize(2.5)", "Resize(8, interpolation='cubic')", "CenterCrop((1, 2, 3))"),
         *("RandomCrop(8, fill=256)", "RandomFlip(2)", "RandomResizedCrop(8, scale=(1, 0.5))"),
-        *("Normalize(123, 58)", "Normalize(0.5, 0)", "Mixup(0)", "RandAugment(2, 31)"),
+        *("Normalize(0.5, 0)", "Mixup(0)", "RandAugment(2, 31)"),
         *("RandomChoice([RandomFlip(), Mixup()])", "ColorJitter(hue=0.6)", "Cast('uint4')"),
     ],
 )

@@ -71,6 +71,11 @@ def test_statistics_and_normalize(pixels, scale):
 def test_a_mean_on_the_wrong_scale_is_refused():
     with pytest.raises(ValueError, match="divide 1500 by 65535, or pass scale=1"):
         images([DEEP] * 8, [ops.Normalize(1500, 300)])
+    levels = np.random.default_rng(0).integers(256, size=(8, 4, 4, 3))
+    with pytest.raises(ValueError, match="divide 123 by 255"):
+        images(jd.ArraySource(levels.astype(np.uint8)), [ops.Normalize(123, 58)])
+    floats = jd.ArraySource(levels.astype(np.float32))
+    assert abs(images(floats, [ops.Normalize(*jd.stats(floats))]).std() - 1) < 0.01
 
 
 def test_an_npy_file_is_mapped_and_not_loaded(tmp_path):

@@ -17,7 +17,7 @@ from jaxdata.keys import Integers
 from jaxdata.sources.base import Source
 from jaxdata.sources.runs import Reading, Run
 from jaxdata.system import checks
-from jaxdata.system.sharing import file_map
+from jaxdata.system.sharing import SharedWhole, file_map
 
 
 def as_images(pixels: Pixels, channels_first: bool | None, path: object = None) -> Pixels:
@@ -93,7 +93,7 @@ class MemorySource(Source):
         yield Run(places, stack, self.held_values(indices))
 
 
-class LoadedSource(MemorySource):
+class LoadedSource(MemorySource, SharedWhole):
     """Images from files. A pickle holds only the paths, and loads them again when it is used."""
 
     _paths: list[str]

@@ -1,0 +1,78 @@
+"""Users' subclasses are never passed by for a faster way."""
+
+import grain
+import numpy as np
+import pytest
+from helpers import noise
+
+import jaxdata as jd
+from jaxdata import ops
+from jaxdata.imaging.decode import open_image
+from jaxdata.ops.base import DeviceOp, op
+
+
+class SoftLabels:
+    def example(self, index):
+        picture, values = super().example(index)
+        return picture, {"label": np.float32([values["label"] + 0.5, 1])}
+
+
+class Reversed:
+    def picture(self, index):
+        return super().picture(len(self) - 1 - index)
+
+
+class Gray:
+    def _decode(self, data):
+        return open_image(data, "gray")
+
+
+@pytest.mark.parametrize("mixin", [SoftLabels, Reversed, Gray])
+@pytest.mark.parametrize("base", [jd.FolderSource, jd.ArraySource])
+def test_batches_hold_what_indexing_gives(tree, mixin, base):
+    arguments = [tree] if base is jd.FolderSource else [noise(9, 20, 20, 3), range(9)]
+    whole, crop = type("Own", (mixin, base), {})(*arguments), ops.CenterCrop(16)
+    for source in (whole, jd.subset(whole, range(1, 9))):
+        batch = jd.Loader(source, [crop], batch_size=8)[0]
+        for key in ("image", "label"):
+            np.testing.assert_array_equal(batch[key], [crop.map(source[i])[key] for i in range(8)])
+
+
+def test_a_file_as_it_was_saved(tree):
+    source = jd.FolderSource(tree)
+    assert source.encoded(3) == (tree / source.names[3]).read_bytes()
+
+
+def test_a_subclass_of_a_crop_may_plan_another_size(tree):
+    @op
+    class Doubled(ops.CenterCrop):
+        resamples = True
+
+        def plan(self, window, draws):
+            window = super().plan(window, draws)
+            return window.resize(2 * window.size, "nearest")
+
+    batch = jd.Loader(jd.FolderSource(tree), [Doubled(8)], batch_size=8)[0]
+    assert batch["image"].shape == (8, 16, 16, 3)
+
+
+def test_any_op_that_mixes_is_refused_among_views(tree):
+    @op
+    class Turn(DeviceOp):
+        mixes = True
+
+        def apply_to_batch(self, batch, draws):
+            return batch._replace(image=batch.image[::-1], label=batch.label[::-1])
+
+    with pytest.raises(ValueError, match="several views"):
+        jd.Loader(jd.FolderSource(tree), {"a": [Turn()], "b": []}, batch_size=8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_transform_may_copy_every_value(tree):
+    class Copy(grain.transforms.Map):
+        def map(self, example):
+            return {key: value.copy() for key, value in example.items()}
+
+    batch = jd.Loader(jd.FolderSource(tree), [ops.CenterCrop(8), Copy()], batch_size=8)[0]
+    assert sorted(batch) == ["image", "index", "label", "mask"]
