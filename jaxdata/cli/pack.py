@@ -6,9 +6,9 @@ import argparse
 import os
 
 from jaxdata.cli import arguments
+from jaxdata.datasets import loading
 from jaxdata.datasets.packing.writer import pack
 from jaxdata.sources.formats.pack.manifest import ENCODINGS
-from jaxdata.system import storage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    storage.refuse_inside(args.out, args.source)
     splits = arguments.open_splits(args)
+    for source in splits.values():
+        loading.refuse_inside(args.out, args.source, source)
     names = ("encoding", "max_side", "quality", "shard_size", "part", "on_error", "threads")
     for split, source in splits.items():
         out = os.path.join(args.out, split) if len(splits) > 1 else args.out

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Callable
 from functools import partial
 from os.path import basename, dirname
 from typing import Any, NamedTuple
 
 from jaxdata.datasets import layouts
+from jaxdata.datasets.image_folders import open_images
 from jaxdata.datasets.layouts import Folder, Openers
 from jaxdata.errors import DataError
 from jaxdata.sources import file_names
@@ -19,6 +21,7 @@ from jaxdata.sources.formats.lists.source import ListSource
 from jaxdata.sources.formats.pack.manifest import is_pack
 from jaxdata.sources.formats.pack.source import PackedSource
 from jaxdata.sources.formats.sequence.source import SequenceFileSource, is_sequence_file
+from jaxdata.sources.labels import checked_classes
 from jaxdata.sources.listing import list_folder
 
 _IDX_NAME = re.compile(r"(.*?)[-_.]?(images|labels)[-_.]idx\d[-_.]?\w*(\.gz)?", re.IGNORECASE)
@@ -92,18 +95,22 @@ def _idx_split(prefix: str) -> str:
 
 
 def _split_folders(folder: Folder) -> Openers:
-    return {
-        split: partial(_open_split, *paths)
-        for split, paths in layouts.split_folders(folder).items()
-    }
+    return {name: partial(_open_split, s) for name, s in layouts.split_folders(folder).items()}
 
 
-def _open_split(path: str, train: str | None, **options: Any) -> Source:
-    folder = Folder.at(path)
+def _open_split(split: layouts.Split, **options: Any) -> Source:
+    if (classes := checked_classes(options.get("classes"))) is not None:
+        options["classes"] = classes
+        if split.root and split.name == "train" and {*split.root.folders} <= {*classes}:
+            split = layouts.Split(split.root.path)  # its folders only sound like splits
+    if rivals := split.rivals():
+        message = f"{split.path} is taken as the {split.name} split, and {rivals} are left out"
+        warnings.warn(f"{message}. To open one of them, pass its own path", stacklevel=3)
+    folder = Folder.at(split.path)
     for format in FORMATS.values():
         if format.is_one_split and (found := format.in_folder(folder)):
             return found["train"](**options)
-    return layouts.open_images(folder, train, **options)
+    return open_images(folder, split, **options)
 
 
 # The first that finds something wins.

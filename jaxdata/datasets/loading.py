@@ -47,6 +47,15 @@ def splits(name_or_path: storage.PathLike, **options: Any) -> list[str]:
     return [split for split in ("train", "val", "test") if split in found]
 
 
+def refuse_inside(target: storage.PathLike, dataset: storage.PathLike, split: Source) -> None:
+    """Keeps output out of the `dataset` that `split` was loaded from."""
+    # The other splits lie beside a folder of images, but a list's folder may hold anything.
+    if split.path is None or split.holds(split.path):
+        storage.refuse_inside(target, dataset)
+    if split.holds(target):
+        raise storage.inside_error(target, dataset)
+
+
 def _find(name_or_path: storage.PathLike) -> Openers:
     if not os.fspath(name_or_path):
         raise ValueError("the dataset's name or path is empty")

@@ -55,18 +55,20 @@ def checked_labels(
 
 def are_vectors(labels: Labels, classes: list[str] | None, path: object = None) -> bool:
     """Rows of only 0 and 1 are one-hot or multi-hot, unless `classes` says otherwise."""
-    if labels.ndim != 2 or labels.shape[1] < 2 or not ((labels == 0) | (labels == 1)).all():
+    if labels.ndim != 2 or labels.shape[1] < 2 or not np.isin(labels, (-1, 0, 1)).all():
         return False
+    is_filler, width = labels == -1, labels.shape[1]
     # Version 1 packs of such rows name their classes "0" and "1".
-    if classes is None or len(classes) == labels.shape[1] or classes == ["0", "1"]:
+    if not is_filler.any() and (classes is None or len(classes) == width or classes == ["0", "1"]):
         return True
-    if labels.shape[1] > 2 and len(classes) > 2:
-        raise DataError(
-            f"the labels are rows of {labels.shape[1]} zeros and ones, but there are "
-            f"{len(classes)} classes",
-            path,
-        )
-    return False
+    # A list of the classes 0 and 1 has two at most, and its -1 at the end.
+    if is_filler[:, 2:].all() and (is_filler[:, 0] <= is_filler[:, 1]).all():
+        return False
+    if is_filler.any():
+        cause = "rows of -1, 0 and 1. Make each -1 a 0 or a 1, or name them in fields="
+    else:
+        cause = f"rows of {width} zeros and ones, but there are {len(classes or ())} classes"
+    raise DataError(f"the labels are {cause}", path)
 
 
 def count_classes(labels: Labels) -> int:

@@ -75,11 +75,8 @@ class Data:
         return cls(config, splits, measured, [*first, normalize], [*second, normalize])
 
     def refuse_inside(self, target: storage.PathLike) -> None:
-        # The other splits lie beside a folder of images, but a list's folder may hold anything.
-        if self.train.path is None or self.train.holds(self.train.path):
-            storage.refuse_inside(target, self.config.data.source)
-        if self.train.holds(target) or self.evaluation.holds(target):
-            raise storage.inside_error(target, self.config.data.source)
+        for source in (self.train, self.evaluation):
+            loading.refuse_inside(target, self.config.data.source, source)
 
     @property
     def train(self) -> Source:

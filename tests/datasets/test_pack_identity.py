@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 
+import numpy as np
 import pytest
 from helpers import FIXTURES, drawn, encoded, make_tree, noise, run_python, snapshot, write
 
@@ -94,3 +95,29 @@ def test_many_shards_need_few_descriptors(tmp_path):
         "print(sum(int(batch['mask'].sum()) for batch in batches), len(list(source)))"
     )
     assert run_python("-c", program) == "300 300\n"
+
+
+@pytest.mark.parametrize("pattern", ["shard-00001*", "labels.npy"])
+def test_packing_again_replaces_what_was_removed(tmp_path, pattern):
+    source, out = jd.ArraySource(noise(8, 4, 4), range(8)), tmp_path / "out"
+    jd.pack(source, out, encoding="raw", shard_size=4)
+    next(out.glob(pattern)).unlink()
+    assert jd.pack(source, out, encoding="raw", shard_size=4)
+    assert [int(example["label"]) for example in jd.load(out)] == list(range(8))
+
+
+def test_a_shard_that_is_removed_as_advised_is_packed_from_the_new_images(tmp_path):
+    folder, out = make_tree(tmp_path / "images", 9), tmp_path / "out"
+    jd.pack(jd.load(folder), out, encoding="original")
+    write(folder / "ant/000.jpg", encoded(noise(30, 30, 3)))
+    with pytest.raises(ValueError, match="remove that shard"):
+        jd.pack(jd.load(folder), out, encoding="original")
+    next(out.glob("shard-*")).unlink()
+    jd.pack(jd.load(folder), out, encoding="original")
+    np.testing.assert_array_equal(jd.load(out)[0]["image"], jd.load(folder)[0]["image"])
+
+
+def test_a_pack_keeps_class_numbers_that_look_like_vectors(tmp_path):
+    source = jd.subset(jd.ArraySource(noise(2, 4, 4), [[0, 1, 1], [0, 1, 2]]), [0])
+    jd.pack(source, tmp_path, encoding="raw")
+    assert jd.load(tmp_path).labels.dtype == np.int32

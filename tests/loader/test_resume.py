@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
-from helpers import FIXTURES, digest, digests, make_tree, noise
+from helpers import FIXTURES, digest, digests, make_tree, noise, write
 from programs.recipes import WHOLE_RECIPE
 
 import jaxdata as jd
@@ -96,6 +96,17 @@ def test_a_version_1_state_still_resumes():
     loader = jd.Loader(source, WHOLE_RECIPE, batch_size=8, seed=3, shuffle=True, epochs=9)
     with restored(loader, json.loads((FIXTURES / "state-v1.json").read_text())) as batches:
         assert next(batches)["index"].tolist() == [2, 1, 0, -1, -1, -1, -1, -1]
+
+
+def test_a_version_1_state_resumes_on_a_folder_that_now_has_a_tables_labels(tmp_path):
+    for number in range(16):
+        write(tmp_path / f"{number}.jpg")
+    write(tmp_path / "labels.txt", "".join(f"{n}.jpg {n % 2}\n" for n in range(16)))
+    state = iter(jd.Loader(jd.load(tmp_path, labeled=False), batch_size=8)).get_state()
+    loader = jd.Loader(jd.load(tmp_path), batch_size=8)
+    assert digests(restored(loader, state | {"version": 1, "step": 1})) == [digest(loader[1])]
+    with pytest.raises(ValueError, match="data was"):
+        restored(loader, state)
 
 
 def test_a_version_2_state_still_resumes():

@@ -154,3 +154,19 @@ def test_a_split_is_stratified_disjoint_and_seeded():
         == [3, 33, 86, 96, 98, 106, 113, 142, 180, 191]
         != members(10, 1)[1]
     )
+
+
+@pytest.mark.parametrize("rows", [[[1, -1, -1], [-1, 1, -1]], [[1, 0, -1], [0, 0, 1]]])
+def test_rows_of_minus_one_zero_and_one_are_not_taken_for_class_numbers(rows):
+    with pytest.raises(jd.DataError, match="rows of -1, 0 and 1"):
+        jd.ArraySource(noise(2, 4, 4), rows)
+    with pytest.raises(jd.DataError, match="but there are 2 classes"):
+        jd.ArraySource(noise(2, 4, 4), np.maximum(rows, 0), classes=["a", "b"])
+
+
+def test_an_npz_split_never_takes_another_splits_labels(tmp_path):
+    images, file = noise(2, 4, 4), tmp_path / "a.npz"
+    np.savez(file, x_train=images, x_test=images, labels=[0, 1], fine_train=[1, 0])
+    assert jd.load(file).labels.tolist() == [0, 1] and jd.load(file, split="test").labels is None
+    with pytest.raises(jd.DataError, match="of another split"):
+        jd.load(file, split="test", labels="fine_train")

@@ -52,8 +52,13 @@ def test_splits_under_other_names(tmp_path, train, other, split):
         ("images", ["masks/cat/1.png", "annotations/trimaps/1.png"]),
         ("Train_data", ["test1/1.jpg"]),
         ("data", ["meta/train.txt"]),
+        ("data", ["data/cover.jpg"]),
+        ("download/data", []),
+        ("train", ["holdout/cat/1.jpg"]),
+        ("train", ["unlabeled/1.jpg"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*in no class folder")
 def test_a_folder_that_is_no_class_is_named_and_works_when_passed(tmp_path, inner, beside):
     laid_out(tmp_path, f"{inner}/cat/1.jpg", f"{inner}/dog/1.jpg", *beside)
     for opener in (jd.load, jd.FolderSource):
@@ -65,10 +70,35 @@ def test_a_folder_that_is_no_class_is_named_and_works_when_passed(tmp_path, inne
     assert jd.FolderSource(tmp_path, classes=everything[::-1]).classes == everything[::-1]
 
 
-def test_classes_that_only_sound_like_splits_or_wrappers_stay_classes(tmp_path):
-    for number, classes in enumerate([["bus", "train"], ["images", "text"], ["faces"]]):
-        root = laid_out(tmp_path / str(number), *(f"{name}/1.jpg" for name in classes))
-        assert jd.load(root).classes == classes
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "bus train",
+        "images text",
+        "faces",
+        "tester trainer",
+        "bus eval train",
+        "bullet_train bus test_tube",
+    ],
+)
+def test_classes_that_only_sound_like_splits_or_wrappers_stay_classes(tmp_path, classes):
+    laid_out(tmp_path, *(f"{name}/1.jpg" for name in classes.split()))
+    assert jd.load(tmp_path).classes == classes.split()
+
+
+def test_classes_may_be_named_as_splits_are(tmp_path):
+    laid_out(tmp_path, "train/1.jpg", "test/1.jpg")
+    assert jd.load(tmp_path, classes=["train", "test"]).labels.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("tops", "message"),
+    [(["color", "grey"], "each holds the same"), (["train_a", "train_b", "test_a"], "train_b")],
+)
+def test_folders_that_leave_doubt_are_named(tmp_path, tops, message):
+    laid_out(tmp_path, *(f"{top}/{name}/1.jpg" for top in tops for name in ("cat", "dog")))
+    with pytest.warns(UserWarning, match=message):
+        jd.load(tmp_path)
 
 
 @pytest.mark.parametrize("inner", ["", "images/"])
@@ -89,24 +119,97 @@ def test_a_table_beside_the_images_gives_their_labels(tmp_path, inner, name, tex
     assert source[1]["label"] == 1 and jd.load(tmp_path, labeled=False).labels is None
 
 
-def test_a_table_that_leaves_doubt_is_named(tmp_path):
-    table = {"t.csv": "file,breed,age\n{0}1.jpg,pug,3\n{0}2.jpg,chow,4\n"}
-    flat = laid_out(tmp_path / "flat", "1.jpg", "2.jpg", **{"t.csv": table["t.csv"].format("")})
-    with pytest.warns(UserWarning, match="without labels") as warned:
+def followed(message):
+    """The source that the call in a message opens."""
+    return eval(re.search(r"jd\.load\(.*?\)", str(message))[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "column"),
+    [
+        ("t.csv", "file,breed,age\n1.jpg,pug,3\n2.jpg,chow,4\n", "breed"),
+        ("sizes.txt", "1.jpg 1\n2.jpg 0\n", 1),
+    ],
+)
+def test_a_table_that_leaves_doubt_is_named(tmp_path, name, text, column):
+    flat = laid_out(tmp_path / "flat", "1.jpg", "2.jpg", **{name: text})
+    with pytest.warns(UserWarning, match=f"without labels.*{name}.*label_column="):
         assert jd.load(flat).labels is None
-    one = laid_out(tmp_path / "one", "a/1.jpg", "a/2.jpg", **{"t.csv": table["t.csv"].format("a/")})
-    with pytest.raises(jd.DataError, match="label_column=") as caught:
+    one = laid_out(tmp_path / "one", "a/1.jpg", "a/2.jpg", **{name: text})
+    with pytest.raises(jd.DataError, match="label_column="):
         jd.load(one)
-    for message in (warned[0].message, caught.value):
-        assert jd.load(advised(message), label_column="breed").labels.tolist() == [1, 0]
+    for root in (flat, one):
+        assert jd.load(root, label_column=column).labels.tolist() == [1, 0]
+
+
+def test_fields_do_not_hide_a_fault_in_the_labels(tmp_path):
+    text = "file_name,label,age\n1.jpg,cat,1\n2.jpg,,2\n"
+    with pytest.warns(UserWarning, match="line 3"):
+        jd.load(laid_out(tmp_path, "1.jpg", "2.jpg", **{"metadata.csv": text}), fields=["age"])
+
+
+def test_json_lines_take_the_options_of_a_list(tmp_path):
+    rows = [
+        {"file_name": "1.jpg", "tags": "a;b", "n": 1},
+        {"file_name": "2.jpg", "tags": "b", "n": 0},
+    ]
+    laid_out(tmp_path, "1.jpg", "2.jpg", **{"metadata.jsonl": "\n".join(map(json.dumps, rows))})
+    with pytest.warns(UserWarning, match="label_separator="):
+        jd.load(tmp_path)
+    assert jd.load(tmp_path, label_separator=";").labels.tolist() == [[0, 1], [1, -1]]
+    assert jd.load(tmp_path, label_column="n").labels.tolist() == [1, 0]
 
 
 def test_a_table_that_disagrees_with_the_folders_is_named(tmp_path):
-    text = "file,label\npart1/1.jpg,a\npart1/2.jpg,b\npart2/3.jpg,a\n"
-    laid_out(tmp_path, "part1/1.jpg", "part1/2.jpg", "part2/3.jpg", **{"t.csv": text})
+    images, text = ("1/a.jpg", "1/b.jpg", "2/c.jpg"), "file,label\n{0}a.jpg,x\n{0}b.jpg,y\n{1}c,x\n"
     with pytest.warns(UserWarning, match="other labels") as warned:
+        jd.load(laid_out(tmp_path, *images, **{"t.csv": text.format("1/", "2/")}))
+    assert followed(warned[0].message).labels.tolist() == [0, 1, 0]
+    with pytest.warns(UserWarning, match="pass label_column='label'"):
+        jd.load(laid_out(tmp_path, **{"t.csv": text.format("", "")}))
+    assert jd.load(tmp_path, label_column="label").labels.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "train_labels.csv", "Training_set.csv"])
+def test_a_table_above_the_splits_is_named(tmp_path, name):
+    laid_out(tmp_path, "train/1.jpg", "train/2.jpg", "test/3.jpg", **{name: "id,label\n2,0\n1,1\n"})
+    with pytest.warns(UserWarning, match="without labels") as warned:
         jd.load(tmp_path)
-    assert jd.load(advised(warned[0].message)).labels.tolist() == [0, 1, 0]
+    assert labels_by_name(followed(warned[0].message)) == {"1.jpg": "1", "2.jpg": "0"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_tables_that_say_nothing_new_get_no_warning(tmp_path):
+    texts = {
+        "train.txt": "cat/1.jpg 7\ndog/1.jpg 3\n",
+        "train_files.txt": "cat/1.jpg\ndog/1.jpg\n",
+        "test/sample_submission.csv": "id,label\n1,0\n",
+    }
+    laid_out(tmp_path, "train/cat/1.jpg", "train/dog/1.jpg", "test/1.jpg", **texts)
+    assert jd.load(tmp_path).labels.tolist() == [0, 1]
+    assert jd.load(tmp_path, split="test").labels is None
+
+
+def test_lists_win_over_a_splits_only_folder(tmp_path):
+    text = "file,label\ntrain/images/1.jpg,y\ntrain/images/2.jpg,x\n"
+    laid_out(tmp_path, "train/images/1.jpg", "train/images/2.jpg", **{"train.csv": text})
+    assert jd.load(tmp_path).labels.tolist() == [1, 0]
+
+
+def test_validation_takes_the_numbers_of_a_training_table(tmp_path):
+    text = "file,label\na.jpg,0\nb.jpg,2\n"
+    images = "train/a.jpg", "train/b.jpg", "val/1/c.jpg", "val/2/d.jpg", "test/e.jpg"
+    tables = {"train/labels.csv": text, "test/_classes.csv": "filename,1,2\ne.jpg,0,1\n"}
+    laid_out(tmp_path, *images, **tables)
+    assert jd.load(tmp_path, split="val").labels.tolist() == [1, 2]
+    assert jd.load(tmp_path, split="test").labels.tolist() == [[0, 0, 1]]
+
+
+def test_numbers_that_may_be_names_without_their_zeros(tmp_path):
+    tables = {"val/labels.csv": "file,label\nc.jpg,1\n"}
+    laid_out(tmp_path, "train/01/a.jpg", "train/02/b.jpg", "val/c.jpg", **tables)
+    with pytest.warns(UserWarning, match="1 is the class '02'"):
+        jd.load(tmp_path, split="val")
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,8 @@ def pack(
     missing = {name: indices for name, indices in own.items() if not (folder / name).exists()}
     check = functools.partial(_check_origins, source, plan, folder, threads, progress)
     check([name for name in own if name not in missing])
+    if is_finished and (missing or not _has_its_tables(folder)):
+        (folder / MANIFEST).unlink(missing_ok=True)
     with bars.bar(show=progress and bool(missing)) as display:
         total = sum(map(len, missing.values()))
         task = display.add_task(f"Packing {folder.name}", total=total, note="")
@@ -102,6 +104,14 @@ def pack(
         check([name for name in plan.shards() if name not in own])
         _write_manifest(source, plan, folder)
     return complete
+
+
+def _has_its_tables(folder: pathlib.Path) -> bool:
+    with contextlib.suppress(DataError):
+        for name in (LABELS, NAMES):
+            Manifest.read(str(folder)).read_checked(str(folder), name)
+        return True
+    return False
 
 
 def _check_origins(
@@ -119,7 +129,7 @@ def _check_origins(
         if not Origin(source, plan, ranges[name]).matches(stored, _skipped(folder / name), threads):
             raise ValueError(
                 f"{folder / name} was packed from other data than examples {ranges[name].start:,} "
-                f"to {ranges[name][-1]:,} hold now. Pack into a new folder, or remove this one"
+                f"to {ranges[name][-1]:,} hold now. Pack into a new folder, or remove that shard"
             )
 
 

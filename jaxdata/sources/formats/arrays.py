@@ -15,7 +15,7 @@ import numpy.typing as npt
 from jaxdata.errors import DataError
 from jaxdata.fields import Field, Fields, declared
 from jaxdata.imaging.pixels import Pixels
-from jaxdata.sources import columns, file_names
+from jaxdata.sources import columns, file_names, split_names
 from jaxdata.sources.formats.memory import LoadedSource
 from jaxdata.sources.labels import checked_classes, checked_labels
 from jaxdata.system import storage
@@ -68,6 +68,8 @@ class ArraySource(LoadedSource):
         if labels is None and labeled and self._image_column:
             taken = [kind.column for kind in kinds.values() if isinstance(kind.column, str)]
             labels = _label_name(self._image_column, [n for n in self._names if n not in taken])
+        for name in (labels, *(kind.column for kind in kinds.values())):
+            self._refuse_other_split(name)
         own = [self._image_column, labels if isinstance(labels, str) else None]
         self.columns = [name for name in self._names if name not in own] or list(kinds)
         self.classes = checked_classes(classes)
@@ -75,6 +77,13 @@ class ArraySource(LoadedSource):
             values = self._resolve(labels)
             self.labels, self.classes = checked_labels(values, count, self.classes, self.path)
         self._declare({key: self._settle(key, kind) for key, kind in kinds.items()})
+
+    def _refuse_other_split(self, name: Any) -> None:
+        if not (isinstance(name, str) and name in self._names and self._image_column):
+            return
+        splits, own = map(split_names.named_in, (name, self._image_column))
+        if splits and own and splits != own:
+            raise DataError(f"{name} is of another split than {self._image_column}", self.path)
 
     def _load(self) -> Pixels:
         return self._given if self.path is None else self._resolve(self._image_column or self.path)
@@ -146,13 +155,18 @@ def _image_name(names: list[str], path: str | None) -> str | None:
 
 
 def _label_name(images: str, names: list[str]) -> str | None:
-    """Named like the images: `y_train` for `x_train`."""
-    words = images.lower().split("_")
-    likely = {
-        "_".join(label if word in _IMAGE_NAMES else word for word in words)
-        for label in _LABEL_NAMES
-    }
-    found = [name for name in names if name != images and name.lower() in {*likely, *_LABEL_NAMES}]
-    if len(found) > 1:
+    """Of the images' own split: `y_train` or `train_labels` for `x_train`."""
+    rest = {word for word in images.lower().split("_") if word not in _IMAGE_NAMES}
+
+    def is_label(name: str) -> bool:
+        words = set(name.lower().split("_"))
+        is_alike = words - set(_LABEL_NAMES) in (rest, set()) and not words.isdisjoint(_LABEL_NAMES)
+        return is_alike and _split_of(name) == _split_of(images)
+
+    if len(found := [name for name in names if name != images and is_label(name)]) > 1:
         raise DataError(f"it is not clear which are the labels. Set labels= to one of {found}")
     return found[0] if found else None
+
+
+def _split_of(name: str) -> str:
+    return min(split_names.named_in(name), default="train")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-import posixpath
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from jaxdata.errors import DataError
 from jaxdata.fields import Array, Field, Text
 from jaxdata.sources import columns
 from jaxdata.sources.formats.lists.cells import settle_cells
-from jaxdata.sources.formats.lists.labels import Parsed, parse_labels
-from jaxdata.sources.formats.lists.records import Wanted
+from jaxdata.sources.formats.lists.finder import normal_path
+from jaxdata.sources.formats.lists.records import Wanted, is_label_title
 from jaxdata.sources.formats.lists.rows import Coded, Rows, UnlabelledError
 from jaxdata.sources.formats.lists.table import Table
 from jaxdata.sources.formats.lists.text import read_lines
@@ -69,16 +69,25 @@ def read_fields(
     }
 
 
-def read_labels(file: str, names: Sequence[str], classes: list[str] | None) -> Parsed:
-    """The "label" of each image at `names`, from JSON lines."""
-    records = _records(file)
-    if all(record.get("label") is None for _, record in records):
-        raise UnlabelledError('it has no "label"', file)
-    records = [records[n] for n in _match(file, [(line, r[_KEY]) for line, r in records], names)]
-    rows = Rows(file, np.array([line for line, _ in records]), Names.of(names))
-    labels = (record.get("label") for _, record in records)
-    cells = Coded(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in labels)
-    return parse_labels(rows, cells, classes, None)
+def label_rows(
+    file: str, given: Sequence[Any], taken: Collection[Any], most: int | None = None
+) -> Rows:
+    """The labels in JSON lines: under the key `given`, or one that is titled as labels are."""
+    records = _records(file, most)
+    keys = dict.fromkeys(k for _, record in records for k in record if record[k] is not None)
+    found = [key for key in keys if key in given or (not given and is_label_title(key))]
+    if not (found := [key for key in found if given or key not in taken]) and not given:
+        raise UnlabelledError("it has no labels", file)
+    if len(found) != 1:
+        raise DataError(f"set label_column= to one of {list(keys)}", file)
+    labels = (record.get(found[0]) for _, record in records)
+    return Rows(
+        file,
+        np.array([line for line, _ in records]),
+        Names.of(record[_KEY] for _, record in records),
+        Coded(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in labels),
+        found,
+    )
 
 
 def _is_csv(file: str) -> bool:
@@ -90,9 +99,9 @@ def _table(file: str, wanted: list[Any]) -> Table:
     return Table(file, Wanted(False, _KEY, fields=tuple(wanted) or (_KEY,)))
 
 
-def _records(file: str) -> list[tuple[int, dict[str, Any]]]:
+def _records(file: str, most: int | None = None) -> list[tuple[int, dict[str, Any]]]:
     records = []
-    for line, text in enumerate(read_lines(file), 1):
+    for line, text in enumerate(itertools.islice(read_lines(file), most), 1):
         if text.strip():
             try:
                 record = json.loads(text)
@@ -112,7 +121,7 @@ def _match(file: str, listed: list[tuple[int, str]], names: Sequence[str]) -> li
     """For each of `names`, which of the `listed` lines and paths is about it."""
     numbers: dict[str, int] = {}
     for number, (line, path) in enumerate(listed):
-        name = canonical(posixpath.normpath(path.replace("\\", "/")))
+        name = canonical(normal_path(path))
         if (first := numbers.setdefault(name, number)) != number:
             raise DataError(f"{path!r} is also on line {listed[first][0]}", f"{file}, line {line}")
     if missing := [name for name in names if canonical(name) not in numbers]:

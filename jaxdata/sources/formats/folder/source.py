@@ -68,6 +68,8 @@ class FolderSource(FileSource):
         keep = self._readable()
         if labeled:
             not_classes.refuse_wrappers(self.path, listing.counts, self.classes or ())
+            if self.classes is None and self.names and self.names[-1].count("/") > 1:
+                not_classes.warn_of_variants(self.path, listing.counts)
             labels = self._label(listing.counts, numeric_labels)
             keep &= labels >= 0
             self.labels, _ = checked_labels(labels[keep], int(keep.sum()), self.classes)
@@ -104,7 +106,7 @@ class FolderSource(FileSource):
         if counts[""] and not any(folders.values()):
             raise DataError(
                 "its images are not in class folders. Pass labeled=False to read them unlabelled, "
-                "or use jd.load if a table beside them has their labels",
+                "or pass the table that has their labels to jd.load",
                 self.path,
             )
         self._warn_about("images that are in no class folder", self.names[: counts[""]])

@@ -35,7 +35,7 @@ def find_files(root: str, rows: Rows) -> tuple[Names, set[str]]:
     """Each row's file, spelt as in its folder, and those folders, each with a final slash."""
     paths = rows.paths
     if any(mark in paths.buffer for mark in _ODD):
-        paths = Names.of(map(_normal, paths))
+        paths = Names.of(map(normal_path, paths))
     parts = map(str.rpartition, paths, itertools.repeat("/"))
     folders = set(map("".join, set(map(operator.itemgetter(0, 1), parts))))
     if file_names.is_image(paths[0]) and _are_all_there(paths, _files(root, folders)):
@@ -100,7 +100,7 @@ def _hashes(texts: Iterable[str]) -> Integers:
     return np.fromiter(map(hash, texts), np.int64)
 
 
-def _normal(path: str) -> str:
+def normal_path(path: str) -> str:
     path = path.replace("\\", "/")
     return path if "://" in path else posixpath.normpath(path)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import unicodedata
+import warnings
 
 import numpy as np
 
@@ -18,6 +19,7 @@ Parsed = tuple[Labels, list[str] | None]  # each row's labels, and the classes i
 
 _NUMBER = re.compile(r"\+?([0-9]{1,15})(\.0*)?")
 _NUMBERS = re.compile(r"\[?\s*[0-9.]+([\s,;|]+[0-9.]+)*\s*\]?")
+_TUPLE = re.compile(r"\(([0-9]+, *)+[0-9]*\)")
 _EXPONENT = re.compile(r"[0-9](\.[0-9]+)?[eE]\+[0-9]{2}")  # as numpy.savetxt writes
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _PRINTED_LIST = re.compile(rf"[\[({{](\s*({_QUOTED.pattern})\s*,?)*\s*[\])}}]")
@@ -47,6 +49,7 @@ def parse_labels(
     if numeric and known.isdisjoint(names) and not known.issuperset(first_rows):
         limit = len(classes) if classes else MAX_CLASSES
         numbers = {t: _number(rows, t, first_rows, limit) for t in first_rows}
+        _warn_if_names(rows, set(numbers.values()), classes or [])
     else:
         if not classes and separator is None and all(len(parts) == 1 for parts in tokens):
             _refuse_spaced_tags(rows, {n: row for n, row in first_rows.items() if n in cells})
@@ -98,6 +101,8 @@ def _split(
         raise _no_label(rows, row)
     if _PRINTED_LIST.fullmatch(cell):
         return [single or double for single, double in _QUOTED.findall(cell)]
+    if _TUPLE.fullmatch(cell):
+        return re.findall("[0-9]+", cell)
     if _EXPONENT.fullmatch(cell) and float(cell).is_integer():
         return [str(int(float(cell)))]
     inner = cell[1:-1] if in_brackets else cell
@@ -116,6 +121,19 @@ def _split(
     if not (parts := [part.strip() for part in parts if part.strip()]):
         raise _no_label(rows, row)
     return parts
+
+
+def _warn_if_names(rows: Rows, labels: set[int], classes: list[str]) -> None:
+    """A spreadsheet drops the zeros from names such as "01"."""
+    values = {int(name) for name in classes if name.isdecimal()}
+    if labels <= values and (
+        moved := [n for n in labels if classes[n].lstrip("0") != f"{n or ''}"]
+    ):
+        warnings.warn(
+            f"{rows.file}: its labels are taken as numbers from 0, so {moved[0]} is the class "
+            f"{classes[moved[0]]!r}. If they are names, spell them as the classes are spelt",
+            stacklevel=4,
+        )
 
 
 def _refuse_spaced_tags(rows: Rows, first_rows: dict[str, int]) -> None:
@@ -149,6 +167,8 @@ def _number(rows: Rows, token: str, first_rows: dict[str, int], limit: int) -> i
             f"label {token!r} is not a whole number from 0. If labels are names, pass classes=; if "
             "they are measurements, name their column in fields="
         )
+        if first_rows[token] == 0 and not rows.label_titles:
+            cause += "; if it is a title, set label_column= to it"
         if list(first_rows) == ["-1"]:
             raise rows.error(f"{cause}; if there are none, labeled=False", 0, UnlabelledError)
         raise rows.error(cause, first_rows[token])

@@ -6,7 +6,7 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from jaxdata.errors import DataError
 from jaxdata.keys import Integers
 from jaxdata.sources.file_names import IMAGE_SUFFIXES, is_image
 from jaxdata.sources.formats.lists import text
+from jaxdata.system import checks
 
 Column = str | int | None
 
@@ -41,6 +42,23 @@ class Wanted:
     label_separator: str | None = None
     encoding: str = "utf-8-sig"
     encoding_advice: str = text.SAVE_AS_UTF8
+
+    @classmethod
+    def of(
+        cls,
+        path_column: Column = None,
+        label_column: Column | Sequence[str | int] = None,
+        **more: Any,
+    ) -> Wanted:
+        """From the options as users give them."""
+        several = list(label_column) if isinstance(label_column, list | tuple) else []
+        labels: list[Any] = several or ([] if label_column is None else [label_column])
+        for option, columns in (("path_column", [path_column]), ("label_column", labels)):
+            for column in columns:
+                if not isinstance(column, str | None):
+                    checks.integer(option, column, 0)
+        advice = "Save it as UTF-8, or set encoding="
+        return cls(path=path_column, labels=tuple(labels), encoding_advice=advice, **more)
 
     @property
     def is_wide(self) -> bool:
@@ -90,8 +108,7 @@ class Records:
                     self.delimiter, found = delimiter, (number, titles)
                     break
             if any(
-                LABEL_TITLES.fullmatch(title_key(title)) or title in self._wanted.fields
-                for title in found[1] or ()
+                is_label_title(title) or title in self._wanted.fields for title in found[1] or ()
             ):
                 break
         return found
@@ -189,6 +206,10 @@ def stripped(record: list[str]) -> list[str]:
 
 def title_key(title: str) -> str:
     return re.sub(r"[\W_]", "", title.casefold())
+
+
+def is_label_title(title: str) -> bool:
+    return bool(LABEL_TITLES.fullmatch(title_key(title)))
 
 
 def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:

@@ -60,24 +60,17 @@ class ListSource(FileSource):
     ) -> None:
         self._file = storage.absolute(file)
         super().__init__(os.path.dirname(self._file) if root is None else root, color, exif, cache)
-        label_columns = tuple(label_column) if isinstance(label_column, list | tuple) else ()
-        label_columns = label_columns or (() if label_column is None else (label_column,))
-        for option, columns in (("path_column", [path_column]), ("label_column", label_columns)):
-            for column in columns:
-                if not isinstance(column, str | None):
-                    checks.integer(option, column, 0)
         checks.one_of("decimal", decimal, DECIMALS)
-        if labels_from_folders and (label_columns or not labeled):
+        if labels_from_folders and (label_column is not None or not labeled):
             raise ValueError("labels_from_folders goes with neither label_column nor labeled=False")
         kinds, self.classes = declared(fields), checked_classes(classes)
-        wanted = Wanted(
-            labeled and not labels_from_folders,
+        wanted = Wanted.of(
             path_column,
-            label_columns,  # type: ignore[arg-type]
-            tuple(column for kind in kinds.values() for column in kind.columns),
-            label_separator,
-            encoding,
-            "Save it as UTF-8, or set encoding=",
+            label_column,
+            labeled=labeled and not labels_from_folders,
+            fields=tuple(column for kind in kinds.values() for column in kind.columns),
+            label_separator=label_separator,
+            encoding=encoding,
         )
         table = Table(self._file, wanted, set(self.classes or ()))
         rows, self.columns, parsed = table.rows(), table.other_titles, None

@@ -12,6 +12,7 @@ from collections.abc import Collection
 import numpy as np
 
 from jaxdata.errors import DataError
+from jaxdata.keys import Integers
 from jaxdata.sources.file_names import is_image
 from jaxdata.sources.formats.lists.records import (
     LABEL_TITLES,
@@ -26,8 +27,9 @@ from jaxdata.sources.formats.lists.records import (
 from jaxdata.sources.formats.lists.rows import Coded, Rows, UnlabelledError
 from jaxdata.sources.names import Names, canonical, encode
 
+_ROW_TITLES = re.compile(r"unnamed\d*|index")
 _ID_TITLES = re.compile(r"unnamed\d*|row|n[or]?|.*(id|index|idx|number)")
-_CLASS_COLUMNS = "_classes.csv"  # Roboflow's, with a column for each class
+CLASS_COLUMNS = "_classes.csv"  # Roboflow's, with a column for each class
 _TOO_MANY_TO_BE_CLASSES = 50  # of one image each
 
 
@@ -42,7 +44,6 @@ class Table:
     def __init__(self, file: str, wanted: Wanted, classes: Collection[str] = ()) -> None:
         self._records, self._wanted = Records(file, wanted), wanted
         self._titles = self._records.titles or []
-        self.has_header = bool(self._titles)
         filled = (
             (line, cells)
             for chunk in self._records
@@ -58,10 +59,14 @@ class Table:
         used = {self._path, *self._labels}
         self.other_titles = [t for i, t in enumerate(self._titles) if t and i not in used]
 
-    def rows(self) -> Rows:
-        lines, labels = [], Coded()
+    def rows(self, most: int | None = None) -> Rows:
+        """All of them, or about the first `most`."""
+        lines: list[Integers] = []
+        labels = Coded()
         texts: dict[int, list[bytes]] = {column: [] for column in (self._path, *self._fields)}
         for chunk in map(self._tidy, self._records):
+            if most is not None and sum(map(len, lines)) >= most:
+                break
             lines.append(chunk.lines)
             for column, parts in texts.items():
                 parts.append(encode("\0".join([*_cells(chunk, column), ""])))
@@ -161,13 +166,15 @@ class Table:
             return [self._choose("label_column", column, []) for column in self._wanted.labels]
         untitled = ["?"] * (len(self._first) if self._fields else 2)
         taken = {self._path, *self._fields}
+        # Row numbers, as pandas writes them, repeat where it has joined tables.
+        taken |= {i for i in self._titled_like(_ROW_TITLES) if i < self._path}
         others = [i for i, title in enumerate(self._titles or untitled) if title and i not in taken]
         if not others:
             if self._fields:
                 return []
             cause = "it has no column of labels. Pass labeled=False, or set label_column="
             raise self._records.error(cause, self._line, UnlabelledError)
-        if posixpath.basename(self._records.file) == _CLASS_COLUMNS and len(others) > 1:
+        if posixpath.basename(self._records.file) == CLASS_COLUMNS and len(others) > 1:
             return others
         named = [i for i, cell in enumerate(self._first) if canonical(cell) in classes]
         named = [i for i in named if i not in taken and not self._first[i].isdecimal()]

@@ -63,7 +63,9 @@ class PackedSource(EncodedSource):
             self.names = Names(names)
         if (labels := manifest.read_checked(folder, LABELS)) is not None:
             self.labels = values = np.load(io.BytesIO(labels))
-            if values.ndim > 1 or values.min(initial=0) >= 0:  # or another library's "unknown"
+            if manifest.version > 1 and self.classes:  # its type tells vectors from class numbers
+                values.flags.writeable = False
+            elif values.ndim > 1 or values.min(initial=0) >= 0:  # or another library's "unknown"
                 self.labels, self.classes = checked_labels(values, len(self), self.classes, folder)
         try:
             self._stored = described_fields(manifest.fields)
