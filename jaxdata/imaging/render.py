@@ -26,7 +26,7 @@ class Renderer:
         self.has_one_size = self.sizes.count(self.sizes[0]) == len(self.sizes)
         self._resampled = (window.extent != window.scaled).any(axis=1)
         self._resamples_any = bool(np.count_nonzero(self._resampled))
-        self._radius = INTERPOLATIONS.get(window.interpolation or "", 0)
+        self._radius = INTERPOLATIONS[window.interpolation or "nearest"]
 
     @functools.cached_property
     def boxes(self) -> Integers:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdata.keys import Flags, Integers
+from jaxdata.system import checks
 
 Fill = int | tuple[int, ...]
 
@@ -48,6 +49,7 @@ class Window(NamedTuple):
         return self._replace(offset=self.offset + corner, size=size)
 
     def resize(self, size: Integers, interpolation: str) -> Window:
+        checks.one_of("interpolation", interpolation, INTERPOLATIONS)
         if self.interpolation or self.padding:
             raise ValueError("an op that resizes a window must declare `resamples = True`")
         zeros = np.zeros(size.shape, np.int64)
