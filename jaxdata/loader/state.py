@@ -79,10 +79,9 @@ class Identity:
         if not changes and state["version"] > 1:
             changes = "; ".join(filter(None, self._finer_changes(saved)))
         if changes:
-            raise ValueError(
-                f"the state is from a different loader: {changes}. If that is meant, go on with "
-                f"loader.iter({step})"
-            )
+            error = ValueError(f"the state is from a different loader: {changes}.")
+            error.add_note(f"If that is meant, go on with loader.iter({step})")
+            raise error
         if (loss := saved.get("loss", self._source.loss)) != self._source.loss:
             was, now = (text or "as they came" for text in (loss, self._source.loss))
             warnings.warn(

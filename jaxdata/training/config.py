@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from jaxdata.datasets.named import SAMPLE
+from jaxdata.errors import DataError
 from jaxdata.system import checks, storage
 from jaxdata.training.resnet import ARCHITECTURES
 
@@ -85,9 +86,13 @@ def save(config: ConfigDict, workdir: pathlib.Path, recipe: Mapping[str, Any]) -
 
 def read_saved(workdir: storage.PathLike) -> ConfigDict:
     """The config of a run, without its recipe, which is code."""
-    saved = json.loads(pathlib.Path(workdir, "config.json").expanduser().read_text())
-    saved["data"] |= {"recipe": None, **{k: tuple(saved["data"][k]) for k in ("mean", "std")}}
-    return checked(saved)
+    file = pathlib.Path(workdir, "config.json").expanduser()
+    try:
+        saved = json.loads(file.read_text())
+        saved["data"] |= {"recipe": None, **{k: tuple(saved["data"][k]) for k in ("mean", "std")}}
+        return checked(saved)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"it is damaged ({error!r}); pass the run's --config", file) from None
 
 
 def override(config: ConfigDict, field: str, text: str, value: Any) -> None:

@@ -16,7 +16,8 @@ from jaxdata import ops
 from jaxdata.errors import DataError
 from jaxdata.loader.state import VERSION_1_KEYS, differences
 from jaxdata.ops.description import settings
-from jaxdata.system import storage
+from jaxdata.system import sealed, storage
+from jaxdata.training import measured
 from jaxdata.training.data import Data
 
 VERSION = 2  # of a work directory: this file, and the names and items of its checkpoints
@@ -72,11 +73,14 @@ def decode_ops(saved: Any) -> Any:
 
 def read(workdir: pathlib.Path) -> Experiment:
     try:
-        experiment = dict(json.loads((workdir / FILE).read_text()))
+        experiment, is_sound = sealed.loads((workdir / FILE).read_text())
     except (OSError, ValueError, TypeError) as error:
         raise DataError(f"this is not the work directory of a run ({error})", workdir) from None
     if experiment.get("version") not in range(1, VERSION + 1):
         raise DataError(f"it has version {experiment.get('version')}; upgrade jaxdata", workdir)
+    if experiment["version"] > 1 and not is_sound:
+        advice = "Remove it, and the command that trained the run writes it again"
+        raise DataError(f"it is damaged, or was edited. {advice}", workdir / FILE)
     return experiment
 
 
@@ -91,8 +95,7 @@ def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
         raise ValueError(f"another run is using {workdir}; choose another --workdir") from None
     with lock:
         _check_owner(workdir, experiment)
-        text = json.dumps({"version": VERSION, **experiment}, indent=1)
-        storage.write_text(workdir / FILE, text + "\n")
+        storage.write_text(workdir / FILE, sealed.dumps({"version": VERSION, **experiment}))
         yield
 
 
@@ -102,5 +105,7 @@ def _check_owner(workdir: pathlib.Path, experiment: Experiment) -> None:
             raise ValueError(
                 f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
             )
-    elif any((workdir / name).exists() for name in ("metrics.jsonl", "config.json", "checkpoints")):
+    elif not (workdir / measured.FILE).exists() and any(
+        (workdir / name).exists() for name in ("metrics.jsonl", "config.json", "checkpoints")
+    ):
         raise ValueError(f"{workdir} holds another program's results; choose another --workdir")

@@ -149,7 +149,12 @@ def _resume(
 ) -> tuple[steps.State, int]:
     if hosts.is_first() and (saved := checkpoints.restore(folder)) is not None:
         state = weights.unflatten(state, saved[0])
-        batches.set_state(saved[1])
+        try:
+            batches.set_state(saved[1])
+        except ValueError as error:
+            raise ValueError(
+                f"{folder} holds a different experiment, so choose another --workdir: {error}"
+            ) from None
     state, step = hosts.from_first((state, np.int32(batches.get_state()["step"])))
     batches.set_state({**batches.get_state(), "step": int(step)})
     return state, int(step)

@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 from jaxdata.datasets import recipes, statistics
 from jaxdata.ops.base import Size
 from jaxdata.sources.base import Source
-from jaxdata.system import storage
+from jaxdata.system import sealed, storage
 from jaxdata.training import hosts
 from jaxdata.training.config import RUNS
 
@@ -50,7 +50,7 @@ class Measured(NamedTuple):
         return cls(mean, std, data.image_size or recipes.natural_size(train), _hash(examples), run)
 
     def save(self, workdir: pathlib.Path) -> None:
-        storage.write_text(workdir / FILE, json.dumps(self._asdict(), indent=1) + "\n")
+        storage.write_text(workdir / FILE, sealed.dumps(self._asdict()))
 
     def as_first_measured(self, workdir: storage.PathLike | None, data: ConfigDict) -> Measured:
         """What the run that is being resumed has saved, if there is one. All hosts call it."""
@@ -75,8 +75,9 @@ class Measured(NamedTuple):
         named = None if workdir is None else pathlib.Path(os.path.expanduser(workdir))
         for file in [named / FILE] if named else sorted(pathlib.Path(RUNS).glob(f"*/{FILE}")):
             with contextlib.suppress(OSError, ValueError, TypeError):
-                saved = Measured(**json.loads(file.read_text()))
-                if saved.data == self.data and (named or saved.run == self.run):
+                content, is_sound = sealed.loads(file.read_text())
+                saved = Measured(**content)
+                if is_sound and saved.data == self.data and (named or saved.run == self.run):
                     return [saved.mean, saved.std, saved.size]
         return self._in_version_1(named) if named and not (named / FILE).exists() else None
 

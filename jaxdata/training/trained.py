@@ -48,9 +48,16 @@ def evaluate(config: ConfigDict | Mapping[str, Any], workdir: storage.PathLike) 
     config = checked(config)
     model, classes, eval_ops = load(workdir, dtype=config.dtype)
     hosts.wait_for_all()  # while they are still in step
-    train, source, *_ = open_splits(config.data)
+    train, source, _, is_held_out = open_splits(config.data)
     if train.classes != classes or train.color not in (None, model.color):
         raise DataError(f"it has other classes or colours than {workdir}", config.data.source)
+    saved = experiment.read(pathlib.Path(workdir).expanduser())
+    if is_held_out and source.digest() != saved["eval_data"]:
+        warnings.warn(
+            f"this is not the holdout of {workdir}, since the examples or data.holdout have "
+            "changed. The model may have been trained on these images",
+            stacklevel=2,
+        )
     loader = eval_loader(source, eval_ops or Data.open(config).eval_ops, config)
     arrays = hosts.from_first(weights.of_model(model))
     return steps.make_evaluation(model, loader, config.loss)(arrays)

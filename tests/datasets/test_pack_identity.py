@@ -121,3 +121,12 @@ def test_a_pack_keeps_class_numbers_that_look_like_vectors(tmp_path):
     source = jd.subset(jd.ArraySource(noise(2, 4, 4), [[0, 1, 1], [0, 1, 2]]), [0])
     jd.pack(source, tmp_path, encoding="raw")
     assert jd.load(tmp_path).labels.dtype == np.int32
+
+
+def test_a_pack_with_a_damaged_table_is_not_called_complete(tmp_path):
+    source = jd.ArraySource(noise(8, 4, 4))
+    jd.pack(source, tmp_path, encoding="raw")
+    (shard,) = tmp_path.glob("shard-*")
+    shard.write_bytes(shard.read_bytes()[:-1])
+    with pytest.raises(jd.DataError, match="Remove the file and pack again"):
+        jd.pack(source, tmp_path, encoding="raw")

@@ -10,7 +10,7 @@ from helpers import FIXTURES, digest, make_tree, metrics, write
 import jaxdata as jd
 from jaxdata import training
 from jaxdata.training import checkpoints
-from jaxdata.training.config import checked
+from jaxdata.training.config import checked, read_saved
 from jaxdata.training.data import Data
 
 STATE = {"a": np.arange(50, dtype=np.float32), "b": np.int32(7)}
@@ -115,3 +115,23 @@ def test_weights_for_the_whole_split_follow_their_examples_past_the_holdout(tmp_
     np.save(file := tmp_path / "weights.npy", [name.startswith("bee") * 1.0 for name in names])
     loader = Data.open(checked(tiny(root, 3, weights=str(file)))).train_loader()
     assert {int(label) for batch in loader for label in batch["label"]} == {1}
+
+
+def test_a_damaged_record_of_the_experiment_is_noticed_and_written_again(tmp_path):
+    config = tiny(make_tree(tmp_path / "data", 27, size=(8, 8)))
+    work = training.train(config, tmp_path / "work")
+    for name, old, new in [("experiment", '"bee"', '"bed"'), ("measured", " 0.", " 1.")]:
+        file = work / f"{name}.json"
+        file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(jd.DataError, match="damaged, or was edited"):
+        training.load(work)
+    (work / "experiment.json").unlink()
+    training.train(config, work)
+    assert training.load(work).classes == ["ant", "bee", "cat"]
+    (work / "config.json").write_text("{}")
+    with pytest.raises(jd.DataError, match=r"config\.json: it is damaged"):
+        read_saved(work)
+
+    (tmp_path / "data/ant/000.jpg").unlink()
+    with pytest.warns(UserWarning, match="may have been trained on these images"):
+        training.evaluate(config, work)

@@ -90,8 +90,10 @@ def pack(
     own = dict(list(plan.shards().items())[first::step])
     missing = {name: indices for name, indices in own.items() if not (folder / name).exists()}
     check = functools.partial(_check_origins, source, plan, folder, threads, progress)
+    if is_finished:
+        _check_tables(folder)
     check([name for name in own if name not in missing])
-    if is_finished and (missing or not _has_its_tables(folder)):
+    if is_finished and (missing or not _has_labels_and_names(folder)):
         (folder / MANIFEST).unlink(missing_ok=True)
     with bars.bar(show=progress and bool(missing)) as display:
         total = sum(map(len, missing.values()))
@@ -106,7 +108,14 @@ def pack(
     return complete
 
 
-def _has_its_tables(folder: pathlib.Path) -> bool:
+def _check_tables(folder: pathlib.Path) -> None:
+    manifest = Manifest.read(str(folder))
+    for shard in manifest.shards:
+        if (folder / shard.file).exists():
+            manifest.checked(str(folder), shard.file, read_table(folder, shard))
+
+
+def _has_labels_and_names(folder: pathlib.Path) -> bool:
     with contextlib.suppress(DataError):
         for name in (LABELS, NAMES):
             Manifest.read(str(folder)).read_checked(str(folder), name)
@@ -147,7 +156,10 @@ def _skipped_file(shard: pathlib.Path) -> pathlib.Path:
 
 def _skipped(shard: pathlib.Path) -> set[int]:
     file = _skipped_file(shard)
-    return set(map(int, json.loads(file.read_text()))) if file.exists() else set()
+    try:
+        return set(map(int, json.loads(file.read_text()))) if file.exists() else set()
+    except (ValueError, TypeError):
+        raise DataError(f"it is damaged. Remove {shard.name} and pack again", file) from None
 
 
 def _shard(file: pathlib.Path, indices: range) -> Shard:

@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from jaxdata.errors import DataError
-from jaxdata.system import storage
+from jaxdata.system import sealed, storage
 
 VERSION = 2
 ENCODINGS = ("tiled", "raw", "original")
@@ -18,6 +18,7 @@ PLAN = "plan.json"
 LABELS = "labels.npy"
 NAMES = "names.bin"
 
+MEND = "Remove the file and pack again, which writes only what is missing"
 _FORMAT = "jaxdata-pack"
 
 
@@ -55,10 +56,9 @@ class Manifest:
 
     def to_json(self) -> str:
         content = {"format": _FORMAT, **dataclasses.asdict(self)}
-        if self.version == 1:  # whose staged copies are named after this text
-            del content["fields"]
-        else:
-            content["checksum"] = _checksum(content)
+        if self.version > 1:
+            return sealed.dumps(content)
+        del content["fields"]  # its staged copies are named after this text
         return json.dumps(content, indent=1) + "\n"
 
     @classmethod
@@ -71,8 +71,7 @@ class Manifest:
                 raise DataError("this pack is incomplete; run the same pack command again", folder)
             raise DataError(f"it has no {MANIFEST}. For a folder of packs, use jd.load", folder)
         try:
-            content = json.loads(storage.retried(storage.read_bytes, file))
-            is_sound = content.pop("checksum", None) == _checksum(content)
+            content, is_sound = sealed.loads(storage.retried(storage.read_bytes, file))
             kind, version = content.pop("format"), content["version"]
             if kind == _FORMAT and version in range(1, VERSION + 1):
                 if (version > 1 and not is_sound) or content["encoding"] not in ENCODINGS:
@@ -88,7 +87,9 @@ class Manifest:
 
     def checked(self, folder: str, name: str, data: bytes) -> bytes:
         if hashlib.sha256(data).hexdigest() != self.checksums.get(name):
-            raise DataError("this part of the pack is missing or damaged", f"{folder}/{name}")
+            raise DataError(
+                f"this part of the pack is missing or damaged. {MEND}", f"{folder}/{name}"
+            )
         return data
 
     def read_checked(self, folder: str, name: str) -> bytes | None:
@@ -109,10 +110,6 @@ class Manifest:
 def classes_digest(classes: list[str] | None) -> str:
     """As a pack's plan holds it."""
     return hashlib.sha256(ascii(classes).encode()).hexdigest()[:8]
-
-
-def _checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def is_pack(folder: str, files: list[str]) -> bool:

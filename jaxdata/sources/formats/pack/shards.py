@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxdata.errors import DataError
 from jaxdata.keys import Integers
-from jaxdata.sources.formats.pack.manifest import Manifest, Shard
+from jaxdata.sources.formats.pack.manifest import MEND, Manifest, Shard
 from jaxdata.sources.names import Names
 from jaxdata.system import storage
 from jaxdata.system.blobs import Blobs
@@ -70,7 +70,7 @@ class Shards:
         record = storage.read_range(f"{self._folder}/{self._names[shard]}", start, end)
         if _checksum(record) != checksum:
             self._manifest.check_unchanged(self._folder)
-            raise DataError("the record is damaged (its checksum does not match)")
+            raise DataError(f"the record is damaged (its checksum does not match). {MEND}")
         return record
 
     def read_many(self, indices: Integers) -> Iterator[tuple[Integers, Blobs]]:
