@@ -72,6 +72,7 @@ def main():
     tracemalloc.stop()
     print(f"bytes a file: {held / len(source):.0f} in memory, {pickled / len(source):.0f} pickled")
 
+    os.environ["JAXDATA_INDEX_GB"] = "0"  # or only the small tree would be indexed in so few steps
     options = {"transforms": [jd.ops.RandomResizedCrop(224)], "batch_size": 128, "shuffle": True}
     trees = source, jd.FolderSource(small, cache_dir=work)
     batches = [jd.Loader(tree, **options, epochs=None).host_batches for tree in trees]
