@@ -51,23 +51,25 @@ class RowWriter:
 
     def write(self, targets: Targets) -> dict[int, DataError]:
         """Returns the rows that are unreadable."""
-        errors: dict[int, DataError] = {}
         with budget.task():
-            for run in self._source.read_run(targets.indices):
-                if isinstance(run, Unreadable):
-                    errors[int(targets.rows[run.number])] = run.error
-                    continue
-                own = targets.at(run.places)
-                try:
-                    errors.update(self._write_run(run, own))
-                except _UnfitError as unfit:
-                    if len(rest := np.flatnonzero(~np.isin(own.rows, list(unfit.errors)))):
-                        errors |= self.write(own.at(rest))
-                    errors |= unfit.errors
+            errors = dict(self._write(targets))
         return {
             row: error.at(self._source.locate(int(targets.indices[targets.rows == row][0])))
             for row, error in errors.items()
         }
+
+    def _write(self, targets: Targets) -> Iterator[tuple[int, DataError]]:
+        for run in self._source.read_run(targets.indices):
+            if isinstance(run, Unreadable):
+                yield int(targets.rows[run.number]), run.error
+                continue
+            own = targets.at(run.places)
+            try:
+                yield from self._write_run(run, own)
+            except _UnfitError as unfit:
+                if len(rest := np.flatnonzero(~np.isin(own.rows, list(unfit.errors)))):
+                    yield from self._write(own.at(rest))
+                yield from unfit.errors.items()
 
     def _write_run(self, run: Run, targets: Targets) -> Iterator[tuple[int, DataError]]:
         for key, column in self._out.columns.items():

@@ -1,6 +1,8 @@
 """`on_error="skip"` covers a bad example wherever it is met."""
 
+import contextlib
 import io
+import threading
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image
 
 import jaxdata as jd
 from jaxdata import ops
+from jaxdata.system import budget
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*skipp")
 
@@ -68,6 +71,23 @@ def test_an_image_smaller_than_the_crop_is_skipped():
     images = [noise(*((4, 30) if n == BAD else (20, 20)), 3) for n in range(16)]
     with pytest.raises(jd.DataError, match=f"example {BAD}"):
         jd.Loader(images, [ops.RandomCrop(8)], batch_size=16)[0]
+    assert masked(images, [ops.RandomCrop(8)]) == {BAD}
+
+
+def test_skipping_a_small_image_stays_inside_its_runs_memory_budget(monkeypatch):
+    """A second task on one thread would drop the first one's claim, and wake nobody."""
+
+    @contextlib.contextmanager
+    def task():
+        thread = threading.get_ident()
+        assert thread not in inside
+        inside.add(thread)
+        yield
+        inside.remove(thread)
+
+    inside = set()
+    monkeypatch.setattr(budget, "task", task)
+    images = [noise(*((4, 30) if n == BAD else (20, 20)), 3) for n in range(16)]
     assert masked(images, [ops.RandomCrop(8)]) == {BAD}
 
 
