@@ -73,11 +73,12 @@ class Split(NamedTuple):
 
     def rivals(self) -> list[str]:
         """Other folders that are named for this split, as train_b is beside train_a."""
-        root = self.root or Folder(self.path, [], [])
-        taken = self.path.removeprefix(f"{root.path}/").partition("/")[0]
+        if self.root is None:
+            return []
+        taken = self.path.removeprefix(f"{self.root.path}/").partition("/")[0]
         return [
             folder
-            for folder in root.folders
+            for folder in self.root.folders
             if folder != taken
             and split_names.named_in(folder) == {self.name}
             and not not_classes.says_annotations(folder)
@@ -95,6 +96,8 @@ def split_folders(folder: Folder) -> dict[str, Split]:
 def split_lists(folder: Folder) -> Openers:
     """Class folders win. Lists give the labels where there are none, as in train.csv and train/."""
     stems = {file: file.rpartition(".")[0] for file in filter(file_names.is_list, folder.files)}
+    if not any(map(file_names.split_name, stems.values())):
+        return {}
     parts = _named_folders(folder)
     train = parts.get("train", "")
     if file_names.split_name(basename(train)) and len(list_folder(train)[0]) > 1:
@@ -110,8 +113,7 @@ def split_lists(folder: Folder) -> Openers:
 def _open_list(split: str, lists: Paths, parts: Paths, **options: Any) -> Source:
     file = lists[split]
     # Paths start either inside the split's folder, or with its name.
-    roots = [parts[split]] if split in parts else []
-    roots.append(dirname(file))
+    roots = [parts[split], dirname(file)] if split in parts else [dirname(file)]
     open_as = functools.partial(label_tables.open_list, file, roots)
     if split == "train" or not options.get("labeled", True):
         return open_as(**options)

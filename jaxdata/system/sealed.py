@@ -7,15 +7,15 @@ import json
 from typing import Any
 
 
-def _checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def checksum(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def dumps(content: dict[str, Any]) -> str:
-    return json.dumps({**content, "checksum": _checksum(content)}, indent=1) + "\n"
+    return json.dumps({**content, "checksum": checksum(content)}, indent=1) + "\n"
 
 
 def loads(text: str | bytes) -> tuple[dict[str, Any], bool]:
     """The object, and whether it has a checksum that matches."""
     content = dict(json.loads(text))
-    return content, content.pop("checksum", None) == _checksum(content)
+    return content, content.pop("checksum", None) == checksum(content)

@@ -158,8 +158,8 @@ def is_inside(path: PathLike, folder: PathLike) -> bool:
     return pathlib.Path(path).resolve().is_relative_to(pathlib.Path(folder).resolve())
 
 
-def refuse_inside(target: PathLike, dataset: PathLike | None) -> None:
-    if dataset is not None and is_inside(target, dataset):
+def refuse_inside(target: PathLike, dataset: PathLike) -> None:
+    if is_inside(target, dataset):
         raise inside_error(target, dataset)
 
 

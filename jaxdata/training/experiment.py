@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import pathlib
@@ -49,8 +48,7 @@ def describe(data: Data, model: dict[str, Any], fingerprint: dict[str, Any]) -> 
 
 def short_name(experiment: Experiment) -> str:
     """The same in every version, so that a run's default work directory is found again."""
-    text = json.dumps({"version": 1, **experiment}, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+    return sealed.checksum({"version": 1, **experiment})[:8]
 
 
 def _encode_op(op: Any) -> dict[str, Any]:

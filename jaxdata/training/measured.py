@@ -6,7 +6,6 @@ One file that goes bad moves the statistics, and so would make the run another e
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import pathlib
@@ -46,8 +45,8 @@ class Measured(NamedTuple):
         examples = train.digest(), train.color, train.exif, data.mean, data.std, data.image_size
         settings = {key: value for key, value in config.items() if key not in (*_FREE, "data")}
         settings |= {key: value for key, value in data.items() if key not in _FREE_OF_DATA}
-        run = _hash([settings, train.path])
-        return cls(mean, std, data.image_size or recipes.natural_size(train), _hash(examples), run)
+        keys = (sealed.checksum(value)[:16] for value in (examples, [settings, train.path]))
+        return cls(mean, std, data.image_size or recipes.natural_size(train), *keys)
 
     def save(self, workdir: pathlib.Path) -> None:
         storage.write_text(workdir / FILE, sealed.dumps(self._asdict()))
@@ -87,9 +86,3 @@ class Measured(NamedTuple):
             if len(saved["mean"]) == len(self.mean):
                 return [saved["mean"], saved["std"], self.size]
         return None
-
-
-def _hash(settings: Any) -> str:
-    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[
-        :16
-    ]

@@ -73,8 +73,8 @@ def pack(
     if source.holds(folder):
         raise storage.inside_error(folder, source.path)
     claim(folder, plan)
-    is_finished = (folder / MANIFEST).exists()
-    if is_finished and Manifest.read(str(folder)).version < VERSION:
+    finished = Manifest.read(str(folder)) if (folder / MANIFEST).exists() else None
+    if finished and finished.version < VERSION:
         warnings.warn(
             f"{folder} is a version 1 pack, which cannot tell whether the images have changed. "
             "If they have, pack them into a new folder",
@@ -90,10 +90,10 @@ def pack(
     own = dict(list(plan.shards().items())[first::step])
     missing = {name: indices for name, indices in own.items() if not (folder / name).exists()}
     check = functools.partial(_check_origins, source, plan, folder, threads, progress)
-    if is_finished:
-        _check_tables(folder)
+    if finished:
+        _check_tables(finished, folder)
     check([name for name in own if name not in missing])
-    if is_finished and (missing or not _has_labels_and_names(folder)):
+    if finished and (missing or not _has_labels_and_names(finished, folder)):
         (folder / MANIFEST).unlink(missing_ok=True)
     with bars.bar(show=progress and bool(missing)) as display:
         total = sum(map(len, missing.values()))
@@ -108,17 +108,16 @@ def pack(
     return complete
 
 
-def _check_tables(folder: pathlib.Path) -> None:
-    manifest = Manifest.read(str(folder))
+def _check_tables(manifest: Manifest, folder: pathlib.Path) -> None:
     for shard in manifest.shards:
         if (folder / shard.file).exists():
             manifest.checked(str(folder), shard.file, read_table(folder, shard))
 
 
-def _has_labels_and_names(folder: pathlib.Path) -> bool:
+def _has_labels_and_names(manifest: Manifest, folder: pathlib.Path) -> bool:
     with contextlib.suppress(DataError):
         for name in (LABELS, NAMES):
-            Manifest.read(str(folder)).read_checked(str(folder), name)
+            manifest.read_checked(str(folder), name)
         return True
     return False
 
@@ -134,8 +133,9 @@ def _check_origins(
     """For shards that an earlier run, or another machine, has written."""
     ranges = plan.shards()
     for name in bars.track(names, "Comparing", len(names), show=progress and bool(names)):
-        stored = read_origin(folder, _shard(folder / name, ranges[name]))
-        if not Origin(source, plan, ranges[name]).matches(stored, _skipped(folder / name), threads):
+        shard, skipped = _written(folder / name, ranges[name])
+        stored = read_origin(folder, shard)
+        if not Origin(source, plan, ranges[name]).matches(stored, skipped, threads):
             raise ValueError(
                 f"{folder / name} was packed from other data than examples {ranges[name].start:,} "
                 f"to {ranges[name][-1]:,} hold now. Pack into a new folder, or remove that shard"
@@ -154,16 +154,14 @@ def _skipped_file(shard: pathlib.Path) -> pathlib.Path:
     return shard.with_suffix(".skipped.json")
 
 
-def _skipped(shard: pathlib.Path) -> set[int]:
-    file = _skipped_file(shard)
+def _written(file: pathlib.Path, indices: range) -> tuple[Shard, set[int]]:
+    """The shard in `file`, and which of `indices` it leaves out."""
+    note = _skipped_file(file)
     try:
-        return set(map(int, json.loads(file.read_text()))) if file.exists() else set()
+        skipped = set(map(int, json.loads(note.read_text()))) if note.exists() else set()
     except (ValueError, TypeError):
-        raise DataError(f"it is damaged. Remove {shard.name} and pack again", file) from None
-
-
-def _shard(file: pathlib.Path, indices: range) -> Shard:
-    return Shard(file.name, len(indices) - len(_skipped(file)), file.stat().st_size)
+        raise DataError(f"it is damaged. Remove {file.name} and pack again", note) from None
+    return Shard(file.name, len(indices) - len(skipped), file.stat().st_size), skipped
 
 
 def _write_shard(
@@ -211,8 +209,9 @@ def _write_shard(
 def _write_manifest(source: Source, plan: Plan, folder: pathlib.Path) -> None:
     kept, shards = np.ones(len(source), np.bool_), []
     for name, indices in plan.shards().items():
-        kept[list(_skipped(folder / name))] = False
-        shards.append(_shard(folder / name, indices))
+        shard, skipped = _written(folder / name, indices)
+        kept[list(skipped)] = False
+        shards.append(shard)
     contents = {}
     if (labels := source.all_labels()) is not None:
         np.save(stream := io.BytesIO(), labels[kept])

@@ -75,8 +75,9 @@ def label_rows(
     """The labels in JSON lines: under the key `given`, or one that is titled as labels are."""
     records = _records(file, most)
     keys = dict.fromkeys(k for _, record in records for k in record if record[k] is not None)
-    found = [key for key in keys if key in given or (not given and is_label_title(key))]
-    if not (found := [key for key in found if given or key not in taken]) and not given:
+    if given:
+        found = [key for key in keys if key in given]
+    elif not (found := [key for key in keys if is_label_title(key) and key not in taken]):
         raise UnlabelledError("it has no labels", file)
     if len(found) != 1:
         raise DataError(f"set label_column= to one of {list(keys)}", file)

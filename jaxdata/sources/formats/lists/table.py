@@ -38,7 +38,6 @@ class Table:
 
     Attributes:
         other_titles: Of the columns that hold neither paths nor labels.
-        is_label_guessed: Whether the labels' column was chosen only as the one that is left.
     """
 
     def __init__(self, file: str, wanted: Wanted, classes: Collection[str] = ()) -> None:
@@ -54,7 +53,8 @@ class Table:
             raise DataError("the list has no examples", file)
         self._line, self._first = first
         self._fields = [self._field_column(column) for column in wanted.fields]
-        self._path, self.is_label_guessed = self._path_column(), False
+        self._path = self._path_column()
+        self._is_label_guessed = False  # chosen only as the column that is left
         self._labels = self._label_columns(classes) if wanted.labeled else []
         used = {self._path, *self._labels}
         self.other_titles = [t for i, t in enumerate(self._titles) if t and i not in used]
@@ -86,7 +86,7 @@ class Table:
         )
         if not rows.paths:
             raise DataError("the list has no examples", rows.file)
-        if self.is_label_guessed and labels.codes.max() + 1 == len(rows.paths) > 1:
+        if self._is_label_guessed and labels.codes.max() + 1 == len(rows.paths) > 1:
             self._doubt_labels(rows)
         return rows
 
@@ -108,7 +108,7 @@ class Table:
         lines, records = chunk
         needed = max(self._path, *self._labels, *self._fields, 0) + 1
         widths = set(map(len, records))
-        if self._titles or self.is_label_guessed:
+        if self._titles or self._is_label_guessed:
             most = len(self._titles) or len(set(self._fields)) + 2
             if max(widths) > most:
                 self._refuse_wider(chunk, most)
@@ -181,7 +181,7 @@ class Table:
         titled = [i for i in self._titled_like(LABEL_TITLES) if i in others]
         if not self._titles and len(self._first) > 2 and len(named) == 1:
             return named
-        self.is_label_guessed = not titled
+        self._is_label_guessed = not titled
         return [self._choose("label_column", None, titled or others)]
 
     def _choose(self, option: str, given: Column, found: list[int]) -> int:
