@@ -23,16 +23,24 @@ TINY = {"data": "tiny.npz", "form": "arrays", "batch": 512, "size": 32}
 LARGE = {**PHOTOS, "data": "large", "batch": 16}
 MASKS = {**PHOTOS, "form": "masks"}
 DINO = {**PHOTOS, "batch": 32, "recipe": "dino"}
+NEAR_512 = [(640, 384), (576, 448), (512, 512), (448, 576), (384, 640)]
+BUCKETS = {**PHOTOS, "batch": 32, "buckets": NEAR_512, "shapes": [[3, *size] for size in NEAR_512]}
+PATCHES = {**PHOTOS, "batch": 32, "recipe": "patches", "shapes": [[256, 768]]}
+CLIPS = {"batch": 16, "size": 224, "frames": 8, "stride": 4, "length": data.VIDEO_FRAMES}
+CLIPS["shapes"] = [[8, 3, 224, 224]]
+FRAMES, VIDEOS = ({**CLIPS, "data": form, "form": form} for form in ("frames", "videos"))
+SINGLE_FRAMES = {**PHOTOS, "data": "frames", "counted_together": 8}
 
 # For each workload: a name, the contender that runs, and its job. The first is what the others
 # are compared with.
 WORKLOADS = {
     "folder": [
         *((name, name, PHOTOS) for name in ("jaxdata", "tfdata", "grain", "mlx", "dali")),
-        ("torchvision", "torchvision", PHOTOS),
+        *((name, name, PHOTOS) for name in ("turboloader", "spdl", "torchvision")),
         ("torchvision, Pillow", "torchvision", {**PHOTOS, "setting": "pillow"}),
         ("jaxdata, 1 thread", "jaxdata", {**PHOTOS, "setting": {"threads": 1}}),
         ("jaxdata, 2 processes", "jaxdata", {**PHOTOS, "setting": {"processes": 2}}),
+        ("jaxdata, geometry", "jaxdata", {**PHOTOS, "setting": {"geometry": True}}),
     ],
     **{
         f"folder, {name}": [("jaxdata", "jaxdata", {**PHOTOS, **job}), ("tfdata", "tfdata", PHOTOS)]
@@ -42,6 +50,10 @@ WORKLOADS = {
             "building the index": {"index": "building"},
         }.items()
     },
+    "pack": [
+        ("jaxdata", "jaxdata", {**PHOTOS, "form": "original"}),
+        ("ffcv", "ffcv", {**PHOTOS, "form": "tiled"}),
+    ],
     "tiled pack": [
         *((name, name, {**PHOTOS, "form": "tiled"}) for name in ("jaxdata", "ffcv")),
         ("tfdata, folder", "tfdata", PHOTOS),
@@ -50,7 +62,10 @@ WORKLOADS = {
     "TFRecords": [(name, name, {**PHOTOS, "form": "tfrecord"}) for name in ("jaxdata", "tfdata")],
     "tars": [(name, name, {**PHOTOS, "form": "tar"}) for name in ("jaxdata", "webdataset")],
     "Parquet": [(name, name, {**PHOTOS, "form": "parquet"}) for name in ("jaxdata", "datasets")],
-    "32x32": [(name, name, TINY) for name in ("jaxdata", "ffcv", "grain")],
+    "32x32": [
+        *((name, name, TINY) for name in ("jaxdata", "ffcv", "grain")),
+        ("jaxdata, 1 thread", "jaxdata", {**TINY, "setting": {"threads": 1}}),
+    ],
     "12 megapixels": [
         *((name, name, LARGE) for name in ("jaxdata", "torchvision")),
         ("torchvision, Pillow", "torchvision", {**LARGE, "setting": "pillow"}),
@@ -63,6 +78,14 @@ WORKLOADS = {
     },
     "masks": [("jaxdata", "jaxdata", MASKS), ("torchvision", "torchvision", MASKS)],
     "DINO": [("jaxdata", "jaxdata", DINO), ("torchvision", "dino", DINO)],
+    "buckets": [("jaxdata", "jaxdata", BUCKETS), ("torchvision", "buckets", BUCKETS)],
+    "patches": [("jaxdata", "jaxdata", PATCHES), ("Siglip2", "siglip2", PATCHES)],
+    "clips of JPEGs": [
+        ("jaxdata", "jaxdata", FRAMES),
+        ("torchvision", "clips", {**FRAMES, "setting": "decode_image"}),
+        ("jaxdata, 8 single frames", "jaxdata", SINGLE_FRAMES),
+    ],
+    "clips of H.264": [("jaxdata", "jaxdata", VIDEOS), ("torchcodec", "clips", VIDEOS)],
 }
 
 

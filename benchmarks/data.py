@@ -4,11 +4,14 @@ import itertools
 import pathlib
 import shutil
 
+import av
 import numpy as np
 import shards
 from PIL import Image, ImageFilter, ImageOps
 
 import jaxdata as jd
+
+VIDEO_FRAMES = 150
 
 
 def _linked(files: list[pathlib.Path], count: int, folder: pathlib.Path) -> None:
@@ -46,6 +49,22 @@ def _masks(photos: pathlib.Path, folder: pathlib.Path) -> None:
         mask.save(file)
 
 
+def _clips(files: list[pathlib.Path], data: pathlib.Path) -> None:
+    """Slow zooms into photos at Kinetics' usual 340x256, as JPEG frames and in H.264."""
+    for number, file in enumerate(files):
+        photo = Image.open(file).convert("RGB").resize((510, 384))
+        for form in "frames", "videos":
+            (data / form / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        (folder := data / f"frames/{number % 2}/{number}").mkdir(exist_ok=True)
+        with av.open(str(data / f"videos/{number % 2}/{number}.mp4"), "w") as video:
+            stream = video.add_stream("libx264", 30, width=340, height=256)
+            for time in range(VIDEO_FRAMES):
+                frame = photo.resize((340, 256), box=(time, time / 2, 510, 384 - time / 4))
+                frame.save(folder / f"{time}.jpg", quality=90)
+                video.mux(stream.encode(av.VideoFrame.from_image(frame)))
+            video.mux(stream.encode())
+
+
 def prepare(photos: pathlib.Path, work: pathlib.Path) -> pathlib.Path:
     data = work / "data"
     if not (data / "tiny.npz").exists():
@@ -55,6 +74,8 @@ def prepare(photos: pathlib.Path, work: pathlib.Path) -> pathlib.Path:
             write(jd.FolderSource(data / "photos"), folder)
     if not (folder := data / "photos.masks.png").exists():
         _masks(data / "photos", folder)
+    if not (data / "videos").exists():
+        _clips(sorted(photos.glob("*/*"))[:64], data)
     return data
 
 

@@ -8,17 +8,21 @@ import sys
 # libopencv-dev and libturbojpeg0-dev.
 PACKAGES = {
     "torch": [
-        ["torch", "torchvision", "timm", "webdataset", "datasets"],
+        ["torch", "torchvision", "timm", "webdataset", "datasets", "transformers"],
+        ["torchcodec"],  # which needs FFmpeg's libraries
         ["numpy<2", "pyarrow<21", "opencv-python-headless<4.12", "numba", "setuptools", "wheel"],
         ["ffcv"],
     ],
     "tf": [["tensorflow-cpu"]],
     "mlx": [["mlx-data", "numpy"]],
+    "turboloader": [["turboloader", "numpy"]],
+    "spdl": [["spdl", "numpy"]],  # which needs FFmpeg's libraries
     "dali": [["nvidia-dali-cuda120", "numpy"]],
 }
 ENVIRONMENTS = {
     **dict.fromkeys(["torchvision", "dino", "timm", "ffcv", "webdataset", "datasets"], "torch"),
-    **{"tfdata": "tf", "mlx": "mlx", "dali": "dali"},
+    **dict.fromkeys(["buckets", "siglip2", "clips"], "torch"),
+    **{"tfdata": "tf", "mlx": "mlx", "dali": "dali", "turboloader": "turboloader", "spdl": "spdl"},
 }
 
 

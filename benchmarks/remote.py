@@ -1,6 +1,6 @@
-"""Images/s from an S3 mock that answers 50 ms late, beside the same files on disk, in turns.
+"""Images/s from a mock bucket that answers 50 ms late, beside the same files on disk, in turns.
 
-python benchmarks/remote.py PHOTOS [--work DIR]
+python benchmarks/remote.py PHOTOS [--store gs] [--work DIR]
 """
 
 import argparse
@@ -16,7 +16,6 @@ from compare import spread
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.datasets.indexing import build_index
 
 CASES = {
     "tars": ("photos.tar.shards", {}, None),
@@ -31,11 +30,13 @@ _WARM_UP, _BATCHES, _BATCH = 10, 60, 128
 
 class Mock:
     def __init__(self, folder):
-        script = pathlib.Path(__file__).with_name("s3_mock.py")
+        script = pathlib.Path(__file__).with_name("bucket_mock.py")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen([sys.executable, script, folder], **pipes)
+        address = f"http://127.0.0.1:{int(self.process.stdout.readline())}"
         os.environ.update(
-            AWS_ENDPOINT_URL=f"http://127.0.0.1:{int(self.process.stdout.readline())}",
+            STORAGE_EMULATOR_HOST=address,
+            AWS_ENDPOINT_URL=address,
             AWS_ACCESS_KEY_ID="mock",
             AWS_SECRET_ACCESS_KEY="mock",
             AWS_DEFAULT_REGION="us-east-1",
@@ -66,11 +67,12 @@ def main():
     parser.add_argument("photos", type=pathlib.Path)
     parser.add_argument("--work", type=pathlib.Path, default="build/benchmarks")
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--store", choices=["s3", "gs"], default="s3")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     os.environ["JAXDATA_CACHE_DIR"] = str(args.work / "cache")
     folder = data.prepare(args.photos, args.work.resolve())
-    jd.pack(jd.load(folder / "photos"), folder / "photos.tiled.pack")
+    jd.pack(jd.load(folder / "photos"), folder / "photos.tiled.pack", encoding="tiled")
     mock = Mock(folder)
     print(
         "| Data | Local images/s | Remote | Ratio | The mock's us an image |\n|---|---|---|---|---|"
@@ -78,9 +80,11 @@ def main():
     with mock.process:
         for case in args.only:
             name, options, buffer = CASES[case]
-            sources = [jd.load(f"{root}/{name}", **options) for root in (folder, "s3://bucket")]
+            sources = [
+                jd.load(f"{root}/{name}", **options) for root in (folder, f"{args.store}://bucket")
+            ]
             for source in sources:
-                build_index(source)
+                jd.index(source, progress=False)
             turns = [[measure(s, buffer, mock) for s in sources] for _ in range(args.rounds)]
             columns = (
                 spread([local[0] for local, _ in turns], ",.0f"),

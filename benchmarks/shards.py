@@ -19,7 +19,8 @@ def _shards(source, folder, suffix):
     order = np.random.default_rng(0).permutation(len(source)).tolist()
     for start in range(0, len(order), _SHARD):
         rows = [
-            (n, source.encoded(n), int(source.labels[n])) for n in order[start : start + _SHARD]
+            (n, source.picture(n).encoded(), int(source.labels[n]))
+            for n in order[start : start + _SHARD]
         ]
         yield folder / f"{start // _SHARD:05d}.{suffix}", rows
 

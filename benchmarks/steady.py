@@ -12,10 +12,12 @@ BATCH = 256
 def endless_loader(path, threads=None, normalize=False):
     """The standard recipe, on a source that is indexed and in the page cache."""
     import jaxdata as jd
-    from jaxdata.datasets import indexing, recipes
+    from jaxdata.datasets import recipes
+    from jaxdata.system import kernels
 
+    kernels.compile_all()
     source = jd.load(path)
-    indexing.build_index(source)
+    jd.index(source, progress=False)
     transforms = recipes.standard_geometry(recipes.natural_size(source))[0]
     transforms += [jd.ops.Normalize(0.5, 0.25)] * normalize
     return jd.Loader(

@@ -5,28 +5,33 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxdata import fields, ops
+    from jaxdata import fields, ops, samplers
+    from jaxdata.datasets.indexing import index
     from jaxdata.datasets.loading import load
     from jaxdata.datasets.packing.writer import pack
     from jaxdata.datasets.statistics import stats
     from jaxdata.drawing.batch import show
     from jaxdata.errors import DataError
+    from jaxdata.formats.arrays import ArraySource
+    from jaxdata.formats.cifar import CifarSource
+    from jaxdata.formats.detection.coco import CocoSource
+    from jaxdata.formats.detection.voc import VocSource
+    from jaxdata.formats.detection.yolo import YoloSource
+    from jaxdata.formats.folder.source import FolderSource
+    from jaxdata.formats.idx import IdxSource, read_idx
+    from jaxdata.formats.lists import ListSource
+    from jaxdata.formats.pack.source import PackedSource
+    from jaxdata.formats.parquet.source import ParquetSource
+    from jaxdata.formats.segmentation import SegmentationSource
+    from jaxdata.formats.sequence_files import SequenceFileSource
+    from jaxdata.formats.tfrecord.source import TFRecordSource
+    from jaxdata.formats.videos import VideoSource
+    from jaxdata.formats.webdataset import WebDatasetSource
     from jaxdata.loader import Loader
+    from jaxdata.sources.clips import clips
     from jaxdata.sources.concat import concat, mix
-    from jaxdata.sources.formats.arrays import ArraySource
-    from jaxdata.sources.formats.cifar import CifarSource
-    from jaxdata.sources.formats.coco.source import CocoSource
-    from jaxdata.sources.formats.external import ExternalSource
-    from jaxdata.sources.formats.folder.source import FolderSource
-    from jaxdata.sources.formats.idx import IdxSource, read_idx
-    from jaxdata.sources.formats.lists.source import ListSource
-    from jaxdata.sources.formats.pack.source import PackedSource
-    from jaxdata.sources.formats.parquet.source import ParquetSource
-    from jaxdata.sources.formats.segmentation import SegmentationSource
-    from jaxdata.sources.formats.sequence.source import SequenceFileSource
-    from jaxdata.sources.formats.tar.webdataset import WebDatasetSource
-    from jaxdata.sources.formats.tfrecord.source import TFRecordSource
-    from jaxdata.sources.subset import split, subset
+    from jaxdata.sources.external import ExternalSource
+    from jaxdata.sources.views import split, subset, with_fields
 
 __version__ = "0.1.0"
 
@@ -45,46 +50,59 @@ __all__ = [
     "SegmentationSource",
     "SequenceFileSource",
     "TFRecordSource",
+    "VideoSource",
+    "VocSource",
     "WebDatasetSource",
+    "YoloSource",
+    "clips",
     "concat",
     "fields",
+    "index",
     "load",
     "mix",
     "ops",
     "pack",
     "read_idx",
+    "samplers",
     "show",
     "split",
     "stats",
     "subset",
+    "with_fields",
 ]
 
 # Imported on first use, so that the command can take charge of Ctrl-C before JAX loads.
 _HOMES = {
-    "ArraySource": "sources.formats.arrays",
-    "CifarSource": "sources.formats.cifar",
-    "CocoSource": "sources.formats.coco.source",
+    "ArraySource": "formats.arrays",
+    "CifarSource": "formats.cifar",
+    "CocoSource": "formats.detection.coco",
     "DataError": "errors",
-    "ExternalSource": "sources.formats.external",
-    "FolderSource": "sources.formats.folder.source",
-    "IdxSource": "sources.formats.idx",
-    "ListSource": "sources.formats.lists.source",
+    "ExternalSource": "sources.external",
+    "FolderSource": "formats.folder.source",
+    "IdxSource": "formats.idx",
+    "ListSource": "formats.lists",
     "Loader": "loader",
-    "PackedSource": "sources.formats.pack.source",
-    "ParquetSource": "sources.formats.parquet.source",
-    "SegmentationSource": "sources.formats.segmentation",
-    "SequenceFileSource": "sources.formats.sequence.source",
-    "TFRecordSource": "sources.formats.tfrecord.source",
-    "WebDatasetSource": "sources.formats.tar.webdataset",
+    "PackedSource": "formats.pack.source",
+    "ParquetSource": "formats.parquet.source",
+    "SegmentationSource": "formats.segmentation",
+    "SequenceFileSource": "formats.sequence_files",
+    "TFRecordSource": "formats.tfrecord.source",
+    "VideoSource": "formats.videos",
+    "VocSource": "formats.detection.voc",
+    "WebDatasetSource": "formats.webdataset",
+    "YoloSource": "formats.detection.yolo",
+    "clips": "sources.clips",
     "concat": "sources.concat",
+    "index": "datasets.indexing",
     "load": "datasets.loading",
     "mix": "sources.concat",
     "pack": "datasets.packing.writer",
-    "read_idx": "sources.formats.idx",
+    "read_idx": "formats.idx",
     "show": "drawing.batch",
-    "split": "sources.subset",
+    "split": "sources.views",
     "stats": "datasets.statistics",
-    "subset": "sources.subset",
+    "subset": "sources.views",
+    "with_fields": "sources.views",
 }
 
 

@@ -28,13 +28,13 @@ def own_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def loopback_only(request, monkeypatch):
     def resolve(host, *args, **options):
-        if host not in (None, "localhost") and not ipaddress.ip_address(host).is_loopback:
+        is_free = "hub" in request.fixturenames  # which a test may ask for as it runs
+        if not (is_free or host in (None, "localhost") or ipaddress.ip_address(host).is_loopback):
             pytest.fail(f"a test tried to reach {host}")
         return real(host, *args, **options)
 
     real = socket.getaddrinfo
-    if "hub" not in request.fixturenames:
-        monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
 
 
 @pytest.fixture
@@ -85,3 +85,11 @@ def tree(tmp_path_factory):
     from helpers import make_tree
 
     return make_tree(tmp_path_factory.mktemp("tree") / "images", 37)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_kernels():
+    """Until the decoder is compiled, libjpeg-turbo would serve in its place."""
+    from jaxdata.system.kernels import compile_all
+
+    compile_all()

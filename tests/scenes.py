@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from helpers import drawn, encoded, write
+from helpers import drawn, encoded, tar_bytes, write
 from PIL import Image
 
 import jaxdata as jd
@@ -76,3 +76,14 @@ def coco_file(root, **changes):
         ],
     }
     return write(root / "annotations/instances_train.json", json.dumps(content | changes))
+
+
+def make_episodes(folder):
+    """A robot's steps in a tar, each with two cameras and an action."""
+    files = {}
+    for number in range(40):
+        notes = {"episode": number // 10, "action": [number / 2] * 7}
+        files[f"{number}.base.jpg"] = encoded(drawn(60, 80, number))
+        files[f"{number}.wrist.jpg"] = encoded(drawn(30, 24, 99 + number))
+        files[f"{number}.json"] = json.dumps(notes).encode()
+    return write(folder / "0.tar", tar_bytes(files))

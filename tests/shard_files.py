@@ -50,11 +50,12 @@ def tf_example(row):
         return bytes([tag << 3 | 2]) + varint(len(data)) + data
 
     def feature(value):
-        if isinstance(value, float):
-            return field(2, field(1, struct.pack("<f", value)))
-        if isinstance(value, int):
-            return field(3, field(1, varint(value % 2**64)))
-        return field(1, field(1, value.encode() if isinstance(value, str) else value))
+        values = value if isinstance(value, list) else [value]
+        if isinstance(values[0], float):
+            return field(2, field(1, np.array(values, "<f4").tobytes()))
+        if isinstance(values[0], int):
+            return field(3, field(1, b"".join(varint(one % 2**64) for one in values)))
+        return field(1, b"".join(field(1, v.encode() if isinstance(v, str) else v) for v in values))
 
     pairs = (field(1, field(1, key.encode()) + field(2, feature(v))) for key, v in row.items())
     return field(1, b"".join(pairs))

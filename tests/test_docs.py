@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import json
 import re
 import shlex
 import shutil
@@ -10,13 +11,13 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
-from helpers import ROOT, by_pillow, drawn, encoded, make_tree, run_python, write
-from scenes import blocks, coco_file
+from helpers import ROOT, by_pillow, drawn, encoded, make_tree, run_python, tar_bytes, write
+from scenes import blocks, coco_file, make_episodes
 
 import jaxdata as jd
 from jaxdata.cli import main
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks_of(page):
@@ -35,13 +36,37 @@ def make_data_with_fields(root):
     write(root / "pairs.csv", "path,large\npairs/small.png,pairs/large.png\n")
 
 
+def make_captioned_shards(folder):
+    for shard in range(2):
+        files = {}
+        for number in range(24 * shard, 24 * shard + 24):
+            captions = [f"caption {n} of photo {number}" for n in range(5)]
+            size = [(300, 400), (400, 300), (300, 300), (100, 100)][number % 4]
+            files[f"{number}.jpg"] = encoded(drawn(*size, number))
+            files[f"{number}.json"] = json.dumps(
+                {"score": number % 9, "captions": captions}
+            ).encode()
+        write(folder / f"{shard}.tar", tar_bytes(files))
+
+
 def page_case(page):
-    trains = page.name in ("getting-started.md", "masks.md", "own-model.md")
+    trains = page.name in (
+        "getting-started.md",
+        "masks.md",
+        "own-model.md",
+        "samplers.md",
+        "video.md",
+    )
     return pytest.param(page, id=page.name, marks=[pytest.mark.long] * trains)
 
 
 @pytest.mark.parametrize("page", list(map(page_case, PAGES)))
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    if page.name == "video.md":
+        make_episodes(tmp_path / "episodes")
+    if page.name == "samplers.md":
+        request.getfixturevalue("hub")
+        make_captioned_shards(tmp_path / "web")
     make_tree(tmp_path / "photos/train", 40)
     make_tree(tmp_path / "photos/val", 6, seed=1)
     make_tree(tmp_path / "unsorted", 3, classes=["."])
@@ -117,12 +142,18 @@ def test_the_segmentation_example_beats_each_pixels_most_frequent_class(camvid_s
 
 @pytest.mark.parametrize(
     ("module", "pages"),
-    [(jd, ["api"]), (jd.training, ["api"]), (jd.ops, ["ops"]), (jd.fields, ["fields", "masks"])],
-    ids=["jaxdata", "training", "ops", "fields"],
+    [
+        (jd, ["api"]),
+        (jd.samplers, ["samplers"]),
+        (jd.training, ["api"]),
+        (jd.ops, ["ops", "video"]),
+        (jd.fields, ["fields", "masks"]),
+    ],
+    ids=["jaxdata", "samplers", "training", "ops", "fields"],
 )
 def test_every_public_name_is_listed_with_its_arguments(module, pages):
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
-    for name in set(module.__all__) - {"ops", "fields", "DataError"}:
+    for name in set(module.__all__) - {"ops", "fields", "samplers", "DataError"}:
         public = getattr(module, name)
         parameters = inspect.signature(public.__init__ if name == "ResNet" else public).parameters
         arguments = [argument for argument in parameters if argument != "self"]

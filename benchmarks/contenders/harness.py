@@ -54,14 +54,12 @@ def _images_per_second(batches, job, seconds):
     next(batches)  # which may write its files
     _read_into_page_cache(job)
     for images in itertools.islice(batches, _WARM_UP_BATCHES):
-        shape = tuple(images.shape)
-        assert shape[0] == job["batch"] and sorted(shape[1:]) == [3, job["size"], job["size"]], (
-            shape
-        )
+        shapes = job.get("shapes", [[3, job["size"], job["size"]]])
+        assert images.shape[0] == job["batch"] and sorted(images.shape[1:]) in map(sorted, shapes)
     start = time.perf_counter()
     for count, _ in enumerate(batches, 1):
         # Workers deliver in bursts, so stop after a whole round of them.
         if count % CORES == 0 and (elapsed := time.perf_counter() - start) > seconds:
             batches.close()
-            return count * job["batch"] / elapsed
+            return count * job["batch"] / job.get("counted_together", 1) / elapsed
     raise RuntimeError("the contender ran out of batches")

@@ -8,7 +8,7 @@ import numpy as np
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.datasets.indexing import build_index
+from jaxdata.system.kernels import compile_all
 
 
 @functools.cache
@@ -16,15 +16,25 @@ def source(path, form):
     if form == "arrays":
         return jd.ArraySource(**np.load(path))
     if form == "folder":
-        build_index(folder := jd.FolderSource(path))
+        jd.index(folder := jd.FolderSource(path), progress=False)
         return folder
+    if form == "frames":
+        frames = source(path, "folder")
+        return jd.clips(frames, [os.path.dirname(name) for name in frames.names], length=50, hop=5)
+    if form == "videos":
+        jd.index(videos := jd.VideoSource(path), progress=False)
+        return videos
     if form == "masks":
-        build_index(pairs := jd.SegmentationSource(path, f"{path}.masks.png"))
+        jd.index(pairs := jd.SegmentationSource(path, f"{path}.masks.png"), progress=False)
         return pairs
     if form in harness.SHARDS:
-        build_index(shards := jd.load(f"{path}.{form}.shards"))
+        jd.index(shards := jd.load(f"{path}.{form}.shards"), progress=False)
         return shards
-    options = {"tiled": {}, "raw": {"encoding": "raw", "max_side": 256}}[form]
+    options = {
+        "original": {},
+        "tiled": {"encoding": "tiled"},
+        "raw": {"encoding": "raw", "max_side": 256},
+    }[form]
     jd.pack(jd.FolderSource(path), f"{path}.{form}.pack", **options)
     return jd.PackedSource(f"{path}.{form}.pack")
 
@@ -42,6 +52,13 @@ def dino_crop(size, scale, blur, *more):
 
 
 def transforms(job):
+    if "frames" in job:
+        frames = ops.RandomFrames(job["frames"], job["stride"])
+        return [frames, ops.RandomResizedCrop(job["size"]), ops.RandomFlip()]
+    if "buckets" in job:
+        return lambda size: [ops.ResizeToCover(size), ops.RandomCrop(size), ops.RandomFlip()]
+    if job.get("recipe") == "patches":
+        return [ops.ResizeToPatches(16, 256), ops.Patchify(16, 256), ops.Normalize(0.5, 0.5)]
     if job.get("recipe") == "dino":
         return {
             "image": dino_crop(224, (0.4, 1), 1.0),
@@ -74,6 +91,8 @@ def iterators(job, setting):
     options = {"batch_size": job["batch"], "shuffle": True, "drop_remainder": True, **setting}
     if job["form"] == "parquet":
         options["shuffle_buffer"] = harness.SHUFFLE_BUFFER
+    if "buckets" in job:
+        options["sampler"] = jd.samplers.Buckets(job["buckets"])
     if "index" not in job:
         data = source(job["data"], job["form"])
         with jd.Loader(data, transforms(job), epochs=None, **options) as loader:
@@ -93,4 +112,5 @@ def build(job, setting):
 
 
 if __name__ == "__main__":
+    compile_all()
     harness.serve(build, [{}])

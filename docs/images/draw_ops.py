@@ -15,6 +15,8 @@ SHOWN = [
     ops.Resize(32),
     ops.RandomResize(24, 64),
     ops.ResizeToFit((40, 56)),
+    ops.ResizeToCover((24, 48)),
+    ops.ResizeToPatches(8, 30),
     ops.PadToSize((68, 68), center=True),
     ops.CenterCrop(40),
     ops.RandomCrop(64, padding=12),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from jaxdata.keys import Integers
-from jaxdata.order.steps import Order
+from jaxdata.samplers.steps import Order
 from jaxdata.sources import holding
 from jaxdata.sources.base import Source
 from jaxdata.sources.fetches import Fetch
@@ -52,7 +52,7 @@ class ReadAhead:
         count = 1 + -(-holding.examples_ahead() // len(self._rows))
         with self._lock:
             holds = self._blocks(step, count)
-            for later in range(step, min(step + count, self._stop)):
+            for later in self._order.stretch(range(step, min(step + count, self._stop))):
                 holds.append(self._hold(later, self._indices_of, as_block=False))
             near = {s: h for s, h in self._recent.items() if abs(s - step) <= self._in_flight}
             self._recent = near | {step: holds}

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxdata.batches.stacking import Batch, stack_examples
-from jaxdata.batches.views import View
+from jaxdata.batches.views import View, painted_keys
 from jaxdata.errors import DataError
-from jaxdata.fields.base import Example
+from jaxdata.fields.to_original import TO_ORIGINAL, ToOriginal
 from jaxdata.keys import Integers
+from jaxdata.ops.frames import FRAME_INDEX
+from jaxdata.ops.patches import POSITIONS
 from jaxdata.sources.base import Source
 from jaxdata.system import memory
 from jaxdata.system.numeric import Values
@@ -19,7 +21,7 @@ from jaxdata.system.numeric import Values
 # What to do about another size, and about another type.
 _FOR_IMAGES = (
     "Add an op that gives one size, such as Resize((224, 224)), or CenterCrop(224) after "
-    "Resize(256)",
+    "Resize(256). With buckets, crop to each one's size",
     "Set color= on the source, or give all images one type and number of channels",
 )
 _FOR_FIELDS = (
@@ -35,29 +37,57 @@ class BatchBuffer:
     must be written before any other.
 
     Attributes:
+        up_front: The arrays of the views whose shapes are known to fit every example.
+        notes: The stored images' sizes and the frames' numbers, where the batch gives them.
         columns: The label and the declared fields, unless transforms may change them.
         examples: For each row, its index and all else that goes in the batch.
+        undeclared: Keys that the source gives without declaring them, and that go in the batch.
+        changed: Those of all such keys that a transform has changed in some row.
         left_out: Keys that transforms made, and that no array can hold.
     """
 
-    def __init__(self, source: Source, views: Sequence[View], rows: int) -> None:
-        self._source, self._rows = source, rows
+    def __init__(
+        self,
+        source: Source,
+        views: Sequence[View],
+        rows: int,
+        undeclared: frozenset[str] = frozenset(),
+    ) -> None:
+        self._time = views[0].time
+        self._source, self._rows = (
+            source,
+            (rows := rows * (self._time.op.count if self._time else 1)),
+        )
         self._views = {key: view for view in views for key in view.own_keys.values()}
         self._arrays: dict[str, Values] = {}
         self._first_index = 0
         self._writers: dict[str, str] = {}
         self.columns: dict[str, Values] = {}
         self.examples: dict[int, tuple[int, dict[Any, Values]]] = {}
+        self.undeclared, self.changed = undeclared, set[str]()
         self.left_out: set[str] = set()
         for view in views:
-            if view.is_one_window and source.byte_channels and (size := view.first.fixed_size):
-                shape = (rows * view.copies, *size, source.byte_channels)
+            if view.patching and view.byte_channels and len(view.later) == 1:
+                shapes, count = view.patching.shapes(view.byte_channels), rows * view.copies
+                self._arrays[view.name] = memory.empty((count, *shapes[0]))
+                self._arrays[view.key_of(POSITIONS)] = memory.empty((count, *shapes[1]), np.int32)
+            if view.is_one_window and view.byte_channels and (size := view.first.fixed_size):
+                shape = (rows * view.copies, *size, view.byte_channels)
                 self._arrays[view.name] = memory.empty(shape)
+            if view.adds_to_original:
+                matrices = memory.empty((rows * view.copies, *ToOriginal.shape), ToOriginal.dtype)
+                self._arrays[view.key_of(TO_ORIGINAL)] = matrices
+        self.up_front = dict(self._arrays)
+        self.notes = {
+            v.size_key: memory.empty((rows, 2), np.int32) for v in views if v.has_geometry
+        }
+        if self._time:
+            self.notes[FRAME_INDEX] = memory.empty((rows,), np.int32)
         if not any(view.transforms for view in views):
             for key, field in source.fields.items():
-                if key not in views[0].own_keys:
+                if key not in painted_keys(views):
                     self.columns[key] = memory.empty((rows, *field.shape), field.dtype)
-            if (labels := source.labels) is not None and not source.has_own_labels:
+            if (labels := source.labels) is not None:
                 self.columns["label"] = memory.empty((rows, *labels.shape[1:]), labels.dtype)
 
     @property
@@ -81,11 +111,11 @@ class BatchBuffer:
             f"{dtype} for {other}. {advice[expected[:2] == tuple(shape[:2])]}"
         )
 
-    def put_labels(self, rows: Integers, indices: Integers, examples: Sequence[Example]) -> None:
-        """For sources, such as other libraries' datasets, that tell their labels item by item."""
-        for row, index, example in zip(rows.tolist(), indices.tolist(), examples, strict=True):
-            if "label" in example:
-                self.examples[row] = index, {("label",): np.asarray(example["label"])}
+    def put_labels(self, rows: Integers, indices: Integers, labels: Iterable[Any]) -> None:
+        """For a source whose items tell their own labels, unless its table has them too."""
+        for row, index, label in zip(rows.tolist(), indices.tolist(), labels, strict=True):
+            if label is not None:
+                self.examples[row] = index, {("label",): np.asarray(label)}
 
     def claim(self, key: str, view: str) -> None:
         """Notes that a view has changed a declared field, which only one may."""
@@ -93,8 +123,13 @@ class BatchBuffer:
             raise shared_key_error(key, *sorted([first, view]))
 
     def batch(self) -> Batch:
+        if key := min(self.changed - self.undeclared, default=None):
+            raise ValueError(
+                f"a transform changes {key!r} in only a few examples, so some batches would lack "
+                f"it. Declare it, as in jd.ExternalSource(dataset, fields=[{key!r}])"
+            )
         examples = [self.examples[row] for row in sorted(self.examples)]
-        return {
+        batch = {
             **{
                 key: array.reshape(self._rows, -1, *array.shape[1:])
                 if self._views[key].stacking
@@ -102,8 +137,11 @@ class BatchBuffer:
                 for key, array in self._arrays.items()
             },
             **self.columns,
+            **self.notes,
             **stack_examples(examples, self._rows, self._source.locate),
         }
+        with_copies = {key for key, view in self._views.items() if view.stacking}
+        return self._time.folded(batch, with_copies) if self._time else batch
 
 
 def shared_key_error(key: str, first: str, second: str) -> ValueError:

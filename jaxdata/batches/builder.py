@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdata import keys
+from jaxdata.batches import trials
 from jaxdata.batches.ahead import ReadAhead
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.gather import Gatherer, may_only_copy
@@ -20,10 +21,11 @@ from jaxdata.batches.stacking import Batch
 from jaxdata.batches.views import View
 from jaxdata.errors import ChangedError, DataError
 from jaxdata.keys import Integers
-from jaxdata.order.steps import Order, Rows
+from jaxdata.samplers.steps import Order, Rows
 from jaxdata.sources import holding
 from jaxdata.sources.base import Source
 from jaxdata.sources.unreadable import SkipGuard, too_many
+from jaxdata.system import turns
 from jaxdata.system.numeric import Values
 
 _Skipped = list[tuple[int, DataError]]  # by row
@@ -39,6 +41,16 @@ class Built(NamedTuple):
     batch: Batch
     skipped: list[DataError]
     left_out: list[str]  # keys that transforms made, and that no array can hold
+    gathered_bytes: int = 0  # its size, if it was made in one gather
+
+
+class Task(NamedTuple):
+    """A step to build, with all that a builder in another process cannot know."""
+
+    step: int
+    revisited: bool
+    rows: Rows | None = None
+    records: Sequence[Any] = ()
 
 
 class Threads(NamedTuple):
@@ -56,28 +68,49 @@ class _Plan(NamedTuple):
 
 
 class BatchBuilder:
-    """Builds `rows` of any step's batch. It holds nothing that changes a result."""
+    """Builds `rows` of any step's batch. It holds nothing that changes a result.
+
+    `bucket_views` has the views of each bucket, or just one list that serves all.
+    """
 
     def __init__(
         self,
         source: Source,
-        views: list[View],
+        bucket_views: Sequence[list[View]],
         order: Order,
         rows: Integers,
         skip_errors: bool,
         class_count: int | None = None,
     ) -> None:
-        self._source, self._views, self._order, self._rows = source, views, order, rows
-        self._guard = SkipGuard(len(source), functools.partial(_try_out, source, views))
-        self._skips = skip_errors
+        self._source, self._bucket_views = source, bucket_views
+        self._order, self._rows = order, rows
+        try_out = functools.partial(trials.try_in_any, source, bucket_views)
+        self._guard, self._skips = SkipGuard(len(source), try_out), skip_errors
         self._class_count = class_count
-        self._may_gather = may_only_copy(views)
-        self._steps_together = min(-(-_ROWS_PLANNED_TOGETHER // len(rows)), order.steps_per_epoch)
+        self.calls_function = order.function is not None  # a user's, which gives the indices
+        self.may_gather = len(bucket_views) == 1 and may_only_copy(bucket_views[0])
+        self.takes_turns = self.may_gather and not source.can_fetch
         self._plans: dict[int, _Plan] = {}
         self._shortest_run = 1
+        self._undeclared: dict[int, frozenset[str]] = {}  # for each list of views
+
+    @property
+    def _steps_together(self) -> int:
+        return min(-(-_ROWS_PLANNED_TOGETHER // len(self._rows)), self._order.steps_per_epoch)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_plans": {}}
+
+    def with_order(self, order: Order) -> BatchBuilder:
+        builder = copy.copy(self)  # without its plans
+        builder._order = order
+        return builder
+
+    def for_workers(self) -> BatchBuilder:
+        """A user's function is called only here, and its rows go out with each `Task`."""
+        if not self._order.function:
+            return self
+        return self.with_order(Order(self._order.count, self._order.batch_size))
 
     def read_ahead(self, stop: int, in_flight: int) -> ReadAhead:
         return ReadAhead(self._source, self._order, self._rows, stop, in_flight, self.indices)
@@ -86,24 +119,33 @@ class BatchBuilder:
         plan, part = self._planned(step)
         return plan.rows.indices[part]
 
-    def held_records(self, step: int) -> list[Any]:
-        """What has been fetched for `step`, so that another process need not fetch it again."""
-        return holding.held_records(self._source, self.indices(step))
+    def task(self, step: int, revisited: bool, sends_records: bool = False) -> Task:
+        """`sends_records` adds what has been fetched here, so that a worker need not fetch it."""
+        if not (sends_records or self._order.function):
+            return Task(step, revisited)
+        plan, part = self._planned(step)
+        rows = plan.rows.at(part)
+        records = holding.held_records(self._source, rows.indices) if sends_records else []
+        return Task(step, revisited, rows if self._order.function else None, records)
 
-    def build(
-        self,
-        step: int,
-        revisited: bool,
-        threads: Threads | None = None,
-        records: Sequence[Any] = (),
-    ) -> Built:
+    def build(self, step: int, revisited: bool, threads: Threads | None = None) -> Built:
         """`revisited` says that its examples will be read again. It only changes speed."""
-        held = []
+        return self.carry_out(Task(step, revisited), threads)
+
+    def carry_out(self, task: Task, threads: Threads | None = None) -> Built:
+        if task.rows is None:
+            plan, part = self._planned(task.step)
+        else:
+            plan, part = self._plan_of(task.rows), slice(0, len(self._rows))
+        rows, held = plan.rows.at(part), []
         if self._source.can_fetch:
-            held += holding.adopt(self._source, self.indices(step), records) if records else []
-            held += holding.hold(self._source, self.indices(step))
+            held += holding.adopt(self._source, rows.indices, task.records) if task.records else []
+            held += holding.hold(self._source, rows.indices)
         try:
-            return self._build(step, revisited, threads)
+            if self.may_gather and (gathered := self._gather(plan, part)):
+                return gathered[0]
+            with turns.given_up():
+                return self._build_in_runs(rows, task, threads)
         finally:
             held.clear()
 
@@ -111,16 +153,34 @@ class BatchBuilder:
         count, place = len(self._rows), step % self._order.steps_per_epoch % self._steps_together
         return self._plan(step - place), slice(place * count, (place + 1) * count)
 
-    def _build(self, step: int, revisited: bool, threads: Threads | None) -> Built:
-        count, (plan, part) = len(self._rows), self._planned(step)
-        rows = Rows._make(field[part] for field in plan.rows)
-        if self._may_gather and (batch := plan.gatherer.gather(rows.indices, part)) is not None:
-            return self._built(batch, rows, [], [])
+    def planned_together(self, steps: range) -> range:
+        """As many of `steps`, from the first, as one `gather` can take."""
+        place = steps.start % self._order.steps_per_epoch
+        in_plan = self._steps_together - place % self._steps_together
+        return steps[: min(in_plan, self._order.steps_per_epoch - place)]
 
-        out = BatchBuffer(self._source, self._views, count)
-        fill = functools.partial(
-            self._fill, RowWriter(self._source, self._views, out, revisited), rows
-        )
+    def gather(self, steps: range) -> list[Built] | None:
+        """Their batches from one gather, if they are small images that are only copied."""
+        plan, first = self._planned(steps.start)
+        return self._gather(plan, slice(first.start, first.start + len(self._rows) * len(steps)))
+
+    def _gather(self, plan: _Plan, part: slice) -> list[Built] | None:
+        rows, count = plan.rows.at(part), len(self._rows)
+        if (whole := plan.gatherer.gather(rows.indices, part)) is None:
+            return None
+        size = sum(array.nbytes for array in whole.values()) * count // len(rows.real)
+        group = []
+        for own in (slice(start, start + count) for start in range(0, len(rows.real), count)):
+            batch = {key: array[own] for key, array in whole.items()}
+            group.append(self._built(batch, rows.at(own), [], [])._replace(gathered_bytes=size))
+        return group
+
+    def _build_in_runs(self, rows: Rows, task: Task, threads: Threads | None) -> Built:
+        count, bucket = len(self._rows), self._order.bucket(task.step)
+        views = self._bucket_views[number := bucket % len(self._bucket_views)]
+        out = BatchBuffer(self._source, views, count, self._undeclared_keys(number, threads))
+        writer = RowWriter(self._source, views, out, task.revisited)
+        fill = functools.partial(self._fill, writer, rows, bucket)
         spread: Callable[[Any, Iterable[Integers]], Iterator[_Skipped]] = (
             threads.pool.map if threads else map
         )
@@ -132,11 +192,23 @@ class BatchBuilder:
             out.batch(), rows, [item for run in skipped for item in run], sorted(out.left_out)
         )
 
+    def _undeclared_keys(self, number: int, threads: Threads | None) -> frozenset[str]:
+        if not any(view.transforms for view in self._bucket_views[number]):
+            return frozenset()
+        if number not in self._undeclared:
+            find = functools.partial(trials.changed_keys, self._source, self._bucket_views[number])
+            # In the pool, since with threads=1 a dataset may not bear a second reader.
+            self._undeclared[number] = threads.pool.submit(find).result() if threads else find()
+        return self._undeclared[number]
+
+    def _plan_of(self, rows: Rows) -> _Plan:
+        return _Plan(rows, Gatherer(self._source, self._bucket_views[0], rows.keys))
+
     def _plan(self, first_step: int) -> _Plan:
         if (plan := self._plans.get(first_step)) is None:
             starts = self._order.batch_size * np.arange(self._steps_together)
             rows = self._order.rows(first_step, (starts[:, None] + self._rows).ravel())
-            plan = _Plan(rows, Gatherer(self._source, self._views, rows.keys))
+            plan = self._plan_of(rows)
             self._plans = dict([*list(self._plans.items())[1 - _PLANS_KEPT :], (first_step, plan)])
         return plan
 
@@ -144,7 +216,7 @@ class BatchBuilder:
         count = max(-(-len(rows) // _MAX_RUN), min(round(threads), len(rows) // self._shortest_run))
         return np.array_split(rows, count) if len(rows) else []
 
-    def _fill(self, writer: RowWriter, rows: Rows, run: Integers) -> _Skipped:
+    def _fill(self, writer: RowWriter, rows: Rows, bucket: int, run: Integers) -> _Skipped:
         started = time.thread_time()
         unreadable = writer.write(Targets(run, rows.indices[run], rows.keys[run]))
         if self._source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
@@ -160,13 +232,16 @@ class BatchBuilder:
             for error in unreadable.values():
                 self._guard.allow(error if isinstance(error, ChangedError) else skipped[0][1])
             run = np.array(sorted(unreadable))
-            substitutes = self._order.substitutes(rows.keys[run], attempt)
+            substitutes = self._order.substitutes(rows.at(run), attempt, bucket)
             unreadable = writer.write(Targets(run, substitutes, rows.keys[run]))
         raise too_many(skipped[0][1])
 
     def _built(self, batch: Batch, rows: Rows, skipped: _Skipped, left_out: list[str]) -> Built:
         if self._class_count and isinstance(labels := batch.get("label"), np.ndarray):
             skipped = skipped + self._without_class(labels, rows, dict(skipped), self._class_count)
+        for view in self._bucket_views[0]:
+            if not view.has_image:
+                batch.pop(view.name, None)
         mask = rows.real.copy()
         if skipped:
             mask[[row for row, _ in skipped]] = False
@@ -193,9 +268,3 @@ class BatchBuilder:
             wrong[0][1].add_note('on_error="skip" would mask such examples')
             raise wrong[0][1]
         return wrong
-
-
-def _try_out(source: Source, views: list[View], index: int) -> None:
-    one = Targets(np.zeros(1, np.int64), np.array([index]), np.array([keys.named("try", index)]))
-    for error in RowWriter(source, views, BatchBuffer(source, views, 1), False).write(one).values():
-        raise error

@@ -3,72 +3,94 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jaxdata import keys
-from jaxdata.batches.views import Geometry, Step, View
-from jaxdata.errors import DataError
-from jaxdata.fields import Array
+from jaxdata.batches import unmoved
+from jaxdata.batches.time_axis import TimeAxis
+from jaxdata.batches.views import Geometry, Step, View, painted_keys
+from jaxdata.fields import Image
 from jaxdata.fields.declaration import refuse_loose_labels
-from jaxdata.fields.spatial import SpatialFields, spatial_among
-from jaxdata.ops.apply import Apply
+from jaxdata.fields.spatial import independent_among, moving_keys, spatial_among
+from jaxdata.imaging.pixels import COLORS
 from jaxdata.ops.base import (
     ANYWHERE,
     ON_HOST,
+    ColorOp,
     GeometryOp,
-    HostOp,
     Inputs,
     Op,
     check_honoured,
     check_is_op,
     each_op,
+    for_bgr,
     stage_of,
 )
+from jaxdata.ops.frames import FRAME_INDEX, FramesOp, Of
+from jaxdata.ops.patches import POSITIONS, Patchify
 from jaxdata.ops.views import Views
-from jaxdata.sources.base import Source
+from jaxdata.sources.base import Source, require_images
 
 Transforms = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 
-def compile_views(transforms: Transforms, source: Source) -> list[View]:
+def compile_views(transforms: Transforms, source: Source, geometry: bool = False) -> list[View]:
     named = transforms if isinstance(transforms, Mapping) else {"image": transforms}
-    taken = ("label", "index", "mask", *source.fields)
+    apart = independent_among(source.fields)
+    taken = ("label", "index", "mask", *(key for key in source.fields if key not in apart))
     if not named or not all(isinstance(name, str) and name not in taken for name in named):
         raise ValueError(f"views need names other than {taken}, not {list(named)}")
-    fields = spatial_among(source.fields)
-    views = [_compile(name, ops, fields) for name, ops in named.items()]
+    views = [_compile(name, ops, source, geometry) for name, ops in named.items()]
+    used = {view.origin for view in views}
+    views += [_compile(key, [Of(key)], source, geometry) for key in apart if key not in used]
+    if None not in used and (left := list(spatial_among(source.fields))):
+        raise ValueError(f"{left} follow the main image, so one view must be made from that")
+    if geometry and not apart:
+        require_images(source, "geometry=True")
+    time = TimeAxis.of(source, [op for view in views for op in view.ops])
     for view in views:
-        channels = source.byte_channels if view.is_one_window else None
+        view.time, fields = time, view.fields
+        channels = view.byte_channels if view.is_one_window else None
         copies = view.copies if view.stacking else None
         for place, op in enumerate(view.ops):
-            check_honoured(op, fields)
+            check_honoured(op, view.moving if stage_of(op) <= ON_HOST else fields)
             if isinstance(op, Op):
                 op.check_inputs(Inputs(view.ops[:place], len(views), channels, fields, copies))
-        _warn_of_unmoved_results(view)
     _check_keys(views, source)
+    if not source.has_images:
+        _refuse_image_ops(views, source)
     refuse_loose_labels(source.fields, source.labels is not None and source.labels.ndim > 1)
-    if any(_moves_pixels(op) for view in views for op in each_op(view.ops)):
-        _warn_of_unmoved_pictures(source)
+    unmoved.refuse_inferred(source, (op for view in views for op in view.ops if not view.origin))
     return views
 
 
-def _compile(name: str, transforms: Iterable[Any], fields: SpatialFields) -> View:
+def _compile(name: str, transforms: Iterable[Any], source: Source, geometry: bool) -> View:
     if not isinstance(transforms, Iterable) or isinstance(transforms, str | set):
         raise TypeError(f"transforms must be a list of ops, not {transforms!r}")
-    view = View(name, list(transforms), Geometry(), [], [], fields)
+    view = _empty_view(name, list(transforms), source, geometry)
     _check_kinds_and_order(view)
     ranks: collections.Counter[str] = collections.Counter()
     last: Geometry | Step = view.first
-    for op in view.ops:
+    is_bgr = any(isinstance(op, ColorOp) for op in each_op(view.ops)) and (
+        view.color == "bgr" if view.origin else source.gives_bgr
+    )
+    for place, op in enumerate(view.ops):
         # Keyed by name and rank, so that adding an op changes no other op's draws.
         kind = type(op).__name__
-        step = Step(op, keys.named("op", name, kind, ranks[kind]))
+        step = Step(
+            for_bgr(op) if is_bgr else op,
+            keys.named("op", name, kind, ranks[kind]),
+            unmoved.before_geometry(view.ops[place:]),
+        )
         ranks[kind] += 1
+        if isinstance(op, Of | FramesOp):
+            continue
         if isinstance(op, Views):
             view.stacking = op
+        elif isinstance(op, Patchify):
+            view.patching = op
+            _check_after_patches(view, view.ops[place + 1 :])
         elif stage_of(op) > ON_HOST:
             view.on_device.append(step)
         elif not view.has_place(op):
@@ -78,7 +100,34 @@ def _compile(name: str, transforms: Iterable[Any], fields: SpatialFields) -> Vie
         else:
             last = Geometry([step]) if isinstance(op, GeometryOp) else step
             view.later.append(last)
+    if view.patching:  # last, since any transform gets an image with rows and columns
+        view.later.append(Step(view.patching, keys.named("op", name)))
     return view
+
+
+def _empty_view(name: str, ops: list[Any], source: Source, geometry: bool) -> View:
+    origin = next((op.key for op in ops if isinstance(op, Of)), None)
+    if origin is None:
+        fields, has_image = spatial_among(source.fields), source.has_images
+        view = View(name, ops, Geometry(), [], [], fields, has_image, geometry and has_image)
+        view.byte_channels, view.color = source.byte_channels, source.color
+        return view
+    if not isinstance(field := (apart := independent_among(source.fields)).get(origin), Image):
+        raise ValueError(
+            f"Of({origin!r}) needs a fields.Image(..., follows=False). The source has {[*apart]}"
+        )
+    view = View(name, ops, Geometry(), [], [], {}, True, geometry, origin=origin)
+    view.byte_channels, view.color = COLORS.get(field.color), field.color
+    return view
+
+
+def _check_after_patches(view: View, ops: Sequence[Any]) -> None:
+    for op in each_op(ops):
+        if isinstance(op, Op) and op.touches([POSITIONS]):
+            raise ValueError(f"{op} cannot have {POSITIONS!r} yet. Work that out from the batch")
+        if op.needs_grid if stage_of(op) > ON_HOST else view.has_place(op):
+            advice = "Leave it out" if stage_of(op) > ON_HOST else "Put it earlier"
+            raise ValueError(f"{op} cannot follow {view.patching}, as it needs an image. {advice}")
 
 
 def _check_kinds_and_order(view: View) -> None:
@@ -95,36 +144,22 @@ def _check_kinds_and_order(view: View) -> None:
         )
 
 
+def _refuse_image_ops(views: list[View], source: Source) -> None:
+    for view in (view for view in views if not view.origin):
+        if view.name != "image":
+            require_images(source, "a dict of views")
+        for op in each_op(view.ops):
+            if isinstance(op, Op) and op.needs_image:
+                require_images(source, repr(op))
+
+
 def _check_keys(views: list[View], source: Source) -> None:
     used = collections.Counter(key for view in views for key in view.own_keys.values())
-    used.update(key for key in source.fields if key not in views[0].own_keys)
+    pictures = {*moving_keys(spatial_among(source.fields)), *independent_among(source.fields)}
+    plain = source.fields.keys() - pictures
+    # Transforms know a view's own keys without its name, so those are taken too.
+    used.update([*plain, *plain & painted_keys(views)])
+    used.update({view.size_key for view in views if view.has_geometry})
+    used.update([FRAME_INDEX] * source.has_frames)
     if twice := [key for key, count in used.items() if count > 1]:
         raise ValueError(f"the batch would have {twice[0]!r} twice; rename a view or a field")
-
-
-def _moves_pixels(op: Any) -> bool:
-    return isinstance(op, GeometryOp) or (isinstance(op, HostOp) and type(op).moves != HostOp.moves)
-
-
-def _warn_of_unmoved_results(view: View) -> None:
-    ops = list(each_op(view.ops))
-    for place, op in enumerate(ops):
-        is_derived = isinstance(op, Apply) and op.input in view.fields and op.writes != op.input
-        if is_derived and any(map(_moves_pixels, ops[place:])):
-            warnings.warn(
-                f"the geometry after {op} will not move {op.writes!r}. If it should fit the image, "
-                "put the Apply last",
-                stacklevel=4,
-            )
-
-
-def _warn_of_unmoved_pictures(source: Source) -> None:
-    for key, field in source.fields.items():
-        if isinstance(field, Array) and len(field.shape) in (2, 3) and min(field.shape[:2]) > 4:
-            with contextlib.suppress(DataError, OSError, IndexError):
-                if ((picture := source.picture(0)).height, picture.width) == field.shape[:2]:
-                    warnings.warn(
-                        f"{key!r} has the image's size, but geometry leaves an Array alone. To "
-                        "move it too, declare it as fields.Segmentation or fields.Image",
-                        stacklevel=4,
-                    )

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from jaxdata.batches import unmoved
 from jaxdata.batches.buffer import BatchBuffer, shared_key_error
 from jaxdata.batches.stacking import Path, as_row, dotted, leaves
-from jaxdata.batches.views import View
+from jaxdata.batches.views import View, painted_keys
 from jaxdata.errors import DataError
-from jaxdata.fields import field_error
+from jaxdata.fields import Json, field_error
 from jaxdata.fields.base import Example
+from jaxdata.fields.to_original import ORIGINAL_SIZE
 from jaxdata.ops.base import Op
 from jaxdata.sources.base import Source
-from jaxdata.system.numeric import Values, is_numeric
+from jaxdata.sources.columns import gathered
+from jaxdata.system.numeric import Values, as_bytes, is_numeric
 
 
 class ExampleWriter:
-    """Declared fields and the label always reach the batch, and so does what transforms set."""
+    """Declared fields and the label always reach the batch, and so does what transforms set.
+
+    A key that the source gives without declaring it does if it is in `out.undeclared`.
+    """
 
     def __init__(
         self,
@@ -30,36 +37,54 @@ class ExampleWriter:
         row: int,
         index: int,
         values: Example,
+        size: Sequence[int],
     ) -> None:
         self._source, self._views, self._out = source, views, out
-        self._row, self._index = row, index
-        self._values = {key: v for key, v in values.items() if key not in views[0].own_keys}
+        self._row, self._index, self._size = row, index, size
+        painted = painted_keys(views)
+        self._values = {key: value for key, value in values.items() if key not in painted}
+        self._reserved = {"index", "mask"}
+        if any(view.has_geometry for view in views):
+            self._reserved.add(ORIGINAL_SIZE)
+            self._values.pop(ORIGINAL_SIZE, None)
         self._written: dict[str, tuple[View, Any]] = {}
 
-    def hand_out(self) -> Example:
+    def hand_out(self, size: Sequence[int]) -> Example:
         """Copies, so that working in place changes neither the source nor other views."""
         given: Example = {"index": np.int64(self._index)}  # NumPy's, like all else in it
         if self._source.names is not None:
             given["name"] = np.str_(self._source.names[self._index])
+        if ORIGINAL_SIZE in self._reserved:
+            given[ORIGINAL_SIZE] = np.array(size, np.int32)
         for key, value in self._values.items():
-            given[key] = (
-                copy.deepcopy(value) if isinstance(value, np.ndarray | list | dict) else value
-            )
+            is_mutable = hasattr(value, "__setitem__") or isinstance(value, tuple)
+            given[key] = copy.deepcopy(value) if is_mutable else value
         return given
 
     def take_back(self, view: View, given: Example, example: Example) -> None:
         """What a view's transforms made of `given`, without its image and what moves with that."""
+        for op in view.made_apart:
+            if not self._is_declared(op.writes):  # else its kind says what becomes of it
+                unmoved.refuse_made_apart(op, example, self._size)
         for key, value in example.items():
             if self._is_written(view, key, value, given):
                 self._write(view, key, value)
 
     def finish(self) -> None:
         """Puts its values in the batch."""
-        kept = {key: value for key, value in self._values.items() if self._is_declared(key)}
+        kept = {key: value for key, value in self._values.items() if self._is_kept(key)}
         kept |= {key: value for key, (_, value) in self._written.items()}
+        if any(view.moves_pixels for view in self._views):
+            given = self._out.undeclared & self._values.keys()
+            unmoved.refuse_undeclared({key: self._values[key] for key in given}, self._size)
         row: dict[Path, Values] = {}
         for key in kept:
-            is_wanted = self._is_declared(key) or _declares(self._written[key][0], key)
+            if isinstance(self._source.fields.get(key), Json) and not isinstance(
+                kept[key], np.ndarray
+            ):
+                row[key,] = gathered([kept[key]], np.dtype(object)).reshape(())
+                continue
+            is_wanted = self._is_declared(key) or any(_declares(view, key) for view in self._views)
             for path, value in leaves((key,), kept[key]):
                 try:
                     if is_wanted or _is_numbers(value):
@@ -76,22 +101,29 @@ class ExampleWriter:
     def _is_declared(self, key: str) -> bool:
         return key == "label" or key in self._source.fields
 
+    def _is_kept(self, key: str) -> bool:
+        return self._is_declared(key) or key in self._out.undeclared
+
     def _declared_type(self, key: str) -> np.dtype[Any] | None:
         return self._source.fields[key].dtype if key in self._source.fields else None
 
     def _is_written(self, view: View, key: str, value: Any, given: Example) -> bool:
         if key not in given:
             return True
-        if key in ("index", "mask"):
+        if key in self._reserved:
             return not np.array_equal(value, (given | self._values)[key])
         if key == "name" and key not in self._values and not _declares(view, key):
             return not _is_same(value, given[key])
         if self._is_declared(key):
             return len(self._views) == 1 or not _is_same(value, self._values[key])
-        return value is not given[key] or _declares(view, key)
+        if _declares(view, key):
+            return True
+        if is_changed := not _is_untouched(value, self._values[key]):
+            self._out.changed.add(key)
+        return is_changed
 
     def _write(self, view: View, key: str, value: Any) -> None:
-        if key in ("index", "mask") or any(key in v.own_keys.values() for v in self._views):
+        if key in self._reserved or any(key in v.own_keys.values() for v in self._views):
             raise ValueError(
                 f"a transform sets {key!r}, but a batch has its own {key!r}; use another key"
             )
@@ -116,6 +148,25 @@ def _is_numbers(value: Any) -> bool:
 def _is_same(first: Any, second: Any) -> bool:
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(_is_same(first[k], second[k]) for k in first)
+    if isinstance(first, list) and isinstance(second, list):  # whose lengths may differ inside
+        return len(first) == len(second) and all(map(_is_same, first, second))
     first, second = np.asarray(first), np.asarray(second)
     has_nans = first.dtype.kind == second.dtype.kind == "f"
     return first.dtype.kind == second.dtype.kind and np.array_equal(first, second, has_nans)
+
+
+def _is_untouched(value: Any, original: Any) -> bool:
+    """By value and type. Objects that hold neither numbers nor text reach no batch either way."""
+    if isinstance(value, Mapping) and isinstance(original, Mapping):
+        return value.keys() == original.keys() and all(
+            _is_untouched(value[k], original[k]) for k in value
+        )
+    if isinstance(value, list | tuple) and isinstance(original, list | tuple):
+        return len(value) == len(original) and all(map(_is_untouched, value, original))
+    if hasattr(value, "__array__") and hasattr(original, "__array__"):
+        first, second = np.asarray(value), np.asarray(original)
+        return first.dtype == second.dtype and (
+            first.dtype.hasobject or as_bytes(first) == as_bytes(second)
+        )
+    is_plain = isinstance(value, numbers.Number | str | bytes)
+    return type(value) is type(original) and (not is_plain or _is_same(value, original))

@@ -7,17 +7,19 @@ import numpy as np
 from jaxdata.batches.stacking import Batch
 from jaxdata.batches.views import Geometry, View
 from jaxdata.errors import DataError
-from jaxdata.imaging.pixels import Pixels
-from jaxdata.imaging.stack import Stack
+from jaxdata.fields.to_original import ORIGINAL_SIZE, TO_ORIGINAL, to_original
+from jaxdata.imaging.stack import Cuts, Stack
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Integers, Keys
 from jaxdata.sources.base import Source
-from jaxdata.sources.runs import Run
+from jaxdata.sources.reader import Run
 
 
 def may_only_copy(views: list[View]) -> bool:
     # Planning random resampling for many rows, only to find it out, would be wasted work.
-    return not any(view.fields or view.stacking for view in views) and all(
+    return not any(
+        view.fields or view.stacking or view.origin or view.time for view in views
+    ) and all(
         isinstance(geometry, Geometry)
         and not any(step.op.resamples and step.op.draws for step in geometry.steps)
         for view in views
@@ -30,7 +32,8 @@ class Gatherer:
 
     def __init__(self, source: Source, views: list[View], row_keys: Keys) -> None:
         self._source, self._views, self._row_keys = source, views, row_keys
-        self._windows: dict[tuple[int, ...], Window | None] = {}
+        self._cuts: dict[tuple[int, ...], Cuts | None] = {}
+        self._windows: dict[tuple[int, ...], Window] = {}
 
     def gather(self, indices: Integers, part: slice) -> Batch | None:
         """The batch for that `part` of the keys; None if it cannot be made in this way."""
@@ -41,20 +44,30 @@ class Gatherer:
         batch: Batch = dict(run.columns)
         for view in self._views:
             try:
-                batch[view.name] = self._images(view, run.pictures, part)
+                made = self._made(view, run.pictures, part)
             except DataError:  # which is raised or skipped row by row
                 return None
-            if batch[view.name] is None:
+            if made is None:
                 return None
+            batch |= made
         return batch
 
-    def _images(self, view: View, stack: Stack, part: slice) -> Pixels | None:
+    def _made(self, view: View, stack: Stack, part: slice) -> Batch | None:
+        size, windows = stack.size, []
         for geometry in (view.first, *view.later):
             assert isinstance(geometry, Geometry)
-            if (key := (id(geometry), *stack.size)) not in self._windows:
+            if (key := (id(geometry), *stack.size)) not in self._cuts:
                 whole = geometry.plan(np.full((len(self._row_keys), 2), stack.size), self._row_keys)
-                self._windows[key] = whole if (whole.extent == whole.scaled).all() else None
-            if (window := self._windows[key]) is None:
+                self._windows[key] = whole
+                self._cuts[key] = Cuts.of(whole) if (whole.extent == whole.scaled).all() else None
+            if (cuts := self._cuts[key]) is None:
                 return None
-            stack = stack.cut(window.part(part))
-        return stack.pixels()
+            stack = Stack(stack.cut(cuts, part), np.arange(len(stack.rows)))
+            windows.append(self._windows[key])
+        if not view.has_geometry:
+            return {view.name: stack.images}
+        return {
+            view.name: stack.images,
+            view.key_of(TO_ORIGINAL): to_original([window.part(part) for window in windows]),
+            ORIGINAL_SIZE: np.full((len(stack.rows), 2), size, np.int32),
+        }

@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxdata.batches import unmoved
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.examples import ExampleWriter
-from jaxdata.batches.views import Geometry, View, plan_all
+from jaxdata.batches.views import Geometry, Step, View, plan_all
 from jaxdata.errors import DataError
 from jaxdata.fields.base import Example
-from jaxdata.fields.spatial import move_fields
-from jaxdata.imaging.pictures import Patches
+from jaxdata.fields.spatial import SpatialFields, move_fields
+from jaxdata.fields.to_original import TO_ORIGINAL, to_original
+from jaxdata.imaging.pictures import Canvas, Patches
 from jaxdata.imaging.render import Renderer, rendered_each
 from jaxdata.imaging.window import Window
-from jaxdata.keys import Integers, Keys
+from jaxdata.keys import Draws, Integers, Keys
+from jaxdata.ops.patches import POSITIONS, Patchify
 from jaxdata.ops.running import run_op
 
 
@@ -51,6 +54,9 @@ class Painter:
         self._sizes, self._targets = sizes, targets
         self._windows = self._plan(view.stages[0], sizes, targets)
         self.renderer = Renderer(self._windows[0])
+        if view.adds_to_original:  # later steps may yet change it
+            self._to_original = to_original(self._windows)
+            out.up_front[view.key_of(TO_ORIGINAL)][targets.rows] = self._to_original
 
     def paint(
         self, patches: Patches, opened: Sequence[Example], writers: Sequence[ExampleWriter]
@@ -62,21 +68,35 @@ class Painter:
             patches = patches._replace(numbers=self._of_copies(patches.numbers), layout=layout)
         if view.is_one_window:
             self._straight_into_batch(patches)
+        elif view.patching and len(view.later) == 1 and not opened:
+            return self._straight_into_patches(view.patching, patches)
         if not (view.later or opened):
             return
         targets, places = self._targets.at(patches.numbers), range(len(patches.numbers))
-        given = [writers[n // view.copies].hand_out() if view.transforms else {} for n in places]
+        sizes = self._sizes[patches.numbers].tolist()
+        given = [
+            writers[n // view.copies].hand_out(sizes[n]) if view.transforms else {} for n in places
+        ]
         examples = [given[n] | (opened[n // view.copies] if opened else {}) for n in places]
         if not view.is_one_window:
             for example, image in zip(examples, self.renderer.images(patches), strict=True):
                 example["image"] = image
         first, *rest = (window.part(patches.numbers) for window in self._windows)
-        move_fields(view.fields, examples, self._sizes[patches.numbers].tolist(), first)
-        self._follow(rest, examples)
+        move_fields(view.fields, examples, sizes, first)
+        self._follow(rest, examples, view.fields)
+        for n in places if view.adds_to_original else ():
+            examples[n][TO_ORIGINAL] = self._to_original[patches.numbers[n]]
         examples = self._later_stages(examples, targets)
         self._put(examples, targets)
         for n in places if view.transforms else ():
             writers[n // view.copies].take_back(view, given[n], examples[n])
+
+    def canvas(self) -> Canvas | None:
+        """Set if one resampling is all that its view does, into an array that is already there."""
+        view, out = self._view, self._out.up_front.get(self._view.name)
+        if out is None or view.later or view.stacking or view.fields:
+            return None
+        return self.renderer.canvas(out, self._targets.rows)
 
     def _of_copies(self, numbers: Integers) -> Integers:
         return (numbers[:, None] * self._view.copies + np.arange(self._view.copies)).ravel()
@@ -88,10 +108,22 @@ class Painter:
             out = self._out.array(self._view.name, shape, dtype, int(self._targets.indices[number]))
         renderer.paint(patches, out, self._targets.rows[patches.numbers])
 
-    def _follow(self, windows: Sequence[Window], examples: list[Example]) -> None:
+    def _straight_into_patches(self, op: Patchify, patches: Patches) -> None:
+        """Each image is cut while it is still in the core's cache."""
+        view, (of_patches, of_positions) = self._view, op.shapes(patches.channels)
+        index = int(self._targets.indices[patches.numbers[0]])
+        out = self._out.array(view.name, of_patches, patches.memory.dtype, index)
+        positions = self._out.array(view.key_of(POSITIONS), of_positions, np.dtype("i4"), index)
+        for place, row in enumerate(self._targets.rows[patches.numbers].tolist()):
+            (image,) = self.renderer.images(patches.part(slice(place, place + 1)))
+            op.cut_into(image, out[row], positions[row])
+
+    def _follow(
+        self, windows: Sequence[Window], examples: list[Example], fields: SpatialFields
+    ) -> None:
         for window in windows:
             images = [example["image"] for example in examples]
-            move_fields(self._view.fields, examples, [image.shape[:2] for image in images], window)
+            move_fields(fields, examples, [image.shape[:2] for image in images], window)
             for example, image in zip(examples, rendered_each(window, images), strict=True):
                 example["image"] = image
 
@@ -99,12 +131,22 @@ class Painter:
         for steps in self._view.stages[1:]:
             if isinstance(steps[0], Geometry):
                 sizes = np.array([example["image"].shape[:2] for example in examples])
-                self._follow(self._plan(steps, sizes, targets), examples)
+                self._follow(self._plan(steps, sizes, targets), examples, self._view.moving)
                 continue
             for step in steps:
                 pairs = zip(examples, step.draws(targets.keys), strict=True)
-                examples = [run_op(step.op, *pair, self._view.fields) for pair in pairs]
+                examples = [self._run(step, *pair) for pair in pairs]
         return examples
+
+    def _run(self, step: Step, example: Example, draws: Draws) -> Example:
+        known = set(example) if step.before_geometry else set()
+        if not self._view.has_image:
+            example.pop("image", None)
+        example = run_op(step.op, example, draws, self._view.moving)
+        if "image" in example and not self._view.has_image:
+            raise ValueError("a source without images can have no 'image'; use another key")
+        unmoved.refuse_made(step.before_geometry, known, example, self._view.moving)
+        return example
 
     def _put(self, examples: list[Example], targets: Targets) -> None:
         """Takes out of each example what is this view's own."""

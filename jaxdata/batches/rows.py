@@ -9,17 +9,23 @@ import numpy as np
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.examples import ExampleWriter
 from jaxdata.batches.painter import Painter, Targets, UnfitError
+from jaxdata.batches.time_axis import TimeAxis
 from jaxdata.batches.views import View
 from jaxdata.errors import DataError
-from jaxdata.fields.base import Example
+from jaxdata.fields import field_error
 from jaxdata.fields.spatial import open_fields
-from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
+from jaxdata.imaging.pictures import Patches, PictureList, Pictures, Unreadable
 from jaxdata.keys import Integers
+from jaxdata.ops.frames import FRAME_INDEX
 from jaxdata.sources.base import Source
-from jaxdata.sources.runs import Run
+from jaxdata.sources.frames import read_frames
+from jaxdata.sources.independent import read_field
+from jaxdata.sources.reader import Reading, Run
 from jaxdata.system import budget
 
 _PIXELS_OPEN_AT_ONCE = 1 << 22
+
+_Errors = Iterator[tuple[int, DataError]]
 
 
 class RowWriter:
@@ -30,76 +36,117 @@ class RowWriter:
     ) -> None:
         self._source, self._views, self._out, self._revisited = source, views, out, revisited
         self._has_transforms = any(view.transforms for view in views)
+        self._by_origin: dict[str | None, list[View]] = {}
+        for view in views:
+            self._by_origin.setdefault(view.origin, []).append(view)
 
     def write(self, targets: Targets) -> dict[int, DataError]:
         """Returns the rows that are unreadable."""
+        time = self._views[0].time
         with budget.task():
-            errors = dict(self._write(targets))
+            errors = dict(self._write_clips(time, targets) if time else self._write(targets))
         return {
             row: error.at(self._source.locate(int(targets.indices[targets.rows == row][0])))
             for row, error in errors.items()
         }
 
-    def _write(self, targets: Targets) -> Iterator[tuple[int, DataError]]:
-        for run in self._source.read_run(targets.indices):
+    def _write(self, targets: Targets) -> _Errors:
+        return self._write_runs(self._source.read_run(targets.indices), targets)
+
+    def _write_clips(self, time: TimeAxis, targets: Targets) -> _Errors:
+        numbers, errors = time.choose(self._source, targets.indices, targets.keys)
+        yield from ((int(targets.rows[place]), error) for place, error in errors.items())
+        sound, count = np.delete(np.arange(len(numbers)), list(errors)), time.op.count
+        (rows, indices, keys), numbers = targets.at(sound), numbers[sound]
+        rows = (rows[:, None] * count + np.arange(count)).ravel()
+        self._out.notes[FRAME_INDEX][rows] = numbers.ravel()
+        frames = Targets(rows, indices.repeat(count), keys.repeat(count))
+        for row, error in self._write_runs(read_frames(self._source, indices, numbers), frames):
+            yield row // count, error
+
+    def _write_runs(self, runs: Reading, targets: Targets) -> _Errors:
+        for run in runs:
             if isinstance(run, Unreadable):
                 yield int(targets.rows[run.number]), run.error
-                continue
-            own = targets.at(run.places)
-            try:
-                yield from self._write_run(run, own)
-            except UnfitError as unfit:
-                if len(rest := np.flatnonzero(~np.isin(own.rows, list(unfit.errors)))):
-                    yield from self._write(own.at(rest))
-                yield from unfit.errors.items()
-
-    def _write_run(self, run: Run, targets: Targets) -> Iterator[tuple[int, DataError]]:
-        for key, column in self._out.columns.items():
-            column[targets.rows] = [example[key] for example in run.examples] or run.columns[key]
-        if run.examples and not self._has_transforms and "label" not in self._out.columns:
-            self._out.put_labels(targets.rows, targets.indices, run.examples)
-        painters = [Painter(view, run.pictures.sizes, targets, self._out) for view in self._views]
-        for patches in run.pictures.decode(*_needed(run.pictures, painters), self._revisited):
-            if isinstance(patches, Unreadable):
-                yield int(targets.rows[patches.number]), patches.error
-            elif fields := self._views[0].fields:
-                for part in _few_at_a_time(patches, run.pictures.sizes):
-                    opened = {}
-                    for n in part.numbers.tolist():
-                        size = tuple(run.pictures.sizes[n].tolist())
-                        try:
-                            opened[n] = open_fields(fields, run.example(n), size, self._source.exif)
-                        except DataError as error:
-                            yield int(targets.rows[n]), error
-                    if opened:
-                        sound = part.part(np.isin(part.numbers, list(opened)))
-                        self._fill(run, targets, painters, sound, list(opened.values()))
             else:
-                self._fill(run, targets, painters, patches, [])
+                yield from self._write_run(run, targets.at(run.places))
 
-    def _fill(
-        self,
-        run: Run,
-        targets: Targets,
-        painters: list[Painter],
-        patches: Patches,
-        opened: list[Example],
-    ) -> None:
+    def _write_run(self, run: Run, targets: Targets) -> _Errors:
+        for key, column in self._out.columns.items():
+            column[targets.rows] = run.columns[key]
+        if run.undeclared and not self._has_transforms and "label" not in self._out.columns:
+            labels = (values.get("label") for values in run.undeclared)
+            self._out.put_labels(targets.rows, targets.indices, labels)
         writers = [
-            ExampleWriter(
-                self._source,
-                self._views,
-                self._out,
-                int(targets.rows[n]),
-                int(targets.indices[n]),
-                run.example(n),
+            ExampleWriter(self._source, self._views, self._out, row, index, run.example(n), size)
+            for n, row, index, size in zip(
+                range(len(run.places) * self._has_transforms),
+                *(own.tolist() for own in (targets.rows, targets.indices, run.pictures.sizes)),
+                strict=False,
             )
-            for n in (patches.numbers.tolist() if self._has_transforms else ())
         ]
-        for painter in painters:
-            painter.paint(patches, opened, writers)
-        for writer in writers:
-            writer.finish()
+        errors: dict[int, DataError] = {}  # by their places in the run
+        for origin, views in self._by_origin.items():
+            for own in self._pictures_of(origin, run, targets.indices):
+                found = (
+                    [own]
+                    if isinstance(own, Unreadable)
+                    else self._paint(views, run, own, targets, writers)
+                )
+                errors |= {n: _of_field(origin, run, n, error) for n, error in found}
+        for number, writer in enumerate(writers):
+            if number not in errors:
+                writer.finish()
+        return ((int(targets.rows[number]), error) for number, error in errors.items())
+
+    def _pictures_of(self, origin: str | None, run: Run, indices: Integers) -> Reading:
+        if origin is None:
+            return iter([Run(np.arange(len(indices)), run.pictures, {})])
+        return read_field(self._source, origin, list(run.columns[origin]), indices)
+
+    def _paint(
+        self, views: list[View], run: Run, own: Run, targets: Targets, writers: list[ExampleWriter]
+    ) -> _Errors:
+        """`own` has the pictures that `views` are made from, for some places in `run`."""
+        places, pictures, chosen = own.places, own.pictures, targets.at(own.places)
+        try:
+            painters = [Painter(view, pictures.sizes, chosen, self._out) for view in views]
+        except UnfitError as unfit:
+            is_unfit = np.isin(chosen.rows, list(unfit.errors))
+            yield from ((n, unfit.errors[targets.rows[n]]) for n in places[is_unfit].tolist())
+            if len(rest := np.flatnonzero(~is_unfit)):
+                others = Run(places[rest], PictureList([pictures[n] for n in rest.tolist()]), {})
+                yield from self._paint(views, run, others, targets, writers)
+            return
+        if views[0].has_geometry:
+            self._out.notes[views[0].size_key][chosen.rows] = pictures.sizes
+        wanted = *_needed(pictures, painters), self._revisited
+        canvas, fields = painters[0].canvas() if len(painters) == 1 else None, views[0].fields
+        for patches in (
+            pictures.decode_onto(canvas, *wanted) if canvas else pictures.decode(*wanted)
+        ):
+            if isinstance(patches, Unreadable):
+                yield int(places[patches.number]), patches.error
+                continue
+            for part in _few_at_a_time(patches, pictures.sizes) if fields else [patches]:
+                opened = {}
+                for n in part.numbers.tolist() if fields else ():
+                    size, values = tuple(pictures.sizes[n].tolist()), run.example(places[n])
+                    try:
+                        opened[n] = open_fields(fields, values, size, self._source.exif)
+                    except DataError as error:
+                        yield int(places[n]), error
+                sound = part.part(np.isin(part.numbers, list(opened))) if fields else part
+                own_writers = [writers[n] for n in places[sound.numbers]] if writers else []
+                for painter in painters if len(sound.numbers) else ():
+                    painter.paint(sound, list(opened.values()), own_writers)
+
+
+def _of_field(key: str | None, run: Run, number: int, error: DataError) -> DataError:
+    if key is None:
+        return error
+    (value := run.columns[key][number]).check_unchanged()
+    return field_error(key, error, value.path)
 
 
 def _few_at_a_time(patches: Patches, sizes: Integers) -> Iterator[Patches]:

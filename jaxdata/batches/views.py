@@ -5,18 +5,24 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxdata import keys
+from jaxdata.batches import unmoved
+from jaxdata.batches.time_axis import TimeAxis
 from jaxdata.errors import DataError
 from jaxdata.fields.spatial import SpatialFields, moving_keys
+from jaxdata.fields.to_original import ORIGINAL_SIZE, TO_ORIGINAL, ToOriginal
 from jaxdata.imaging.pixels import MAX_PIXELS
 from jaxdata.imaging.render import narrowed
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Draws, Integers, Keys
+from jaxdata.ops.apply import Apply
 from jaxdata.ops.base import GeometryOp, HostOp, Op, draws_of, each_op
+from jaxdata.ops.patches import POSITIONS, Patchify
 from jaxdata.ops.views import Views
 
 
@@ -25,6 +31,7 @@ class Step(NamedTuple):
 
     op: Any
     key: np.uint64
+    before_geometry: Sequence[Any] = ()  # the transforms in it whose results could be left behind
 
     def draws(self, row_keys: Keys) -> Draws:
         count = draws_of(self.op)
@@ -48,7 +55,7 @@ class Geometry:
             return all(step.op.only_flips for step in self.steps)
         return not (any(step.op.pads for step in self.steps) or (op.resamples and self.resamples))
 
-    @property
+    @functools.cached_property
     def fixed_size(self) -> tuple[int, int] | None:
         sizes = [step.op.fixed_size for step in self.steps if not step.op.only_flips]
         return sizes[-1] if sizes else None
@@ -62,6 +69,11 @@ class Geometry:
             raise ValueError(
                 f"one of {[step.op for step in self.steps]} crops outside the image, so it must "
                 "declare `pads` and set the window's padding"
+            )
+        if self.fixed_size and (window.size != self.fixed_size).any():
+            raise ValueError(
+                f"one of {[step.op for step in self.steps]} does not give its fixed_size, "
+                f"{self.fixed_size}. An op that changes another's plan sets `fixed_size = None`"
             )
         return window
 
@@ -95,7 +107,31 @@ class View:
     later: list[Geometry | Step]
     on_device: list[Step]
     fields: SpatialFields  # which move with its image
+    has_image: bool  # if not, one pixel stands in for it, which no transform or batch gets
+    has_geometry: bool = False  # whether the batch says where its pixels came from
     stacking: Views | None = None
+    patching: Patchify | None = None
+    origin: str | None = None  # the field that it is made from, if not the main image
+    color: str | None = None  # of those images
+    byte_channels: int | None = None  # set if those images are sure to be 8-bit
+    time: TimeAxis | None = None
+
+    @property
+    def size_key(self) -> str:
+        """Views of the main image share one."""
+        return self.key_of(ORIGINAL_SIZE) if self.origin else ORIGINAL_SIZE
+
+    @functools.cached_property
+    def adds_to_original(self) -> bool:
+        """A COCO source may have that field itself."""
+        return self.has_geometry and not isinstance(self.fields.get(TO_ORIGINAL), ToOriginal)
+
+    @functools.cached_property
+    def moving(self) -> SpatialFields:
+        """All that follows the steps after its first windows."""
+        return (
+            {**self.fields, TO_ORIGINAL: ToOriginal(None)} if self.adds_to_original else self.fields
+        )
 
     @property
     def copies(self) -> int:
@@ -114,13 +150,22 @@ class View:
 
     @functools.cached_property
     def own_keys(self) -> dict[str, str]:
-        return {key: self.key_of(key) for key in ("image", *moving_keys(self.fields))}
+        keys = ["image", *moving_keys(self.moving), *([POSITIONS] if self.patching else [])]
+        return {key: self.key_of(key) for key in keys}
 
     @functools.cached_property
     def transforms(self) -> list[Any]:
         """Those of its steps that take the whole example."""
         ops = each_op(step.op for step in self.later if isinstance(step, Step))
         return [op for op in ops if not isinstance(op, HostOp)]
+
+    @functools.cached_property
+    def moves_pixels(self) -> bool:
+        return any(map(unmoved.moves_pixels, each_op(self.ops)))
+
+    @functools.cached_property
+    def made_apart(self) -> list[Apply]:
+        return unmoved.made_apart(self.ops, self.fields)
 
     @functools.cached_property
     def stages(self) -> list[list[Any]]:
@@ -135,7 +180,12 @@ class View:
 
     def has_place(self, op: Any) -> bool:
         """Whether it matters to `op` which geometry has come before it."""
-        moving = moving_keys(self.fields)
+        moving = moving_keys(self.moving)
         return any(
             not isinstance(o, Op) or o.sees_image or o.touches(moving) for o in each_op([op])
         )
+
+
+def painted_keys(views: Sequence[View]) -> set[str]:
+    """The keys of an example that go into the batch through a view, and not as plain values."""
+    return {key for view in views for key in (*view.own_keys, view.origin) if key}

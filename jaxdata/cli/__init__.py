@@ -24,6 +24,7 @@ _COMMANDS = (
     "stats",
     "preview",
     "prepare",
+    "compile",
 )
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
 

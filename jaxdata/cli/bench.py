@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdata.cli import arguments
 from jaxdata.datasets import indexing, inspection, recipes, timing
-from jaxdata.order import permutation
+from jaxdata.samplers import permutation
 from jaxdata.sources.base import Source
 from jaxdata.system import checks, resources
 
@@ -37,14 +37,17 @@ def run(args: argparse.Namespace) -> None:
     options = {"batch_size": args.batch_size, "threads": args.threads, "processes": args.processes}
     options["shuffle_buffer"] = args.shuffle_buffer or recipes.natural_buffer(source)
     seconds = checks.number("--seconds", args.seconds)
+    summary = inspection.summarize(source, 32)
+    if has_jpegs := any("JPEG" in name for name in summary["formats"]):
+        from jaxdata.imaging.jpeg import decoder
+
+        decoder.wait()  # or else libjpeg-turbo would be timed, beside the compiler
     rate = timing.images_per_second(source, recipe, seconds, **options)
     # Another seed than above, for files that the system may not have cached yet.
     sample = permutation.sample(len(source), args.batch_size, seed=1)
     if source.row_group_edges is not None:  # which are read whole, and used whole
         sample = (sample[0] + np.arange(len(sample))) % len(source)
     stages = timing.stage_microseconds(source, recipe, sample, args.batch_size)
-    summary = inspection.summarize(source, 32)
-    has_jpegs = any("JPEG" in name for name in summary["formats"])
     index = (
         indexing.coverage(source, sample) if has_jpegs else indexing.Coverage(len(sample), 0, 0, 0)
     )
@@ -77,7 +80,7 @@ def _advice(
                 "crop is decoded. `jaxdata index` builds it ahead."
             )
         if formats != {"tiled JPEG"}:
-            yield "Decoding takes longest. `jaxdata pack` re-encodes images to decode faster."
+            yield "Decoding takes longest. `jaxdata pack --encoding tiled` makes that faster."
         yield "`jaxdata pack --encoding raw --max-side 256` needs no decoding, but more disk."
     elif slowest == "read" and not source.is_local:
         yield "Reading takes longest. With shards or a pack, shuffle_buffer= reads them in blocks."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from jaxdata.cli import arguments
-from jaxdata.datasets.indexing import build_index
+from jaxdata.datasets.indexing import index
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
         if args.offsets_only:  # which opening it has found
             print(f"{split}: {len(source):,} examples")
             continue
-        found = build_index(source, args.part, args.threads, show_progress=True)
+        found = index(source, part=args.part, threads=args.threads)
         size = f"{found.bytes / 1e6:,.1f} MB"
         print(f"{split}: {found.indexed:,} of {found.examples:,} images are indexed, in {size}")
         if other := found.examples - found.indexed - found.unstored:

@@ -12,6 +12,7 @@ from jaxdata.cli import arguments
 from jaxdata.datasets.inspection import summarize
 
 _CLASSES_SHOWN = 10
+_SPREAD = "{min:,} to {max:,}, median {median:,}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "format", summary["format"]
+    yield from (("left out", what) for what in summary["left_out"])
     if counts := summary["classes"]:
         names = list(map(repr, counts))
         shown = names[:_CLASSES_SHOWN] + ["..."] * (len(names) > _CLASSES_SHOWN)
@@ -47,8 +50,11 @@ def _rows(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "sampled", f"{summary['sampled']:,}, of which {summary['unreadable']:,} did not open"
     if summary["formats"]:
         for side in ("width", "height"):
-            yield side, "{min:,} to {max:,}, median {median:,}".format(**summary[side])
+            yield side, _SPREAD.format(**summary[side])
         yield "formats", ", ".join(f"{name} {n:,}" for name, n in summary["formats"].items())
         yield "depth", ", ".join(f"{bits}-bit {n:,}" for bits, n in summary["bits"].items())
         yield "alpha", f"in {summary['with_alpha']:,}"
-        yield "frames", f"several in {summary['with_more_frames']:,}"
+        if "frames" in summary:
+            yield "frames", _SPREAD.format(**summary["frames"])
+        else:
+            yield "frames", f"several in {summary['with_more_frames']:,}"

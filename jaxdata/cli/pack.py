@@ -1,17 +1,18 @@
-"""Write a dataset as a pack, which loads faster. The default encoding is lossy."""
+"""Write a dataset as a pack, which loads faster. By default it gives the same batches."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import tempfile
 
 from jaxdata.cli import arguments
 from jaxdata.datasets import loading
+from jaxdata.datasets.packing import scratch
+from jaxdata.datasets.packing.plan import chosen_encoding
 from jaxdata.datasets.packing.writer import pack
+from jaxdata.formats.pack.manifest import ENCODINGS
+from jaxdata.formats.shards.staging import CompressedError
 from jaxdata.sources.base import Source
-from jaxdata.sources.formats.pack.manifest import ENCODINGS
-from jaxdata.sources.shards.staging import CompressedError
 from jaxdata.system import storage
 
 
@@ -21,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--encoding",
         choices=ENCODINGS,
-        default="tiled",
-        help="re-encoded tiled JPEG (the default), raw pixels, or the original bytes",
+        help="the original files (the default), raw pixels, or lossy tiled JPEG, which --max-side "
+        "or --quality alone also selects",
     )
     parser.add_argument("--max-side", type=int, help="shrink to this longer side (tiled: 500)")
     parser.add_argument("--quality", type=int, help="of tiled JPEG (90)")
@@ -33,23 +34,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    cache = storage.cache_root(dict(args.option).get("cache_dir"))
+    scratch.remove_abandoned(cache)
     try:
         _pack(args, arguments.open_splits(args))
     except CompressedError:
-        root = storage.cache_root(dict(args.option).get("cache_dir"))
-        root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="unpacked-", dir=root) as folder:
+        with scratch.scratch_folder(cache) as folder:
             args.option += [("stage", True), ("cache_dir", folder)]
             _pack(args, arguments.open_splits(args))
 
 
 def _pack(args: argparse.Namespace, splits: dict[str, Source]) -> None:
     for source in splits.values():
-        loading.refuse_inside(args.out, args.source, source)
+        storage.refuse_inside(
+            storage.absolute(args.out), loading.data_paths(args.source, source).places
+        )
     names = ("encoding", "max_side", "quality", "shard_size", "part", "on_error", "threads")
     for split, source in splits.items():
         out = os.path.join(args.out, split) if len(splits) > 1 else args.out
         complete = pack(source, out, **{name: getattr(args, name) for name in names})
         print(f"{out} is complete" if complete else f"{out} still waits for other parts")
-    if args.encoding == "tiled":
+    if chosen_encoding(args.encoding, args.max_side, args.quality) == "tiled":
         print("The images are re-encoded, with some loss. --encoding original keeps their bytes.")

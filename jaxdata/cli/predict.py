@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import pathlib
 
 from jaxdata.cli import arguments
 from jaxdata.datasets import loading
+from jaxdata.system.outputs import Output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +22,10 @@ def run(args: argparse.Namespace) -> None:
     from jaxdata.training import inputs, predictions
     from jaxdata.training.saved import Saved
 
-    if (out := pathlib.Path(args.out).expanduser()).is_dir() or args.out == "-":
-        raise ValueError(f"--out must name a file, such as predictions.csv, not {args.out}")
     config = arguments.read_config(args, args.workdir, needs_data=False)
     saved = Saved(args.workdir, config.dtype, config.model_fn)
     source = inputs.open_for(saved, args.source, args.split, dict(args.option))
-    loading.refuse_inside(out, args.source, source)
-    predictions.write(saved, config, source, out, args.top_k, args.on_error)
-    print(f"wrote {len(source):,} rows to {args.out}")
+    data = loading.data_paths(args.source, source).plus(saved.data_paths(config))
+    output = Output(args.out, predictions.MARK, data)
+    predictions.write(saved, config, source, output, args.top_k, args.on_error)
+    output.announce(f"wrote {len(source):,} rows to {args.out}")

@@ -62,10 +62,11 @@ class Downloader:
         return file
 
     def _download(self, url: str, output_file: str, _: Any) -> None:
-        os.unlink(output_file)  # which only its owner may read; a new one follows the umask
+        os.unlink(output_file)  # which only its owner may read, and a kill would leave behind
         with (
             requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,
-            open(output_file, "xb") as output,
+            storage.replacing(pathlib.Path(output_file)) as partial,
+            partial.open("wb") as output,
             progress.bar(show=self._show_progress and response.ok) as display,
         ):
             response.raise_for_status()

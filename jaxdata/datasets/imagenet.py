@@ -14,10 +14,11 @@ from rich.progress import Progress
 
 from jaxdata.datasets import imagenet_labels as labels
 from jaxdata.errors import DataError
+from jaxdata.formats import tar_stream
+from jaxdata.formats.tar_stream import Member
 from jaxdata.sources import file_names
-from jaxdata.sources.formats import archive
-from jaxdata.sources.formats.archive import Member
 from jaxdata.system import progress, storage
+from jaxdata.system.places import is_clutter
 
 _MARKER = ".prepared.json"
 _OFFICIAL = re.compile(r"ILSVRC2012_(img_(train|val)\.tar|devkit.*)|LOC_val_solution\.csv")
@@ -38,8 +39,7 @@ def prepare(
     """
     paths = [part for path in inputs for part in _expand(pathlib.Path(path))]
     target = pathlib.Path(out)
-    for path in filter(pathlib.Path.is_dir, paths):
-        storage.refuse_inside(target, path)
+    storage.refuse_inside(target, paths)
     denied = labels.read_denylist(pathlib.Path(denylist)) if denylist else []
     paths = [path for path in paths if not _OTHER_TASK.match(path.name)]
     label_paths = [p for p in paths if "devkit" in p.name.lower() or p.suffix == ".csv"]
@@ -86,7 +86,7 @@ def _members(path: pathlib.Path, display: Progress) -> Iterator[Member]:
     else:
         task = display.add_task(path.name, total=path.stat().st_size, note="")
         with path.open("rb") as stream:
-            for member in archive.members(stream, path):
+            for member in tar_stream.members(stream, path):
                 yield member
                 display.update(task, completed=stream.tell())
         display.update(task, completed=path.stat().st_size)
@@ -111,11 +111,11 @@ class _Writer:
         *folders, name = parts = [part for part in member.name.split("/") if part not in ("", ".")]
         if ".." in parts or member.name.startswith("/"):
             raise DataError(f"its entry {member.name!r} points outside the archive")
-        if any(map(file_names.is_clutter, parts)):
+        if any(map(is_clutter, parts)):
             return False
         if name.endswith(".tar") and labels.WNID.fullmatch(wnid := name.removesuffix(".tar")):
             if self._folder("train") is not None:
-                for image in archive.members(io.BytesIO(member.read()), None):
+                for image in tar_stream.members(io.BytesIO(member.read()), None):
                     self._add(image._replace(name=f"train/{wnid}/{image.name}"))
             return True
         splits = [file_names.split_name(folder) for folder in folders]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxdata.keys import Integers
 from jaxdata.sources.base import Source
+from jaxdata.sources.clips import Clips
+from jaxdata.sources.external import as_source
 from jaxdata.sources.holding import map_runs
-from jaxdata.sources.runs import Run
-from jaxdata.system import checks, progress
+from jaxdata.sources.reader import Run
+from jaxdata.system import checks
+from jaxdata.system import progress as bars
 
 _RUN = 64
 
@@ -22,18 +25,29 @@ class Coverage(NamedTuple):
     bytes: int  # of the marks
 
 
-def build_index(
-    source: Source,
+def index(
+    source: Any,
+    *,
     part: tuple[int, int] = (0, 1),
     threads: int | None = None,
-    show_progress: bool = False,
+    progress: bool = True,
 ) -> Coverage:
-    """`part` (i, n) takes every n-th run of examples, from the i-th."""
-    first, step = checks.part(part)
+    """Builds the seek index of a source's JPEGs now, so that the first epoch is as fast as any.
+
+    Args:
+        source: Any source. Opening it has already found the offsets in its shards.
+        part: (i, n) does only the i-th of n shares of the work, from 0.
+        threads: By default, one for each core.
+        progress: Shows a progress bar.
+    """
+    source, (first, step) = as_source(source), checks.part(part)
+    if under := [store.frames for store in source.stores if isinstance(store, Clips)]:
+        each = [index(own, part=part, threads=threads, progress=progress) for own in under]
+        return Coverage(*np.sum(each, axis=0).tolist())
     starts = range(0, len(source), _RUN)[first::step]
     runs = (np.arange(start, min(start + _RUN, len(source))) for start in starts)
     results = map_runs(lambda run: coverage(source, run, finds=True), source, runs, threads)
-    counts = list(progress.track(results, "Indexing", len(starts), show=show_progress))
+    counts = list(bars.track(results, "Indexing", len(starts), show=progress))
     return Coverage(*np.sum([Coverage(0, 0, 0, 0), *counts], axis=0).tolist())
 
 

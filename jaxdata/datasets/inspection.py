@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdata.errors import DataError
+from jaxdata.fields.label import class_sizes
 from jaxdata.imaging import facts
 from jaxdata.imaging.pixels import COLORS, NATIVE
-from jaxdata.order import permutation
-from jaxdata.sources.base import Source, open_example, with_fields_open
+from jaxdata.samplers import permutation
+from jaxdata.sources import frames
+from jaxdata.sources.base import Source, open_example, require_images, with_fields_open
 from jaxdata.sources.holding import map_examples
-from jaxdata.sources.labels import class_sizes
 from jaxdata.system import progress
+from jaxdata.system.numeric import as_bytes
 
 _FORMAT_TRIES = 1000
 
@@ -27,19 +29,26 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
     def look(index: int) -> tuple[Any, ...] | None:
         try:
             picture, _ = open_example(source, index)
-            return picture.height, picture.width, picture.format, *facts.facts(picture)
+            bits, alpha, count = facts.facts(picture)
+            count = frames.frame_count(source, index) if source.has_frames else count
+            return picture.height, picture.width, picture.format, bits, alpha, count
         except DataError:
             return None
 
-    indices = np.sort(permutation.sample(len(source), sample))
+    indices = np.sort(permutation.sample(len(source), sample if source.has_images else 0))
     seen = list(filter(None, map_examples(look, source, indices)))
     labels, per_class = source.all_labels(), None
     if labels is not None and source.classes is not None:
         counts = class_sizes(labels, len(source.classes)).tolist()
         per_class = dict(zip(source.classes, counts, strict=False))
-    heights, widths, formats, bits, alphas, frames = zip(*seen, strict=True) if seen else [()] * 6
+    elif source.classes and "box_labels" in source.held_values(np.arange(1)):
+        counts = class_sizes(source.column("box_labels"), len(source.classes)).tolist()
+        per_class = dict(zip(source.classes, counts, strict=False))
+    heights, widths, formats, bits, alphas, lengths = zip(*seen, strict=True) if seen else [()] * 6
     return {
+        "format": source.format,
         "examples": len(source),
+        "left_out": list(source.left_out),
         "classes": per_class,
         "sampled": len(indices),
         "unreadable": len(indices) - len(seen),
@@ -48,7 +57,8 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
         "formats": dict(collections.Counter(formats).most_common()),
         "bits": {str(depth): count for depth, count in collections.Counter(bits).most_common()},
         "with_alpha": sum(alphas),
-        "with_more_frames": sum(count > 1 for count in frames),
+        "with_more_frames": sum(count > 1 for count in lengths),
+        **({"frames": _spread(lengths)} if source.has_frames else {}),
         "fields": {key: repr(field) for key, field in source.fields.items()},
         "columns": list(source.columns),
     }
@@ -61,6 +71,7 @@ class PixelFormat(NamedTuple):
 
 def pixel_format(source: Source) -> PixelFormat:
     """That of the first example that can be read."""
+    require_images(source, "this")
     if source.color in COLORS:
         return PixelFormat("uint8", COLORS[source.color])
     first = None
@@ -112,12 +123,24 @@ def check(splits: dict[str, Source], threads: int | None, show_progress: bool) -
 def _examine(source: Source, index: int) -> tuple[bytes | None, str | None]:
     """A digest of the example's pixels if they are sound, and anything that is wrong with it."""
     try:
-        picture, _ = with_fields_open(source, open_example(source, index))
+        picture, values = with_fields_open(source, open_example(source, index))
         pixels = np.ascontiguousarray(picture.pixels())
         facts.verify(picture)
+        every, blank = (
+            hashlib.sha256(),
+            facts.why_blank(picture, pixels) if source.has_images else None,
+        )
+        for _, (frame, _) in frames.open_frames(source, index) if source.has_frames else ():
+            every.update((own := np.ascontiguousarray(frame.pixels())).view(np.uint8).data)
+            facts.verify(frame)
+            blank = blank and facts.why_blank(frame, own)
     except DataError as error:
         return None, error.cause
     except OSError as error:
         return None, str(error)
-    digest = hashlib.sha256(pixels.view(np.uint8).data).digest()[:16] + repr(pixels.shape).encode()
-    return digest, facts.why_blank(picture, pixels)
+    if not source.has_images:
+        return hashlib.sha256(
+            b"".join(as_bytes(values[key]) for key in source.fields)
+        ).digest(), None
+    every.update(pixels.view(np.uint8).data)
+    return every.digest()[:16] + repr(pixels.shape).encode(), blank

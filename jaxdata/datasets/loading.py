@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from jaxdata.datasets import named, shard_layouts
-from jaxdata.datasets.formats import FORMATS
-from jaxdata.datasets.layouts import Folder, Openers
-from jaxdata.errors import DataError
+from jaxdata.datasets import named
+from jaxdata.errors import DataError, UnknownOptionError
+from jaxdata.fields.label import checked_classes, numbered_classes
+from jaxdata.formats.discover import NowhereError, discover, open_spec
+from jaxdata.formats.folder.labelled import folder_as_it_lies
+from jaxdata.formats.lists import list_of_split
+from jaxdata.formats.shards.paths import Paths
+from jaxdata.formats.splits import Spec, Splits
 from jaxdata.sources import file_names
 from jaxdata.sources.base import Source
-from jaxdata.sources.labels import checked_classes
-from jaxdata.sources.shards.paths import Paths, is_pattern
+from jaxdata.sources.opening import Borrowed, Options
 from jaxdata.system import storage
+from jaxdata.system.outputs import DataPaths
 
 
-def load(name_or_path: Paths, *, split: str = "train", **options: Any) -> Source:
+def load(
+    name_or_path: Paths, *, split: str = "train", format: str | None = None, **options: Any
+) -> Source:
     """Opens one split of a named dataset, or of whatever is at a path.
 
     Args:
@@ -26,8 +34,11 @@ def load(name_or_path: Paths, *, split: str = "train", **options: Any) -> Source
             that has a dataset's name is reached as "./mnist". Shards may also be a glob, a
             range such as "{00000..00999}.tar", or a list.
         split: "train", "val" (or "validation") or "test". Data without splits is "train".
-        **options: For the source, such as `fields` or `color`. Named datasets also take
-            `validation_size`, `limit`, `cache_dir`, `mirror`, `retries` and `progress`.
+        format: One of "folder", "list", "coco", "yolo", "voc", "segmentation", "webdataset",
+            "tfrecord", "parquet", "pack", "arrays", "idx", "cifar", "sequence" and "video". By
+            default, the one that explains all of the images and annotations there.
+        **options: Those of the format's own source, and those below, which every source takes.
+            Named datasets also take `validation_size`, `limit`, `mirror`, `retries` and `progress`.
     """
     wanted = file_names.split_name(split)
     if wanted is None:
@@ -35,22 +46,51 @@ def load(name_or_path: Paths, *, split: str = "train", **options: Any) -> Source
     if not isinstance(classes := options.get("classes"), Mapping | None):  # masks take colours so
         options["classes"] = checked_classes(classes)  # a list, which several openers can read
     if isinstance(name_or_path, str) and name_or_path in named.NAMES:
-        return named.load(name_or_path, wanted, **options)
-    openers = _find(name_or_path, options)
-    if wanted not in openers:
-        hint = " Hold one out with jd.split." if len(openers) == 1 and wanted != "train" else ""
-        raise DataError(f"it has no {wanted} split, only {list(openers)}.{hint}", name_or_path)
-    return openers[wanted](**options)
+        (source := named.load(name_or_path, wanted, **options)).format = "named"
+        return source
+    options |= {"format": format} if format else {}
+    found = _find(name_or_path, options)
+    if wanted not in found:
+        if [spec.open for spec in found.values()] == [folder_as_it_lies]:
+            open_spec(
+                found.copy().popitem()[1], {**options, "cache": None}
+            )  # its error may tell of splits
+        hint = " Hold one out with jd.split." if len(found) == 1 and wanted != "train" else ""
+        raise DataError(f"it has no {wanted} split, only {list(found)}.{hint}", name_or_path)
+    if (
+        found[wanted].shares_classes
+        and wanted != "train"
+        and "train" in found
+        and not options.get("classes")
+    ):
+        options["classes"] = Borrowed(
+            functools.cache(functools.partial(_classes_of, found["train"], dict(options)))
+        )
+    return open_spec(found[wanted], options)
+
+
+load.__doc__ = (load.__doc__ or "").rstrip() + (Options.__doc__ or "").partition("Args:")[2]
+
+
+def _classes_of(train: Spec, options: dict[str, Any]) -> list[str] | None:
+    """None for plain numbers, since another split may have one that training lacks."""
+    if train.classes:
+        return checked_classes(train.classes)
+    with warnings.catch_warnings(action="ignore"):  # opening that split gives them
+        source = open_spec(train, {**options, "cache": None})
+    is_plain = source.labels is not None and source.labels.ndim == 1
+    is_numbered = source.classes == numbered_classes(len(source.classes or ()))
+    return None if is_plain and is_numbered and train.open is list_of_split else source.classes
 
 
 def load_with(wishes: dict[str, Any], name_or_path: Paths, **options: Any) -> Source:
     """`load`, with those of the options in `wishes` that the source has."""
     try:
         return load(name_or_path, **{**wishes, **options})
-    except TypeError as error:
-        known = {key: wish for key, wish in wishes.items() if f"argument {key!r}" not in str(error)}
-        if known == wishes:
+    except UnknownOptionError as error:
+        if error.option not in wishes.keys() - options.keys():
             raise
+        known = {name: wish for name, wish in wishes.items() if name != error.option}
     return load_with(known, name_or_path, **options)
 
 
@@ -62,34 +102,25 @@ def splits(name_or_path: Paths, **options: Any) -> list[str]:
     return [split for split in ("train", "val", "test") if split in found]
 
 
-def refuse_inside(target: storage.PathLike, dataset: Paths, split: Source) -> None:
-    """Keeps output out of the `dataset` that `split` was loaded from."""
+def data_paths(dataset: Paths, split: Source) -> DataPaths:
+    """Where the `dataset` lies that `split` was loaded from."""
+    is_path = isinstance(dataset, str | os.PathLike) and dataset not in named.NAMES
+    given = [storage.absolute(dataset)] if is_path else []  # type: ignore[arg-type]
     # The other splits lie beside a folder of images, but a list's folder may hold anything.
     is_whole = split.path is None or split.holds(split.path)
-    if is_whole and isinstance(dataset, str | os.PathLike):
-        storage.refuse_inside(target, dataset)
-    if split.holds(target):
-        raise storage.inside_error(target, dataset)
+    places = split.places() + (given if is_whole else [])
+    return DataPaths(*([p for p in paths if not storage.is_remote(p)] for paths in (places, given)))
 
 
-def _find(name_or_path: Paths, options: dict[str, Any]) -> Openers:
-    if not isinstance(name_or_path, str | os.PathLike):
-        return shard_layouts.in_files(name_or_path, options)
-    if not os.fspath(name_or_path):
+def _find(name_or_path: Paths, options: dict[str, Any]) -> Splits:
+    if name_or_path == "":
         raise ValueError("the dataset's name or path is empty")
-    path = storage.absolute(name_or_path)
-    folder = Folder.at(path) if storage.is_folder(path) else None
-    if folder is None and not storage.exists(path):
-        if is_pattern(path) or storage.is_on_web(path):
-            return shard_layouts.in_files(path, options)
-        close = difflib.get_close_matches(os.fspath(name_or_path).lower(), named.NAMES, 6)
-        names = ", ".join(close or named.NAMES)
+    try:
+        return discover(name_or_path, options)
+    except NowhereError:
+        names = ", ".join(
+            difflib.get_close_matches(str(name_or_path).lower(), named.NAMES, 6) or named.NAMES
+        )
         raise DataError(
             f"there is no such file, folder or dataset name (try {names})", name_or_path
-        )
-    for format in FORMATS.values():
-        if not format.suits(options):
-            continue
-        if found := format.in_file(path) if folder is None else format.in_folder(folder):
-            return found
-    return shard_layouts.in_files(path, options)
+        ) from None

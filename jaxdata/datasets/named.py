@@ -8,17 +8,13 @@ import string
 import zipfile
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import numpy.typing as npt
-
 from jaxdata.datasets import imagenet
 from jaxdata.errors import DataError
-from jaxdata.imaging.pixels import Pixels
+from jaxdata.formats.cifar import CifarSource
+from jaxdata.formats.folder.source import FolderSource
+from jaxdata.formats.idx import IdxSource
 from jaxdata.sources.base import Source
-from jaxdata.sources.formats.cifar import CifarSource
-from jaxdata.sources.formats.folder.source import FolderSource
-from jaxdata.sources.formats.idx import IdxSource
-from jaxdata.sources.subset import subset
+from jaxdata.sources.views import subset
 from jaxdata.system import checks, storage
 
 if TYPE_CHECKING:
@@ -117,18 +113,4 @@ def _open(
             for file in files:
                 with storage.replacing(file) as partial, partial.open("wb") as target:
                     shutil.copyfileobj(zipped.open(f"gzip/{file.name}"), target)
-    return (EmnistLetters if name == "emnist/letters" else Emnist)(*files, **options)
-
-
-class Emnist(IdxSource):
-    """EMNIST's images are stored transposed."""
-
-    def _load(self) -> Pixels:
-        return super()._load().swapaxes(1, 2)
-
-
-class EmnistLetters(Emnist):
-    """Its labels count from 1."""
-
-    def _load_labels(self) -> npt.NDArray[Any]:
-        return super()._load_labels().astype(np.int32) - 1
+    return IdxSource(*files, **options)

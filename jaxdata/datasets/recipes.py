@@ -8,7 +8,7 @@ from jaxdata import ops
 from jaxdata.datasets.inspection import summarize
 from jaxdata.errors import DataError
 from jaxdata.ops.base import Size, pair
-from jaxdata.sources.base import Source
+from jaxdata.sources.base import Source, require_images
 
 _SMALL_SIDE = 64
 _PHOTO_SIDE = 224
@@ -21,6 +21,7 @@ def is_small(size: Size) -> bool:
 
 
 def natural_size(source: Source) -> Size:
+    require_images(source, "a standard recipe")
     summary = summarize(source, _SIZES_SAMPLED)
     if summary["height"] is None:
         raise DataError("its images cannot be read; run `jaxdata check` on it", source.path)

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
-import json
 import math
-import pathlib
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from jaxdata.datasets.stamps import files_stamp
 from jaxdata.errors import ChangedError, DataError
+from jaxdata.imaging.picture import Picture
 from jaxdata.imaging.pixels import Pixels, suits_opencv
 from jaxdata.keys import Integers
 from jaxdata.ops.convert import full_scale
-from jaxdata.order import permutation
-from jaxdata.sources.base import Source, open_example
-from jaxdata.sources.formats.external import as_source
+from jaxdata.samplers import permutation
+from jaxdata.samplers.version_2 import Version2Mixture
+from jaxdata.sources import frames
+from jaxdata.sources.base import Source, open_example, require_images
+from jaxdata.sources.external import as_source
 from jaxdata.sources.holding import map_runs
-from jaxdata.sources.sample import Sample
 from jaxdata.system import checks, storage
+from jaxdata.system.disk_cache import DiskCache
 
 _Stats = tuple[tuple[float, ...], tuple[float, ...]]
 
 SAMPLE_SIZE = 10_000
 
-_VERSION = 1
 _RUN = 64
 _ROWS_AT_ONCE = 256
 
@@ -49,43 +47,30 @@ def stats(
     directory until one of the files that it came from changes.
 
     Args:
-        source: Any source. A mixture is sampled in its shares.
+        source: Any source. A mixture is sampled in its shares, and a clip by one of its frames.
         sample: How many examples to read; None for all.
         seed: Picks the sample.
         on_error: "raise", or "skip" to leave unreadable examples out.
         threads: By default, one for each core.
         cache_dir: Where the result is kept.
     """
-    source = as_source(source)
+    require_images(source := as_source(source), "jd.stats")
     checks.one_of("on_error", on_error, ("raise", "skip"))
     size = None if sample is None else checks.integer("sample", sample)
     if not len(source):
         raise ValueError("the source has no examples")
     indices = np.sort(permutation.sample(len(source), size, checks.integer("seed", seed, 0)))
     if source.drawn_mixture is not None:
-        indices = np.sort(source.drawn_mixture.examples(np.arange(len(indices)), seed, True))
-    file = _cache_file(source, indices, on_error, cache_dir)
-    if file is not None:
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            mean, std = json.loads(file.read_text())
-            return tuple(mean), tuple(std)
+        # Saved states hold these statistics in their `Normalize`, so the sample never changes.
+        mixture = Version2Mixture.of(source.drawn_mixture)
+        indices = np.sort(mixture.examples(np.arange(len(indices)), seed, True))
+    disk, stamp = DiskCache(cache_dir, source.places()), source.stamp(indices)
+    key = stamp and (stamp, source.digest(), on_error, hashlib.sha256(indices.data).hexdigest())
+    if kept := disk.get("statistics", key):
+        return tuple(kept[0][0]), tuple(kept[0][1])
     result = _measure(source, indices, on_error == "skip", threads)
-    if file is not None:
-        with contextlib.suppress(OSError):
-            storage.write_text(file, json.dumps(result))
+    disk.put("statistics", key, result)
     return result
-
-
-def _cache_file(
-    source: Source, indices: Integers, on_error: str, cache_dir: storage.PathLike | None
-) -> pathlib.Path | None:
-    if (stamp := files_stamp(source, indices)) is None:
-        return None
-    pixels = source.choice_of_images or Sample.of(source).pixels  # one file may hold several arrays
-    settings = _VERSION, source.digest(), source.color, source.exif, on_error, stamp, pixels
-    key = hashlib.sha256(repr(settings).encode() + indices.tobytes())
-    file = storage.cache_root(cache_dir) / "stats" / f"{key.hexdigest()[:32]}.json"
-    return None if source.holds(file) else file
 
 
 class _Sums(NamedTuple):
@@ -104,7 +89,7 @@ def _measure(source: Source, indices: Integers, skip: bool, threads: int | None)
         sums: list[_Sums] = []
         for index in run.tolist():
             try:
-                sums.append(_sums(open_example(source, index)[0].pixels()))
+                sums.append(_sums(_picture(source, index).pixels()))
             except DataError as error:
                 if not skip or isinstance(error, ChangedError):
                     raise error.at(source.locate(index)) from None
@@ -128,6 +113,15 @@ def _measure(source: Source, indices: Integers, skip: bool, threads: int | None)
             for total, s in zip(levels, squares, strict=True)
         ),
     )
+
+
+def _picture(source: Source, index: int) -> Picture:
+    """Of a clip, a frame from anywhere, since many start in black."""
+    if not source.has_frames:
+        return open_example(source, index)[0]
+    number = permutation.sample(frames.frame_count(source, index), 1, index)
+    ((_, (picture, _)),) = frames.open_frames(source, index, number)
+    return picture
 
 
 def _sums(pixels: Pixels) -> _Sums:

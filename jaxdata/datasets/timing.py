@@ -17,10 +17,10 @@ from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
 from jaxdata.loader import Loader
 from jaxdata.loader.placement import Placement
-from jaxdata.order.steps import Order
+from jaxdata.samplers.steps import Order
 from jaxdata.sources.base import Source
-from jaxdata.sources.runs import Reading, Run
-from jaxdata.sources.subset import Subset
+from jaxdata.sources.reader import Reading, Run
+from jaxdata.sources.views import taken
 
 _T = TypeVar("_T")
 
@@ -46,7 +46,7 @@ def stage_microseconds(
     """Each stage's time for one of these images, as the loader's own builder runs on one thread."""
     timed, placement = _TimedSource(source, indices), Placement(None, batch_size)
     order, rows = Order(len(indices), batch_size), np.arange(batch_size)
-    builder = BatchBuilder(timed, compile_views(ops, source), order, rows, False)
+    builder = BatchBuilder(timed, [compile_views(ops, source)], order, rows, False)
     start = time.perf_counter()
     batch = builder.build(0, False).batch
     elapsed = time.perf_counter() - start
@@ -66,9 +66,9 @@ def _timed(items: Iterator[_T], seconds: dict[str, float], stage: str) -> Iterat
         start = time.perf_counter()
 
 
-class _TimedSource(Subset):
+class _TimedSource(Source):
     def __init__(self, source: Source, indices: Integers) -> None:
-        super().__init__(source, indices)
+        vars(self).update(vars(taken(source, indices)))
         self.seconds = {"read": 0.0, "decode": 0.0}
 
     def read_run(self, indices: Integers) -> Reading:

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import PIL.Image
 
-from jaxdata.batches.compiling import compile_views
 from jaxdata.batches.views import View
 from jaxdata.drawing.panels import Panel, grid
 from jaxdata.errors import DataError
-from jaxdata.fields import Boxes, Image, Segmentation, Text
+from jaxdata.fields import Boxes, Image, Points, Segmentation, Text
+from jaxdata.fields.box_masks import BoxMasks
 from jaxdata.fields.spatial import Spatial
 from jaxdata.imaging.pixels import Pixels, to_color
 from jaxdata.loader import Loader
 from jaxdata.ops.convert import Normalize
-from jaxdata.sources.base import Source, open_example
+from jaxdata.ops.patches import POSITIONS, Patchify
+from jaxdata.sources.base import Source, open_example, require_images
 from jaxdata.system import checks
 from jaxdata.system.numeric import Values
 
@@ -60,7 +61,11 @@ def show(
 
 
 def _declared(arrays: _Arrays, loader: Loader) -> Iterator[_Shown]:
-    for view in compile_views(loader.transforms, loader.source):
+    if not (views := [view for view in _views_of(arrays, loader) if view.has_image]):
+        require_images(loader.source, "jd.show")
+    for view in views:
+        if view.patching and arrays[view.name].ndim > 2:
+            _join_patches(arrays, view, view.patching)
         marks = {
             view.key_of(key): field.changed(fills={view.key_of(k): 0 for k in field.companions})
             for key, field in view.fields.items()
@@ -68,10 +73,28 @@ def _declared(arrays: _Arrays, loader: Loader) -> Iterator[_Shown]:
         colors = {
             key: field.color for key, field in view.fields.items() if isinstance(field, Image)
         }
-        for key, color in {"image": loader.source.color, **colors}.items():
+        for key, color in {"image": view.color, **colors}.items():
             if (images := arrays[view.key_of(key)]).ndim >= 4:
                 rgb = _as_rgb(_unnormalized(images, view, key), color)
                 yield _Shown(rgb, marks if key == "image" else {})
+
+
+def _views_of(arrays: _Arrays, loader: Loader) -> list[View]:
+    """Those of the bucket whose size the batch has."""
+
+    def fits(view: View) -> bool:
+        return view.name in arrays and view.first.fixed_size == arrays[view.name].shape[-3:-1]
+
+    return max(loader._bucket_views, key=lambda views: sum(map(fits, views)))
+
+
+def _join_patches(arrays: _Arrays, view: View, op: Patchify) -> None:
+    positions = arrays[view.key_of(POSITIONS)]
+    arrays[view.name] = op.joined(arrays[view.name], positions)
+    for key in (
+        view.key_of(k) for k, kind in view.fields.items() if isinstance(kind, Segmentation)
+    ):
+        arrays[key] = op.joined(arrays[key], positions)[..., 0]
 
 
 def _unnormalized(images: Values, view: View, key: str) -> Values:
@@ -86,13 +109,17 @@ def _unnormalized(images: Values, view: View, key: str) -> Values:
 
 def _guessed(arrays: _Arrays) -> Iterator[_Shown]:
     names = [key for key, a in arrays.items() if a.ndim in (4, 5) and a.shape[-1] <= _MAX_CHANNELS]
-    names = [key for key in names if "boxes" not in key]
+    names = [key for key in names if "box" not in key and not key.endswith("points")]
     for name in sorted(names, key=lambda key: key != "image"):
         images, marks = arrays[name], dict[str, Spatial]()
         for key, array in arrays.items():
             owner = next((other for other in names if key.startswith(f"{other}_")), "image")
             if owner != name or key in names:
                 continue
+            if key.endswith("box_masks"):
+                marks[key] = BoxMasks(key)
+            elif key.endswith("points") and array.shape[-1] == 3:
+                marks[key] = Points(key)
             if array.shape == images.shape[:-1] and array.dtype.kind in "iu":
                 marks[key] = Segmentation(key)
             elif array.shape[:-2] == images.shape[:-3] and array.shape[-1] == 4 and "box" in key:
@@ -117,6 +144,11 @@ def _panels(shown: _Shown, arrays: _Arrays, row: int, classes: Sequence[str]) ->
         for key, field in shown.marks.items():
             if isinstance(field, Segmentation):
                 panel.tint(arrays[key][row].reshape(copies, *rgb.shape[:2])[copy], field.ignore)
+            elif isinstance(field, BoxMasks):
+                masks = arrays[key][row].reshape(copies, -1, *rgb.shape[:2])[copy]
+                panel.tint(np.where(masks.any(axis=0), masks.argmax(axis=0), -1), -1)
+        for key in (key for key, field in shown.marks.items() if isinstance(field, Points)):
+            panel.dots(arrays[key][row].reshape(copies, -1, *arrays[key].shape[-2:])[copy])
         for key, field in shown.marks.items():
             if not isinstance(field, Boxes):
                 continue

@@ -38,6 +38,13 @@ class Panel:
         layer = Image.fromarray(self._zoomed(np.array(tints, np.uint8)[places.reshape(mask.shape)]))
         self.image.paste(layer, mask=layer)
 
+    def dots(self, points: Values) -> None:
+        """Each of an object's points has a colour of its own."""
+        draw = ImageDraw.Draw(self.image)
+        for owner, number in np.argwhere(points[..., 2] > 0).tolist():
+            x, y = (points[owner, number, :2] * self._zoom).tolist()
+            draw.ellipse((x - 2, y - 2, x + 2, y + 2), _color_of(number), "black")
+
     def frame(self, box: Values, number: int, text: str) -> None:
         x0, y0, x1, y1 = (box * self._zoom).tolist()
         if x1 > x0 and y1 > y0:

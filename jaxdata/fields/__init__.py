@@ -9,8 +9,9 @@ from jaxdata.fields.boxes import Boxes
 from jaxdata.fields.declaration import Fields as Fields
 from jaxdata.fields.declaration import declared as declared
 from jaxdata.fields.image import Image
-from jaxdata.fields.plain import Array, Text
+from jaxdata.fields.plain import Array, Json, Text
 from jaxdata.fields.plain import Inferred as Inferred
+from jaxdata.fields.points import Points
 from jaxdata.fields.segmentation import Segmentation
 
-__all__ = ["Array", "Boxes", "Image", "Segmentation", "Text"]
+__all__ = ["Array", "Boxes", "Image", "Json", "Points", "Segmentation", "Text"]

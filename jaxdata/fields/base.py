@@ -5,13 +5,24 @@ from __future__ import annotations
 import abc
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any, Self
 
 from jaxdata.errors import DataError
 
 Example = dict[str, Any]
+
+
+class _BgrKey(str):
+    """A dict keeps its key through `{**example, ...}`, so ops in a Grain pipeline can see it."""
+
+
+BGR_IMAGE = _BgrKey("image")
+
+
+def has_bgr_image(example: Mapping[str, Any]) -> bool:
+    return any(isinstance(key, _BgrKey) for key in example)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,4 +57,4 @@ class Field(abc.ABC):
 
 
 def field_error(key: str, error: DataError, path: object = None) -> DataError:
-    return DataError(f"field {key!r}: {error.cause}", error.path or path)
+    return type(error)(f"field {key!r}: {error.cause}", error.path or path)

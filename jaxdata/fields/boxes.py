@@ -19,6 +19,7 @@ from jaxdata.system import checks
 from jaxdata.system.numeric import Values, fitted
 
 _FLOAT = np.dtype(np.float32)
+_SLACK, _MOST_FIT = 0.05, 0.5  # shares: of an image, and of the boxes
 
 # Times a row in that format, each gives x0, y0, x1 and y1.
 _FORMATS = {
@@ -87,19 +88,49 @@ class Boxes(Spatial):
     def convert(self, value: Any) -> Values:
         if len(rows := self._rows(value)) > self.max_count:
             raise DataError(f"it has {len(rows)} boxes, more than max_count={self.max_count}")
-        padded = np.zeros(self.shape, _FLOAT)
+        if not (is_box := self.are_boxes(rows)).all():
+            raise DataError(f"{rows[is_box.argmin()].tolist()} is no box in format={self.format!r}")
+        return _padded((rows @ _FORMATS[self.format]).astype(_FLOAT), self.max_count, 0)
+
+    def are_boxes(self, rows: Values) -> Values:
+        """For rows as they are stored."""
         with np.errstate(invalid="ignore", over="ignore"):
-            padded[: len(rows)] = rows @ _FORMATS[self.format]
-        is_box = np.isfinite(padded).all(1) & (padded[:, 2:] >= padded[:, :2]).all(1)
-        if not is_box.all():
-            box = rows[is_box.argmin()].tolist()
-            raise DataError(f"{box} is no box in format={self.format!r}")
-        return padded
+            corners = (rows @ _FORMATS[self.format]).astype(_FLOAT)
+        is_box: Values = np.isfinite(corners).all(1) & (corners[:, 2:] >= corners[:, :2]).all(1)
+        return is_box
+
+    def check_against(self, values: Values, sizes: Values, format_option: str) -> None:
+        """Raises if most of some examples' boxes leave their images, or lie in one pixel."""
+        owners, places = np.nonzero(values.any(axis=2))
+        stored = values[owners, places] @ np.linalg.inv(_FORMATS[self.format])
+        sides = np.tile(sizes[owners, ::-1], 2)
+
+        def inside(format: str, relative: bool, slack: float = _SLACK) -> float:
+            shares = stored @ _FORMATS[format] / (1 if relative else sides)
+            is_inside = (shares > -slack) & (shares < 1 + slack)
+            is_box = (shares[:, 2:] >= shares[:, :2]).all(1)
+            return float((is_inside.all(1) & is_box).mean())
+
+        if not len(stored):
+            return
+        are_shares = stored.max() <= 1 + _SLACK and (stored % 1).any() and sides.min() > 8
+        relative = bool(are_shares or (self.relative and stored.max() < 2))
+        options = [f"relative={relative}"] * (relative != self.relative)
+        if inside(self.format, relative) < _MOST_FIT:
+            fitting = [format for format in _FORMATS if inside(format, relative) == 1]
+            options += [f"{format_option}={format!r}" for format in fitting[:1]]
+            if not fitting and inside(self.format, relative, 1) < _MOST_FIT:
+                raise DataError("most of its boxes lie far outside their images, in any format")
+        if options:
+            problem = (
+                "lie in one pixel" if are_shares and not self.relative else "leave their images"
+            )
+            raise DataError(f"most of its boxes {problem}. They fit with {', '.join(options)}")
 
     def check_labels(self, value: Any, stored: Mapping[str, Any]) -> None:
         count = len(self._rows(value))
         for key in self.companions:
-            if (own := 0 if stored[key] is None else len(np.atleast_1d(stored[key]))) != count:
+            if (own := 0 if stored[key] is None else _count(stored[key])) != count:
                 raise DataError(f"it has {count} boxes, but {own} of {key!r}")
 
     def opened(self, value: Values, size: Extent, exif: bool) -> Values:
@@ -139,7 +170,13 @@ class Boxes(Spatial):
                     example[name] = _padded(labels, self.max_count, fill)
 
 
+def _count(value: Any) -> int:
+    return len(value if isinstance(value, list) else np.atleast_1d(value))
+
+
 def _padded(rows: Values, count: int, fill: Any) -> Values:
-    padded = np.full((count, *rows.shape[1:]), fill, rows.dtype)
+    padded = np.zeros((count, *rows.shape[1:]), rows.dtype)  # whose unused pages cost nothing
     padded[: len(rows)] = rows
+    if fill:
+        padded[len(rows) :] = fill
     return padded

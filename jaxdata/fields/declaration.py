@@ -12,6 +12,7 @@ from jaxdata.errors import DataError
 from jaxdata.fields.base import Field, field_error
 from jaxdata.fields.boxes import Boxes
 from jaxdata.fields.plain import Array, Inferred
+from jaxdata.fields.points import Points
 
 Fields = Iterable[str] | Mapping[str, Any] | None
 
@@ -33,7 +34,7 @@ def declared(fields: Fields) -> dict[str, Field]:
                 f"a batch has its own {key!r}, so give the field another key, as in "
                 f"fields={{'own_{key}': {key!r}}}"
             )
-        kinds[key] = kind if isinstance(kind, Field) else Inferred(kind)
+        kinds[key] = kind.changed() if isinstance(kind, Field) else Inferred(kind)
     return kinds | _boxes_with_labels(kinds)
 
 
@@ -46,6 +47,9 @@ def _boxes_with_labels(kinds: Mapping[str, Field]) -> dict[str, Field]:
         fills = {}
         for name in usual if kind.labels is None else kind.labels:
             own = kinds.get(name)
+            if isinstance(own, Points) and name not in tied:
+                fills[name], tied[name] = 0, own.changed(length=kind.max_count)
+                continue
             own = Array(own.column) if isinstance(own, Inferred) else own
             if (
                 name in tied
@@ -67,6 +71,9 @@ def refuse_loose_labels(fields: Mapping[str, Field], has_label_lists: bool) -> N
     boxes = {key: field for key, field in fields.items() if isinstance(field, Boxes)}
     tied = {name for field in boxes.values() for name in field.companions}
     loose = [k for k, f in fields.items() if isinstance(f, Array) and f.shape and k not in tied]
+    loose += [
+        k for k, f in fields.items() if isinstance(f, Points) and f.shape[2:] and k not in tied
+    ]
     for key, field in boxes.items():
         if field.labels is None and loose:
             raise ValueError(
@@ -91,3 +98,42 @@ def converted(fields: Mapping[str, Field], stored: Mapping[str, Any]) -> dict[st
         except DataError as error:
             raise field_error(key, error) from None
     return values
+
+
+def look_up(item: Any, column: Any) -> Any:
+    """A dict's value or a tuple's by position, also by "outer.inner". None if it is missing.
+
+    Of a list of dicts, it gives the value in each.
+    """
+    if isinstance(column, list | tuple):
+        return [look_up(item, one) for one in column]
+    outer, dot, inner = str(column).partition(".")
+    if isinstance(item, Mapping):
+        if column in item:
+            return item[column]
+        return look_up(item.get(outer), inner) if dot else None
+    if not isinstance(item, tuple | list):
+        return None
+    if outer.isdecimal():
+        value = item[int(outer)] if int(outer) < len(item) else None
+        return look_up(value, inner) if dot else value
+    if isinstance(column, str) and all(isinstance(one, Mapping) for one in item):
+        return [look_up(one, column) for one in item]
+    return None
+
+
+def values_in(item: Any, fields: Mapping[str, Field]) -> dict[str, Any]:
+    return converted(fields, {key: look_up(item, field.column) for key, field in fields.items()})
+
+
+def flat_keys(item: Any) -> list[Any]:
+    """All that `look_up` can find in `item`."""
+    if not isinstance(item, Mapping):
+        return list(range(len(item))) if isinstance(item, tuple | list) else []
+    return [
+        name
+        for key, value in item.items()
+        for name in (
+            [f"{key}.{k}" for k in flat_keys(value)] if isinstance(value, Mapping) else [key]
+        )
+    ]

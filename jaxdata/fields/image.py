@@ -30,19 +30,24 @@ class Image(PictureField):
         column: Holds files or arrays.
         color: "rgb", "bgr" or "gray". By default, each keeps its depth and channels.
         interpolation: By default that of each op.
+        follows: If false, it may have any size, and geometry leaves it alone. `ops.Of` makes a
+            view from it. If no view does, a batch has it as it is.
     """
 
     _: KW_ONLY
     color: str = NATIVE
     interpolation: str | None = None
+    follows: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.one_of("color", self.color, (*COLORS, NATIVE))
         checks.one_of("interpolation", self.interpolation, (None, *INTERPOLATIONS))
+        checks.flag("follows", self.follows)
 
     def options(self) -> dict[str, Any]:
-        return {"color": self.color, "interpolation": self.interpolation}
+        options = {"color": self.color, "interpolation": self.interpolation}
+        return options if self.follows else {**options, "follows": False}
 
     def decoded(self, stored: Stored, exif: bool) -> Pixels:
         return stored.pixels(self.color, exif)
@@ -50,7 +55,8 @@ class Image(PictureField):
     def check(self, value: Values, size: Extent) -> None:
         if value.ndim not in (2, 3):
             raise DataError(f"it has shape {value.shape}, and an image has 2 or 3 axes")
-        _scale(*value.shape[:2], *size)
+        if self.follows:
+            _scale(*value.shape[:2], *size)
 
     def move(
         self, key: str, examples: Sequence[Example], sizes: Sequence[Extent], move: Move

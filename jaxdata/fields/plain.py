@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import json
 import numbers
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -15,6 +17,7 @@ from jaxdata.errors import DataError
 from jaxdata.fields.base import Field
 from jaxdata.system import checks
 from jaxdata.system.numeric import Values, as_array, common_type, fitted
+from jaxdata.system.texts import from_json
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +35,7 @@ class Array(Field):
     dtype: Any = None
     length: int | None = None
     shape: tuple[int, ...] = dataclasses.field(default=(), init=False)
+    is_stated: bool = dataclasses.field(default=True, init=False)  # or its kind was only inferred
 
     def __post_init__(self) -> None:
         if self.dtype is not None:
@@ -58,10 +62,9 @@ class Array(Field):
             types.add(np.dtype(np.int8))
         return self.shaped(shape, common_type(types) if self.dtype is None else self.dtype)
 
-    def shaped(self, shape: Sequence[int], dtype: npt.DTypeLike) -> Array:
+    def shaped(self, shape: Sequence[int], dtype: npt.DTypeLike, is_stated: bool = True) -> Array:
         field = dataclasses.replace(self, dtype=dtype)
-        object.__setattr__(field, "shape", tuple(shape))
-        return field
+        return field.changed(shape=tuple(shape), is_stated=is_stated and self.is_stated)
 
     def convert(self, value: Any) -> Values:
         if self.fill is None and (value is None or self._has_gap(value)):
@@ -128,12 +131,60 @@ class Text(Field):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Json(Field):
+    """Any value that JSON can hold, such as a list of captions, for transforms.
+
+    It is in `host_batches` as an array of objects, and never goes to a device.
+
+    Args:
+        column: A column, or the values themselves for `ArraySource`.
+        fill: Stands in for missing values, which are otherwise None.
+    """
+
+    shape = ()
+    dtype = np.dtype(object)
+
+    def convert(self, value: Any) -> Any:
+        value = plain_value(self.fill if value is None else value)
+        try:
+            return from_json(json.dumps(value, default=_as_json))  # a copy of its own
+        except (TypeError, RecursionError) as error:
+            raise DataError(f"it has no form in JSON ({error})") from None
+
+    def __repr__(self) -> str:
+        return "Json()"
+
+
+class JsonText(bytes):
+    """A file that holds a JSON object."""
+
+
+def plain_value(value: Any) -> Any:
+    """A stored value with its bytes as text, where they are that."""
+    if isinstance(value, JsonText):
+        return from_json(value)
+    if isinstance(value, list) and value and isinstance(value[0], bytes):
+        return list(map(plain_value, value))
+    with contextlib.suppress(UnicodeError):
+        return value.decode() if isinstance(value, bytes) else value
+    return value
+
+
+def _as_json(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{value!r:.60}")
+    return value.tolist()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Inferred(Field):
     """A column that was named without a kind."""
 
     def settled(self, values: Sequence[Any]) -> Field:
-        first = next((value for value in values if value is not None), None)
-        return (Text if isinstance(first, str | bytes) else Array)(self.column).settled(values)
+        are_text = [isinstance(value, str | bytes) for value in values if value is not None]
+        if are_text and 2 * sum(are_text) >= len(are_text):
+            return Text(self.column).settled(values)
+        return Array(self.column).changed(is_stated=False).settled(values)
 
     def convert(self, value: Any) -> Any:
         return self.settled([value]).convert(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from jaxdata.errors import DataError
 from jaxdata.fields.base import Example
+from jaxdata.fields.mask_looks import Palette, is_black_and_white, is_jpeg, palette_of, used_colors
 from jaxdata.fields.stored import PictureField, Stored, other_size
 from jaxdata.imaging.moves import Move, moved
 from jaxdata.imaging.pixels import INDICES, Extent, Pixels
@@ -19,6 +21,8 @@ from jaxdata.system import checks
 from jaxdata.system.numeric import Values, fitted
 
 Colors = Sequence[Sequence[int]] | Mapping[tuple[int, int, int], int]
+
+_BLACK = 16  # the lightest level that JPEG makes of an empty mask
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -30,16 +34,22 @@ class Segmentation(PictureField):
         ignore: The value of the pixels that padding and warps add.
         colors: For masks in colour: each class's (r, g, b), or a dict from those to values.
         class_count: If given, any other value than a class or `ignore` is an error.
+        binary: Whether black and white are the classes 0 and 1. By default they are, unless a
+            sample of the masks has other classes.
     """
 
     ignore: int = 255
     _: KW_ONLY
     colors: Colors | None = None
     class_count: int | None = None
+    binary: bool | None = None
+    palette: bytes = dataclasses.field(default=b"", init=False)  # that of the first sampled mask
+    used: Palette = dataclasses.field(default_factory=dict, init=False)  # by the sampled masks
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "ignore", checks.integer("ignore", self.ignore, -(2**31)))
+        checks.one_of("binary", self.binary, (None, True, False))
         if self.class_count is not None:
             checks.integer("class_count", self.class_count)
         if self.colors is not None:
@@ -63,19 +73,66 @@ class Segmentation(PictureField):
     def options(self) -> dict[str, Any]:
         return {"ignore": self.ignore}
 
+    @property
+    def is_open(self) -> bool:
+        """Whether `learn_from` still has to see some of its masks."""
+        return self.colors is None and self.binary is None
+
+    def learn_from(self, sample: Sequence[Stored], exif: bool) -> None:
+        """Settles, in place, whether the masks are black and white and what their colours mean."""
+        masks, used, has_classes = [], Palette(), False
+        for stored in sample:
+            with contextlib.suppress(DataError):  # which reading its example will raise
+                data, pixels = (own := stored.in_memory()).encoded(), own.pixels(INDICES, exif)
+                noise = _BLACK * is_jpeg(data)
+                if pixels.shape[2] > 2 and np.ptp(pixels[..., :3], axis=2).max() > noise:
+                    has_classes = True
+                    continue
+                masks.append((mask := pixels[..., 0] if noise else _one_channel(pixels), data))
+                has_classes |= bool(mask.max() > noise and not is_black_and_white(mask))
+        vars(self).update(binary=not has_classes, used=used)
+        for mask, data in masks:
+            if palette := palette_of(data):
+                vars(self)["palette"] = self.palette or palette
+                self._check_palette(palette, mask)
+                used.update(used_colors(palette, mask) | used)
+
     def decoded(self, stored: Stored, exif: bool) -> Pixels:
-        if self.colors is None:
-            mask = _one_channel(stored.pixels(INDICES, exif))
+        data = (stored := stored.in_memory()).encoded()
+        if self.colors is not None:
+            mask = self._by_color(stored.pixels("rgb", exif), is_jpeg(data))
         else:
-            mask = self._by_color(stored.pixels("rgb", exif))
+            mask = self._as_it_looks(stored, data, exif)
         if mask.dtype != np.uint8 or not 0 <= self.ignore <= 255:
             mask = fitted(mask, np.dtype(np.int32))
         if self.class_count is not None:
             self._check_values(mask, self.class_count)
         return mask
 
-    def _by_color(self, pixels: Pixels) -> Pixels:
+    def _as_it_looks(self, stored: Stored, data: bytes | None, exif: bool) -> Pixels:
+        if is_jpeg(data):
+            if not self.binary:
+                raise DataError("it is a JPEG, which changes its values. Pass its classes' colors=")
+            return (stored.pixels("gray", exif)[..., 0] > 127).view(np.uint8)
+        mask = _one_channel(stored.pixels(INDICES, exif))
+        self._check_palette(palette_of(data), mask)
+        # Masks of 0 and 1 stay as they are, since a sample of empty ones shows neither.
+        return (mask > 127).view(np.uint8) if self.binary and is_black_and_white(mask) else mask
+
+    def _check_palette(self, palette: bytes, mask: Pixels) -> None:
+        own = used_colors(palette, mask) if palette not in (b"", self.palette) else {}
+        for color, indices in own.items():
+            if indices.isdisjoint(self.used.get(color, indices)):
+                cause = f"the palettes of its masks give the colour {color} several numbers"
+                raise DataError(f"{cause}. Pass colors={sorted(self.used | own)}, in label order")
+
+    def _by_color(self, pixels: Pixels, is_lossy: bool) -> Pixels:
         (known, values), codes = self._color_table, _codes(pixels)
+        if is_lossy:
+            present, places = np.unique(codes, return_inverse=True)
+            offsets = _colors(present)[:, None] - _colors(known)
+            nearest: Pixels = values[np.square(offsets).sum(axis=2).argmin(axis=1)]
+            return nearest[places].reshape(codes.shape)
         places = known.searchsorted(codes).clip(max=len(known) - 1)
         if (is_unknown := known[places] != codes).any():
             color = tuple(pixels[is_unknown][0].tolist())
@@ -124,6 +181,10 @@ def _codes(colors: Values) -> Values:
     wide = colors.astype(np.int32)
     codes: Values = wide[..., 0] << 16 | wide[..., 1] << 8 | wide[..., 2]
     return codes
+
+
+def _colors(codes: Values) -> Values:
+    return codes[:, None] >> np.array([16, 8, 0], np.int32) & 255
 
 
 def _one_channel(pixels: Pixels) -> Pixels:

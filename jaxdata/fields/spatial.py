@@ -16,6 +16,8 @@ from jaxdata.system.numeric import Values
 
 
 class Spatial(Field):
+    follows = True  # which only a second image may decline
+
     @abc.abstractmethod
     def opened(self, value: Any, size: Extent, exif: bool) -> Values:
         """What `convert` gave, as transforms get it beside an image of `size`."""
@@ -92,7 +94,13 @@ def marked_in(example: Mapping[str, Any]) -> SpatialFields:
 
 
 def spatial_among(fields: Mapping[str, Field]) -> SpatialFields:
-    return {key: field for key, field in fields.items() if isinstance(field, Spatial)}
+    return {
+        key: field for key, field in fields.items() if isinstance(field, Spatial) and field.follows
+    }
+
+
+def independent_among(fields: Mapping[str, Field]) -> SpatialFields:
+    return {key: own for key, own in fields.items() if isinstance(own, Spatial) and not own.follows}
 
 
 def moving_keys(fields: SpatialFields) -> list[str]:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import abc
-import io
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from jaxdata.errors import DataError
+from jaxdata.errors import ChangedError, DataError
 from jaxdata.fields.spatial import Spatial
+from jaxdata.imaging.arrays import NPY_MAGIC, from_npy
 from jaxdata.imaging.decode import from_pillow, open_image
+from jaxdata.imaging.picture import ArrayPicture, Picture
 from jaxdata.imaging.pixels import Extent, Pixels, is_real, to_color, with_channels
-from jaxdata.system import storage
 
-_NPY_MAGIC = b"\x93NUMPY"
+
+class _InFile(NamedTuple):
+    files: Any
+    record: int
 
 
 class Stored:
@@ -29,15 +32,24 @@ class Stored:
 
     @property
     def path(self) -> str | None:
-        return self._content if isinstance(self._content, str) else None
+        return self._content.files.locate(self._content.record) if self._is_in_file else None
+
+    @property
+    def _is_in_file(self) -> bool:
+        return isinstance(self._content, _InFile)
 
     def encoded(self) -> bytes | None:
-        if self.path is None:
-            return self._content if isinstance(self._content, bytes) else None
-        try:
-            return storage.retried(storage.read_bytes, self.path)
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            raise DataError("there is no such file") from None
+        content = self._content
+        if self._is_in_file:
+            content = content.files.bytes_of(content.record)
+        return content if isinstance(content, bytes) else None
+
+    def in_memory(self) -> Stored:
+        return Stored(self.encoded(), self.field) if self._is_in_file else self
+
+    def check_unchanged(self) -> None:
+        if self._is_in_file:
+            self._content.files.check_unchanged(self._content.record)
 
     def channels_last(self) -> Stored:
         if getattr(self._content, "ndim", 0) != 3:
@@ -45,19 +57,24 @@ class Stored:
         return Stored(np.moveaxis(np.asarray(self._content), 0, -1), self.field)
 
     def pixels(self, color: str, exif: bool) -> Pixels:
-        content = self._content if (data := self.encoded()) is None else data
+        return self.picture(color, exif, self.encoded()).pixels()
+
+    def picture(self, color: str, exif: bool, data: bytes | None) -> Picture:
+        """`data` is what `encoded` has given."""
+        content = data if data or self._is_in_file else self._content
         if isinstance(content, Image.Image):
-            return from_pillow(content, color, exif).pixels()
-        if isinstance(content, bytes) and not content.startswith(_NPY_MAGIC):
-            return open_image(content, color, exif).pixels()
+            return from_pillow(content, color, exif)
+        if isinstance(content, bytes) and not content.startswith(NPY_MAGIC):
+            return open_image(content, color, exif)
         try:
-            array = np.load(io.BytesIO(content)) if data else np.asarray(content)
-        except Exception as error:  # NumPy raises many types for a damaged header
-            raise DataError(f"it holds no plain array ({error})") from None
+            array = from_npy(data) if data else np.asarray(content)
+        except ValueError as error:
+            raise DataError(getattr(error, "cause", f"it holds no plain array ({error})")) from None
         array = array.view(np.uint8).clip(0, 1) if array.dtype == np.bool_ else array
         if array.ndim not in (2, 3) or not array.size or not is_real(array.dtype):
             raise DataError(f"an array of {array.dtype}{list(array.shape)} is no picture")
-        return to_color(with_channels(np.asarray(array, array.dtype.newbyteorder("="))), color)
+        array = with_channels(np.asarray(array, array.dtype.newbyteorder("=")))
+        return ArrayPicture(to_color(array, color))
 
 
 class PictureField(Spatial):
@@ -82,15 +99,18 @@ class PictureField(Spatial):
             raise DataError(f"expected an array, a Pillow image or bytes, not {value!r:.60}")
         return Stored(value, self)
 
-    def in_file(self, path: str) -> Stored:
-        """For sources that know a text to be a path, and what it starts from."""
-        return Stored(path, self)
+    def in_files(self, files: Any, record: int) -> Stored:
+        """For a column of paths, whose `files` are a store."""
+        return Stored(_InFile(files, record), self)
 
     def opened(self, value: Stored, size: Extent, exif: bool) -> Pixels:
         pixels = None
         try:
             self.check(pixels := value.field.decoded(value, exif), size)
         except DataError as error:
+            if isinstance(error, ChangedError):
+                raise
+            value.check_unchanged()
             cause = f"{value.path}: {error.cause}" if value.path else error.cause
             if pixels is not None and (len(pixels) - pixels.shape[1]) * (size[0] - size[1]) < 0:
                 cause += f". If the image has an EXIF orientation, pass exif={not exif}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,10 @@ from jaxdata.fields.base import Example
 from jaxdata.fields.spatial import Spatial
 from jaxdata.imaging.moves import Move
 from jaxdata.imaging.pixels import Extent
+from jaxdata.imaging.window import Window
 from jaxdata.system.numeric import Values
+
+TO_ORIGINAL, ORIGINAL_SIZE = "to_original", "original_size"
 
 
 class ToOriginal(Spatial):
@@ -29,5 +33,21 @@ class ToOriginal(Spatial):
     def move(
         self, key: str, examples: Sequence[Example], sizes: Sequence[Extent], move: Move
     ) -> None:
-        for example, backward in zip(examples, np.linalg.inv(move.forward()), strict=True):
+        for example, backward in zip(examples, move.backward(), strict=True):
             example[key] = (example[key] @ backward).astype(self.dtype)
+
+
+def to_original(windows: Sequence[Window]) -> Values:
+    """The matrices for images that have gone through these windows in turn."""
+    product = functools.reduce(np.matmul, (window.backward() for window in windows))
+    return product[:, :2].astype(ToOriginal.dtype)
+
+
+def check_moved(before: Example, after: Example, transform: str) -> None:
+    """A user's transform that gives the image another size has moved its pixels."""
+    is_resized = before["image"].shape[:2] != after["image"].shape[:2]
+    if is_resized and np.array_equal(before[TO_ORIGINAL], after[TO_ORIGINAL]):
+        raise ValueError(
+            f"{transform} changes the image's size, and leaves {TO_ORIGINAL!r} as it was. Use "
+            "jaxdata's ops for that, or multiply the matrix by the way back from your result"
+        )

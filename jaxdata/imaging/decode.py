@@ -6,6 +6,8 @@ import contextlib
 import functools
 import importlib.util
 import io
+import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,10 +15,18 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from jaxdata.errors import DataError
-from jaxdata.imaging import native, png
+from jaxdata.imaging import native, png, tiff
 from jaxdata.imaging.orientation import ORIENTATION_TAG, undoing, upright
 from jaxdata.imaging.picture import ArrayPicture, Patch, Picture
-from jaxdata.imaging.pixels import INDICES, NATIVE, Pixels, check_extent, to_color, with_channels
+from jaxdata.imaging.pixels import (
+    COLORS,
+    INDICES,
+    NATIVE,
+    Pixels,
+    check_extent,
+    to_color,
+    with_channels,
+)
 from jaxdata.system import budget
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
@@ -44,18 +54,31 @@ def _formats() -> tuple[str, ...]:
 def open_image(data: bytes, color: str = "rgb", exif: bool = True) -> Picture:
     """`color` is "rgb", "bgr" or "gray", or "native" for the file's own depth and channels."""
     if data.startswith(JPEG_SIGNATURE) and color != INDICES:
-        from jaxdata.imaging.jpeg.decode import open_jpeg
+        from jaxdata.imaging.jpeg.libjpeg import open_jpeg
 
         if (picture := open_jpeg(data, color, exif)) is not None:
             return picture
-    if color in (NATIVE, INDICES) and (tiff := native.read_tiff(data)) is not None:
-        samples, orientation = tiff
-        return _picture(samples, exif and orientation, "TIFF", data)
+    if data.startswith(tiff.SIGNATURES):
+        with contextlib.suppress(DataError):  # such as for a size past Pillow's limit
+            if (
+                color in COLORS
+                and math.prod((small := open_by_pillow(data)).size) < tiff.MIN_PIXELS
+            ):
+                return from_pillow(small, color, exif, data)
+        if (picture_of_parts := tiff.open_tiff(data, color, exif)) is not None:
+            return picture_of_parts
     *fuller, plainest = png.versions(data) if data.startswith(png.SIGNATURE) else [data]
     for version in fuller:
         with contextlib.suppress(DataError):
             return from_pillow(open_by_pillow(version), color, exif, data)
     return from_pillow(open_by_pillow(plainest), color, exif, data)
+
+
+def upright_size(data: bytes, exif: bool) -> tuple[int, int] | None:
+    """The height and width from a header, for the formats that `open_image` would decode whole."""
+    if not re.match(rb"\x89PNG|GIF8|BM|RIFF", data) or (re.search(rb"(?i)exif|xmp", data) and exif):
+        return None
+    return (image := open_by_pillow(data)).height, image.width
 
 
 def open_by_pillow(data: bytes) -> Image.Image:
@@ -81,7 +104,8 @@ def from_pillow(image: Image.Image, color: str, exif: bool, data: bytes | None =
     except Exception as error:  # Pillow's plugins raise a dozen types for bad content
         raise DataError(f"the image cannot be decoded ({error})") from None
     orientation = _orientation(image) if exif else undoing(turned_by)
-    return _picture(to_color(pixels, color), orientation, image.format or "array", data)
+    patch = upright(Patch(to_color(pixels, color)), pixels.shape, orientation)
+    return ArrayPicture(patch.pixels, image.format or "array", data)
 
 
 def _orientation(image: Image.Image) -> object:
@@ -89,10 +113,6 @@ def _orientation(image: Image.Image) -> object:
         return image.getexif().get(ORIENTATION_TAG)
     except Exception:  # broken metadata, which viewers ignore too
         return None
-
-
-def _picture(pixels: Pixels, orientation: object, format: str, data: bytes | None) -> Picture:
-    return ArrayPicture(upright(Patch(pixels), pixels.shape, orientation).pixels, format, data)
 
 
 def _eight_bit_pixels(image: Image.Image) -> Pixels:
@@ -131,6 +151,6 @@ def _describe_non_image(data: bytes) -> str:
         return "this is an HTML or XML page, not an image"
     if data[4:11] in (b"ftyphei", b"ftypmif") and not reads_heic():
         return "HEIC images need jaxdata's `heic` extra (pillow-heif)"
-    if data.startswith(native.TIFF_SIGNATURES):
+    if data.startswith(tiff.SIGNATURES):
         return f"this TIFF is damaged, or its channels make no picture; if so, {_KEEP_THEM}"
     return f"this is not an image in a known format (it starts with {data[:12]!r})"

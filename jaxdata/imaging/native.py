@@ -2,58 +2,15 @@
 
 from __future__ import annotations
 
-import importlib.util
-import io
-
 import cv2
 import numpy as np
 from PIL import Image, ImageFile
 
-from jaxdata.errors import DataError
 from jaxdata.imaging import png
-from jaxdata.imaging.orientation import ORIENTATION_TAG
-from jaxdata.imaging.pixels import Pixels, check_extent, is_real, with_channels
-from jaxdata.system import budget
+from jaxdata.imaging.pixels import Pixels, with_channels
 
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-_MAX_BYTES = 4 << 30  # of one decoded TIFF
 # Which of OpenCV's channels a PNG has, by its colour type.
 _PNG_CHANNELS = {2: [2, 1, 0], 4: [0, 3], 6: [2, 1, 0, 3]}
-
-
-def read_tiff(data: bytes) -> tuple[Pixels, int] | None:
-    """A TIFF's samples and orientation. None for other files, and for palettes, CMYK and such."""
-    if not data.startswith(TIFF_SIGNATURES):
-        return None
-    import tifffile
-
-    try:
-        with tifffile.TiffFile(io.BytesIO(data)) as file:
-            page = file.pages.first
-            kinds = tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB
-            if page.bitspersample == 1 or page.photometric not in kinds:
-                return None
-            check_extent(page.imagelength, page.imagewidth)
-            if page.nbytes > _MAX_BYTES:
-                raise DataError(f"its pixels take more than the limit of {_MAX_BYTES:,} bytes")
-            is_built_in = page.compression in tifffile.TIFF.DECOMPRESSORS
-            if not (is_built_in or importlib.util.find_spec("imagecodecs")):
-                raise ImportError("this TIFF's compression needs jaxdata's `tiff` extra")
-            if len(file.pages) > 1 and len(file.series[0].pages) > 1:
-                raise DataError("it is a stack of pages; save the channels as samples of one page")
-            budget.claim(2 * page.nbytes)
-            samples = page.asarray(maxworkers=1)
-            orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
-    except (DataError, MemoryError, ImportError):
-        raise
-    except Exception as error:  # tifffile and its codecs raise many types for bad content
-        raise DataError(f"the TIFF cannot be decoded ({error})") from None
-    if page.axes not in ("YX", "YXS", "SYX") or not is_real(samples.dtype):
-        raise DataError(f"it holds {samples.dtype} along the axes {page.axes}, which is no image")
-    if page.axes == "SYX":
-        samples = np.moveaxis(samples, 0, -1)
-    return with_channels(samples), orientation
 
 
 def pixels(image: Image.Image, data: bytes | None) -> Pixels:

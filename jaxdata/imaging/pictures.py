@@ -57,6 +57,15 @@ class Patches(NamedTuple):
         return self._replace(numbers=self.numbers[places], layout=self.layout[places])
 
 
+class Canvas(NamedTuple):
+    """How some pictures are resampled, and the rows of a batch that they fill."""
+
+    cuts: Integers
+    radius: int
+    batch: Pixels
+    rows: Integers  # -1 for a picture that has to take the usual way
+
+
 class Unreadable(NamedTuple):
     number: int
     error: DataError
@@ -77,6 +86,12 @@ class Pictures(abc.ABC):
 
         `revisited` says that the same images will be read again, so notes on them may pay.
         """
+
+    def decode_onto(
+        self, canvas: Canvas, boxes: Integers, reductions: Integers, revisited: bool
+    ) -> Iterator[Patches | Unreadable]:
+        """`decode`, without the pictures that it can put on the canvas itself, which is quicker."""
+        return self.decode(boxes, reductions, revisited)
 
 
 class PictureList(Pictures):
@@ -118,6 +133,16 @@ class RawPictures(Pictures):
     ) -> None:
         self._patches = Patches.whole(memory, channels, starts, sizes)
         self.sizes, self._format = sizes, format
+
+    @classmethod
+    def of(cls, images: Sequence[Pixels]) -> RawPictures | None:
+        """None unless they all have one type and number of channels."""
+        if len({(image.dtype, image.shape[2]) for image in images}) != 1:
+            return None
+        patches = Patches.of(dict(enumerate(map(Patch, images))))
+        return cls(
+            patches.memory, patches.channels, patches.layout[:, 0], patches.layout[:, 2:4], "raw"
+        )
 
     def __getitem__(self, number: int) -> Picture:
         return ArrayPicture(self._patches.patch(number).pixels, self._format)

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxdata.imaging.picture import Patch
-from jaxdata.imaging.pictures import Patches
+from jaxdata.imaging.pictures import Canvas, Patches
 from jaxdata.imaging.pixels import Pixels, clipped, flip
 from jaxdata.imaging.window import INTERPOLATIONS, Window, checked_fill
 from jaxdata.keys import Integers
 from jaxdata.system import memory
 
+_DEEP_TYPES = np.uint16, np.float32, np.float64  # which have kernels
 _MAX_UNNARROWED_PIXELS = 1 << 20  # results of one size are made together, which is quicker
 
 
@@ -53,17 +54,23 @@ class Renderer:
     def paint(self, patches: Patches, out: Pixels, rows: Integers) -> None:
         """Writes the result for each of `patches` to one of the `rows` of `out`."""
         if out.dtype == np.uint8 and self._resamples_any:
-            from jaxdata.imaging.resample import resample_bytes
-
-            lines, cuts = out.reshape(*out.shape[:2], -1), self._cuts.take(patches.numbers, 0)
-            resample_bytes(
-                patches.memory, patches.layout, patches.channels, cuts, self._radius, lines, rows
-            )
+            self._resample(patches, self._cuts.take(patches.numbers, 0), out, rows)
             return
+        if out.dtype in _DEEP_TYPES and self._resamples_any and patches.memory.flags.aligned:
+            chosen = self._resampled[patches.numbers]
+            self._resample(
+                patches.part(chosen), self._cuts[patches.numbers[chosen]], out, rows[chosen]
+            )
+            patches, rows = patches.part(~chosen), rows[~chosen]
         for number, row, patch in zip(
             patches.numbers.tolist(), rows.tolist(), patches.each(), strict=True
         ):
-            (self._resample if self._resampled[number] else self._copy)(number, patch, out[row])
+            (self._as_floats if self._resampled[number] else self._copy)(number, patch, out[row])
+
+    def canvas(self, out: Pixels, rows: Integers) -> Canvas | None:
+        """What `paint` would do, for a decoder that can do that itself."""
+        is_one_call = out.dtype == np.uint8 and self._resamples_any
+        return Canvas(self._cuts, self._radius, out, rows) if is_one_call else None
 
     def images(self, patches: Patches) -> list[Pixels]:
         """The result for each of `patches`, in arrays of their own."""
@@ -92,21 +99,22 @@ class Renderer:
         elif pixels is not out:
             out[...] = pixels
 
-    def _resample(self, number: int, patch: Patch, out: Pixels) -> None:
-        """For pixels that are not bytes."""
-        from jaxdata.imaging.resample import resample_floats
+    def _resample(self, patches: Patches, cuts: Integers, out: Pixels, rows: Integers) -> None:
+        from jaxdata.imaging import resample, resample_deep
 
+        is_bytes = out.dtype == np.uint8
+        kernel = resample.resample_bytes if is_bytes else getattr(resample_deep, out.dtype.name)
+        lines = out.reshape(*out.shape[:2], -1)
+        kernel(patches.memory, patches.layout, patches.channels, cuts, self._radius, lines, rows)
+
+    def _as_floats(self, number: int, patch: Patch, out: Pixels) -> None:
+        """Resamples pixels of a type that has no kernel."""
         patch = patch.crop(self.boxes[number].tolist())
-        (height, width, channels), rows = out.shape, len(patch.pixels)
-        pixels = np.ascontiguousarray(patch.pixels, np.float64)
-        (layout,) = Patches.of({0: patch._replace(pixels=pixels)}).layout
-        plan = layout, self._cuts[number], self._radius
-        between, result = np.zeros((rows, width, channels)), np.zeros((1, height, width * channels))
-        resample_floats(pixels, *plan, 1, between)
-        resample_floats(between.reshape(1, rows, -1), *plan, 0, result)
-        if out.dtype.kind in "iu":
-            result = clipped(np.floor(result + 0.5), out.dtype)
-        out[...] = result.reshape(out.shape)
+        floats = Patches.of({0: patch._replace(pixels=patch.pixels.astype(np.float64, "C"))})
+        result = np.empty((1, *out.shape))
+        self._resample(floats, self._cuts[number : number + 1], result, floats.numbers)
+        is_whole = out.dtype.kind in "iu"
+        out[...] = clipped(np.floor(result[0] + 0.5), out.dtype) if is_whole else result[0]
 
 
 def narrowed(windows: Sequence[Window]) -> list[Window]:

@@ -1,53 +1,41 @@
-"""Crops, pads and flips many same-sized images in a few array operations."""
+"""Crops, pads and flips many same-sized images at once."""
 
 from __future__ import annotations
 
-import math
-import threading
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxdata.imaging.picture import ArrayPicture, Picture
 from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
-from jaxdata.imaging.pixels import Pixels, flip
+from jaxdata.imaging.pixels import Pixels
 from jaxdata.imaging.window import Fill, Window, checked_fill
 from jaxdata.keys import Integers
-from jaxdata.system import memory
+from jaxdata.system import memory, turns
 
 # Above this, copying whole images to crop them costs more than handling them one by one.
 MAX_GATHERED_PIXELS = 128 * 128
 
-_MAX_PADDED_BYTES = 512 << 20
 
+class Cuts(NamedTuple):
+    """A window that resamples nothing, and gives every image one size."""
 
-class Paddings:
-    """Padded copies of all of a source's images. They make pad-and-crop half again as fast."""
+    places: Integers  # for each image, the top, the left, and whether to mirror each axis
+    size: tuple[int, int]
+    fill: Fill
 
-    def __init__(self) -> None:
-        self._copies: dict[tuple[int, Fill], Pixels] = {}
-        self._lock = threading.Lock()
-
-    def of(self, images: Pixels, pad: int, fill: Fill) -> Pixels | None:
-        """None if there is no room for another."""
-        with self._lock:
-            if (pad, fill) not in self._copies:
-                held = sum(copy.nbytes for copy in self._copies.values())
-                if held + math.prod(_padded_shape(images, pad)) > _MAX_PADDED_BYTES:
-                    return None
-                self._copies[pad, fill] = _padded(images, pad, fill)
-            return self._copies[pad, fill]
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(None), ()  # workers share the images, and each would pad a copy of its own
+    @classmethod
+    def of(cls, window: Window) -> Cuts:
+        places = np.hstack([window.origin + window.offset, window.flip]).astype(np.int64, "C")
+        return cls(places, tuple(window.size[0].tolist()), window.fill)
 
 
 class Stack(Pictures):
     """`images[rows]`, not yet copied. `images` is contiguous."""
 
-    def __init__(self, images: Pixels, rows: Integers, paddings: Paddings | None = None) -> None:
-        self.images, self.rows, self._paddings = images, rows, paddings
+    def __init__(self, images: Pixels, rows: Integers) -> None:
+        self.images, self.rows = images, rows
         self.size = images.shape[1:3]
 
     @property
@@ -65,43 +53,21 @@ class Stack(Pictures):
 
     def pixels(self) -> Pixels:
         out = memory.empty((len(self.rows), *self.images.shape[1:]), self.images.dtype)
-        return self.images.take(self.rows, 0, out, mode="clip")  # "raise" would copy once more
+        with turns.given_up():
+            return self.images.take(self.rows, 0, out, mode="clip")  # "raise" would copy once more
 
-    def cut(self, window: Window) -> Stack:
-        """Carries out a window that resamples nothing, and gives every image one size."""
-        offset, (height, width) = window.origin + window.offset, window.size[0].tolist()
-        if (height, width) == self.size and not offset.any() and not window.flip.any():
-            return self
-        padded = self._pad(window.padding, window.fill) if window.padding else self
-        images, rows = padded.images, padded.rows
-        # Those to mirror come last, where one call flips them all.
-        order = np.argsort(window.flip[:, 1], kind="stable")
-        top, left = (offset[order] + window.padding).T
-        # With channels folded into columns, each row of a crop is copied as one run.
-        channels, lines = images.shape[3], images.reshape(*images.shape[:2], -1)
-        windows = sliding_window_view(lines, (height, width * channels), axis=(1, 2))
-        crops = windows[rows[order], top, left * channels].reshape(-1, height, width, channels)
-        if mirrored := np.count_nonzero(window.flip[:, 1]):
-            tall = crops[-mirrored:].reshape(-1, width, channels)
-            flip(tall, False, True, tall)
-        if (upside_down := window.flip[order, 0]).any():
-            crops[upside_down] = crops[upside_down, ::-1]
-        return Stack(crops, order.argsort())
+    def cut(self, cuts: Cuts, part: slice) -> Pixels:
+        """The images, as that `part` of the cuts makes them."""
+        places, (_, _, _, channels) = cuts.places[part], self.images.shape
+        if cuts.size == self.size and not places.any():
+            return self.pixels()
+        from jaxdata.imaging.cut import cut_images
 
-    def _pad(self, pad: int, fill: Fill) -> Stack:
-        if self._paddings and (images := self._paddings.of(self.images, pad, fill)) is not None:
-            return Stack(images, self.rows)
-        return Stack(_padded(self.pixels(), pad, fill), np.arange(len(self.rows)))
-
-
-def _padded_shape(images: Pixels, pad: int) -> tuple[int, ...]:
-    count, height, width, channels = images.shape
-    return count, height + 2 * pad, width + 2 * pad, channels
-
-
-def _padded(images: Pixels, pad: int, fill: Fill) -> Pixels:
-    shape = _padded_shape(images, pad)
-    # The fill is spread over a row first: NumPy would copy one pixel's bytes at a time.
-    canvas = np.full(shape, np.full(shape[2:], checked_fill(fill, shape[3]), images.dtype))
-    canvas[:, pad:-pad, pad:-pad] = images
-    return canvas
+        fill = np.full(
+            (cuts.size[1], channels), checked_fill(cuts.fill, channels), self.images.dtype
+        )
+        out = memory.empty((len(self.rows), *cuts.size, channels), self.images.dtype)
+        images, rows = self.images.view(np.uint8), np.ascontiguousarray(self.rows, np.int64)
+        with turns.given_up():
+            cut_images(images, rows, places, fill.view(np.uint8).ravel(), out.view(np.uint8))
+        return out

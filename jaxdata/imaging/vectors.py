@@ -149,3 +149,39 @@ def _convolver(vectors: int) -> Any:
 
 
 convolve_one, convolve_three = _convolver(1), _convolver(3)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def weigh_floats(
+    _: Any,
+    source: Any,
+    at: Any,
+    stride: Any,
+    weights: Any,
+    first: Any,
+    taps: Any,
+    out: Any,
+    to: Any,
+) -> Any:
+    """As `convolve_one`, from unsigned integers or floats to sums in float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def pointer(argument: int, at: Any, count: int) -> Any:
+            first = address(context, builder, signature.args[argument], values[argument], at, count)
+            element = context.get_data_type(signature.args[argument].dtype)
+            return builder.bitcast(first, ir.VectorType(element, count).as_pointer())
+
+        zero = ir.VectorType(ir.DoubleType(), LANES)(None)
+        total = cgutils.alloca_once_value(builder, zero)
+        with cgutils.for_range(builder, values[5]) as loop:
+            weight = builder.load(pointer(3, builder.add(values[4], loop.index), 1))
+            weight = builder.shuffle_vector(weight, weight, _constant([0] * LANES))
+            run = pointer(0, builder.add(values[1], builder.mul(values[2], loop.index)), LANES)
+            widen = builder.fpext if isinstance(source.dtype, types.Float) else builder.uitofp
+            product = builder.fmul(widen(builder.load(run, align=1), zero.type), weight)
+            # Zero times a NaN would spread it.
+            product = builder.select(builder.fcmp_ordered("!=", weight, zero), product, zero)
+            builder.store(builder.fadd(builder.load(total), product), total)
+        builder.store(builder.load(total), pointer(6, values[7], LANES), align=1)
+
+    return types.void(source, _AT, _AT, weights, _AT, _AT, out, _AT), generate

@@ -35,7 +35,10 @@ class Warp(NamedTuple):
         return self
 
     def forward(self) -> Values:
-        return np.linalg.inv(np.reshape([*self.affine, 0, 0, 1], (1, 3, 3)))
+        return np.linalg.inv(self.backward())
+
+    def backward(self) -> Values:
+        return np.reshape([*self.affine, 0.0, 0.0, 1.0], (1, 3, 3))
 
     def shown(self) -> Values:
         return np.array([[0, 0, *self.size[::-1]]])

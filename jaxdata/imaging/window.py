@@ -77,6 +77,15 @@ class Window(NamedTuple):
         matrices[:, 2, 2] = 1
         return matrices
 
+    def backward(self) -> Values:
+        """The inverses of `forward`."""
+        scale = self.extent / self.scaled
+        matrices = np.zeros((len(scale), 3, 3))
+        matrices[:, [1, 0], [1, 0]] = np.where(self.flip, -scale, scale)
+        matrices[:, [1, 0], 2] = self.origin + (self.offset + self.size * self.flip) * scale
+        matrices[:, 2, 2] = 1
+        return matrices
+
     def shown(self) -> Integers:
         """The part of each result that is not fill: x0, y0, x1 and y1."""
         edges = np.clip([-self.offset, self.scaled - self.offset], 0, self.size)

@@ -46,7 +46,7 @@ def _exchange(devices: Iterable[Any], values: list[int]) -> dict[int, list[int]]
     apart, together = (
         NamedSharding(mesh, spec) for spec in (PartitionSpec("batch"), PartitionSpec())
     )
-    with jax.set_mesh(mesh):
+    with jax.set_mesh(mesh), jax.transfer_guard("allow"):
         spread = jax.make_array_from_callback((mesh.size, len(values)), apart, lambda _: own)
         shared = jax.jit(lambda x: x, out_shardings=together)(spread)
         rows = np.asarray(shared.addressable_data(0)).tolist()

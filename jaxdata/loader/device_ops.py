@@ -11,11 +11,12 @@ from jax.sharding import PartitionSpec
 
 from jaxdata.batches.stacking import Batch
 from jaxdata.batches.views import View
+from jaxdata.fields.label import count_classes
 from jaxdata.loader.placement import Placement
 from jaxdata.ops.base import DeviceBatch
-from jaxdata.order.steps import Order
+from jaxdata.ops.patches import POSITIONS
+from jaxdata.samplers.steps import Order
 from jaxdata.sources.base import Source, class_count
-from jaxdata.sources.labels import count_classes
 
 
 class DeviceOps:
@@ -26,17 +27,21 @@ class DeviceOps:
     ) -> None:
         self._views, self._order, self._placement = views, order, placement
         self.class_count = _class_count(source, views)
+        is_split = placement.images is not placement.fields
+        self.has_work = is_split or any(view.on_device for view in views)
 
     def run(self, batch: Batch, step: int) -> Batch:
         """Every host must call this in the same order, so not in a thread."""
-        automatic, fields = self._placement.automatic, self._placement.fields
+        placement = self._placement
         for view in self._views:
             if view.on_device:
-                with jax.set_mesh(automatic.mesh):  # in place of any mesh that the caller has set
-                    inputs = {key: _relabel(batch[key], automatic) for key in _inputs(view, batch)}
+                with jax.set_mesh(
+                    placement.automatic.mesh
+                ):  # in place of any mesh that the caller has set
+                    inputs = {key: placement.for_ops(batch[key]) for key in _inputs(view, batch)}
                     for key, array in self._apply(view, step, inputs).items():
-                        batch = {**batch, key: _relabel(jax.device_put(array, automatic), fields)}
-            if (images := self._sharding_of(view)) is not fields:
+                        batch = {**batch, key: placement.from_ops(array)}
+            if view.has_image and (images := self._sharding_of(view)) is not placement.fields:
                 batch = {**batch, view.name: jax.device_put(batch[view.name], images)}
         return batch
 
@@ -59,27 +64,31 @@ class DeviceOps:
 
     def _sharding_of(self, view: View) -> Any:
         images = self._placement.images
-        if view.stacking is None or images is self._placement.fields:
+        if images is self._placement.fields:
             return images
         rows, *others = images.spec
-        return images.update(spec=PartitionSpec(rows, None, *others))
+        more = [None for axis in (view.stacking, view.time) if axis]
+        return images.update(spec=PartitionSpec(rows, *more, *others))
 
     def _apply(self, view: View, step: int, inputs: Batch) -> Batch:
         """To the ops, each copy that `Views` makes is a row of its own."""
         copy_keys = view.keys(self._order.row_keys(step, np.arange(self._order.batch_size)))
-        images = {key: inputs[key] for key in _image_fields(view)}
+        images = {key: inputs[key if view.has_image else "mask"] for key in _image_fields(view)}
         label, mask, rows = inputs.get("label"), inputs["mask"], self._placement.automatic
+        if view.patching:
+            images[POSITIONS] = inputs[view.key_of(POSITIONS)]
         if view.stacking:
             images, mask = _copies_as_rows(images, mask, view.copies, rows)
+        patches = view.patching and (view.patching.patch, images.pop(POSITIONS))
         for op_step in view.on_device:
             key = view.key_of(op_step.op.writes or "image")
-            batch = DeviceBatch(images[key], label, mask, rows, self.class_count)
+            batch = DeviceBatch(images[key], label, mask, rows, self.class_count, patches)
             images[key], label, mask, *_ = op_step.op.apply_to_batch(
                 batch, op_step.draws(copy_keys)
             )
         if view.stacking:
             images = _stacked_again(images, view.copies, rows)
-        return images | ({} if label is None else {"label": label})
+        return (images if view.has_image else {}) | ({} if label is None else {"label": label})
 
 
 def _image_fields(view: View) -> set[str]:
@@ -87,9 +96,10 @@ def _image_fields(view: View) -> set[str]:
 
 
 def _inputs(view: View, batch: Batch) -> list[str]:
+    positions = [view.key_of(POSITIONS)] if view.patching else []
     return [
         key
-        for key in (*sorted(_image_fields(view)), "label", "mask")
+        for key in (*sorted(_image_fields(view)), "label", "mask", *positions)
         if isinstance(batch.get(key, {}), jax.Array | jax.ShapeDtypeStruct)
     ]
 
@@ -121,11 +131,3 @@ def _class_count(source: Source, views: list[View]) -> int | None:
     if (count := class_count(source)) is None and not any(view.transforms for view in views):
         raise ValueError(f"{ops[0]} needs labels, and the source has none")
     return count
-
-
-def _relabel(array: jax.Array, sharding: Any) -> jax.Array:
-    """The same buffers under an equivalent sharding."""
-    if array.sharding == sharding:
-        return array
-    pieces = [shard.data for shard in array.addressable_shards]
-    return jax.make_array_from_single_device_arrays(array.shape, sharding, pieces)

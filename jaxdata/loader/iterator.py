@@ -10,10 +10,12 @@ from typing import Any, Self
 
 import grain
 
+from jaxdata.batches.reuse import SingleUse
 from jaxdata.batches.stacking import Batch, dotted, leaves
 from jaxdata.errors import DataError
 from jaxdata.loader.prefetch import Prefetcher
 from jaxdata.loader.stream import Stream
+from jaxdata.system import checks
 
 
 class LoaderIterator(grain.DatasetIterator[Batch]):
@@ -22,15 +24,25 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
     Several threads may share it: each batch goes to one of them.
     """
 
-    def __init__(self, stream: Stream, steps: range, *, is_whole: bool) -> None:
+    def __init__(
+        self, stream: Stream, start: int, stop: int | None, use: SingleUse | None = None
+    ) -> None:
+        """A `stop` of None is the loader's end, which a user's sampler may not have told yet."""
         super().__init__()
-        self._stream, self._steps, self._step = stream, steps, steps.start
-        self._is_whole, self._has_ended, self._is_closed = is_whole, False, False
+        self._stream = self._loaders_stream = stream  # a state may bring an earlier order
+        self._first = self._step = start
+        self._given_stop, self._use = stop, use
+        self._is_fresh, self._is_closed = True, False
         self._running: tuple[Prefetcher, weakref.finalize[[], Self]] | None = None
-        self._shapes: dict[Any, Any] | None = None
+        self._stretch = range(0)  # those that are running
+        self._shapes: dict[int, dict[Any, Any]] = {}  # of each bucket's last batch
         self._has_warned = False
         self._lock = threading.Lock()  # `close` does without it, so that it waits for no batch
         self._process: int | None = None
+
+    @property
+    def _end(self) -> int:
+        return self._stream.end if self._given_stop is None else self._given_stop
 
     def start_prefetch(self) -> None:
         """Starts building batches now, and not at the first `next`."""
@@ -40,9 +52,12 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
 
     def _start(self) -> Prefetcher | None:
         self._check_usable()
-        if (running := self._running) is None and self._step < self._steps.stop:
-            self._process = os.getpid()
-            prefetcher = self._stream.start(range(self._step, self._steps.stop))
+        if (running := self._running) is None and self._step < self._end:
+            if self._use and self._is_fresh:
+                self._use.start()
+            self._process, self._is_fresh = os.getpid(), False
+            self._stretch = self._stream.order.stretch(range(self._step, self._end))
+            prefetcher = self._stream.start(self._stretch)
             running = self._running = prefetcher, weakref.finalize(self, prefetcher.close)
             if self._is_closed:
                 self._stop()
@@ -61,9 +76,6 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._check_usable()
         with self._lock:
             if (prefetcher := self._start()) is None:
-                if not self._has_ended:
-                    self._has_ended = True
-                    self._stream.count_pass(self._is_whole)
                 raise StopIteration
             try:
                 built = prefetcher.take()
@@ -75,22 +87,27 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
                     self._check_usable()
                 raise
             self._step += 1
-            if self._step == self._steps.stop:
+            if self._step == self._stretch.stop:
                 self._stop()
+            if self._step == self._end:
+                self._stream.has_ended = True
+                if self._use:
+                    self._use.finish()
             return batch
 
     def _compare_shapes(self, batch: Batch) -> None:
         """A batch depends on no other, so only here can it be seen to differ from the last."""
         shapes = {path: (array.shape, array.dtype) for path, array in leaves((), batch)}
-        if self._shapes not in (None, shapes) and not self._has_warned:
-            changed = min(dotted(path) for path, _ in shapes.items() ^ (self._shapes or {}).items())
+        bucket = self._stream.order.bucket(self._step)
+        if (last := self._shapes.get(bucket, shapes)) != shapes and not self._has_warned:
+            changed = min(dotted(path) for path, _ in shapes.items() ^ last.items())
             message = f"{changed!r} changes its shape or type at step {self._step}"
             advice = "Add an op that gives one size, such as Resize((224, 224))"
             if self._stream.placement.spans_hosts:
                 raise DataError(f"{message}, so hosts would disagree on it. {advice}")
             self._has_warned = True
             warnings.warn(f"{message}, so jitted functions compile again. {advice}", stacklevel=3)
-        self._shapes = shapes
+        self._shapes[bucket] = shapes
 
     def get_state(self) -> dict[str, Any]:
         """Plain JSON, the same on every host: the next step and a fingerprint."""
@@ -101,11 +118,21 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         """Continues from a state that was saved on any topology."""
         self._pause_for_fingerprint()
         step = self._stream.identity.restored_step(state)
-        if step < self._steps.start:
-            raise ValueError(f"step {step} comes before this iterator's first, {self._steps.start}")
+        self._go_to(step, self._loaders_stream.for_state(state))
+
+    def _get_next_index(self) -> int:
+        """Grain's `get_next_index` asks for this. It counts from this iterator's first step."""
+        return self._step - self._first
+
+    def _set_next_index(self, index: int) -> None:
+        self._go_to(self._first + checks.integer("index", index, 0), self._stream)
+
+    def _go_to(self, step: int, stream: Stream) -> None:
+        if step < self._first:
+            raise ValueError(f"step {step} comes before this iterator's first, {self._first}")
         with self._lock:
             self._stop()
-            self._step, self._is_whole, self._shapes = step, False, None
+            self._stream, self._step, self._is_fresh, self._shapes = stream, step, False, {}
 
     def _pause_for_fingerprint(self) -> None:
         """With threads=1, a dataset may not bear a second reader."""

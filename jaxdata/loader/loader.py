@@ -3,113 +3,97 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
-import sys
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self, SupportsIndex
 
 import grain
 import numpy as np
 import numpy.typing as npt
 
+from jaxdata.batches import trials
 from jaxdata.batches.builder import BatchBuilder
 from jaxdata.batches.compiling import Transforms, compile_views
 from jaxdata.batches.dataset import HostBatches
 from jaxdata.batches.log import Log
+from jaxdata.batches.reuse import SingleUse
 from jaxdata.batches.stacking import Batch
+from jaxdata.batches.views import View
 from jaxdata.errors import DataError
-from jaxdata.loader import agreement, state
+from jaxdata.loader import agreement, sampling, state
 from jaxdata.loader.device_ops import DeviceOps
 from jaxdata.loader.iterator import LoaderIterator
 from jaxdata.loader.placement import Placement
 from jaxdata.loader.stream import Stream
-from jaxdata.order.steps import Order
-from jaxdata.order.weights import balanced_weights, cumulative_weights
+from jaxdata.samplers.base import Batching
+from jaxdata.samplers.buckets import Size
+from jaxdata.samplers.steps import Order
 from jaxdata.sources.base import Source
-from jaxdata.sources.formats.external import as_source
-from jaxdata.sources.labels import UNREADABLE, only_labels
+from jaxdata.sources.external import as_source
 from jaxdata.system import checks, resources
 
 
-class _CallableInt(int):
-    """What `_SettingAndMethod` gives. It is pickled as a plain number."""
-
-    call: Callable[..., Any]
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        return self.call(*args, **options)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return int, (int(self),)
+class _Unstated(int):
+    """The 1 that `epochs` is by default, as opposed to a 1 that the user has written."""
 
 
-class _SettingAndMethod:
-    """A setting that has the name of one of Grain's methods, and can still be called as that."""
-
-    def __init__(self, path: str) -> None:
-        self._read = operator.attrgetter(path)
-
-    def __set_name__(self, _: type, name: str) -> None:
-        self._method = getattr(grain.IterDataset, name)
-
-    def __get__(self, loader: Loader | None, _: type | None = None) -> Any:
-        if loader is None:
-            return self._method
-        setting = _CallableInt(self._read(loader))
-        setting.call = functools.partial(self._method, loader)
-        return setting
+_ONE = _Unstated(1)
+_DERIVED = ("steps_per_epoch", "host_batches", "element_spec", "element_specs", "errors")
 
 
 class Loader(grain.IterDataset[Batch]):
     """Batches of global `jax.Array`s, each a pure function of the data, the seed and the step.
 
     A batch is a dict of `image`, `label` (if there are labels), the source's fields, `index` and
-    `mask`. Each argument is also an attribute, to read.
+    `mask`. Each argument is also an attribute, which can be read and not set.
 
     Args:
         source: A jaxdata source, or any dataset with `len` and indexing.
         transforms: A list of ops, or a dict of such lists for several views of each image.
+            With `Buckets`, it may be a function from a bucket's (height, width) to either.
         batch_size: Rows in the global batch, over all devices of all hosts.
         seed: Decides the order and every random op.
         shuffle: Gives each epoch an order of its own.
         shuffle_buffer: Shuffles with about this many examples in play over all hosts, so that they
             are read in blocks. It is for Parquet, and for storage where requests are dear.
-        epochs: How many there are; None for no end.
+        epochs: How many there are; None for no end. If it is not given there is one, and a shuffled
+            loader refuses to repeat it. `epoch(e)` gives any epoch.
         drop_remainder: Leaves out a short last batch. Otherwise masked rows fill it up.
         weights: "balanced", or one weight for each example, to draw with replacement.
         repeats: Puts each example in this many rows, each with draws of its own. An epoch keeps
             its length, and so sees fewer examples.
+        sampler: Another order: `samplers.Buckets`, `samplers.Classes`, or a function from an epoch
+            to its indices. That is called once for each epoch, when the epoch is first needed.
+        geometry: Adds `original_size`, and for each view `to_original`: the (2, 3) matrix that
+            takes a result's (x, y, 1) to the upright stored image's (x, y).
         sharding: A `NamedSharding` or a `Device`. By default, rows are split over all devices,
             or over the data axes of the mesh that `jax.set_mesh` has set.
         threads: Threads that decode, in each process. By default, one for each core in all.
         processes: Worker processes, for transforms that hold Python's lock. They start with the
             first iterator, and end when the loader is closed or no longer referred to.
         prefetch: Batches to build and transfer ahead. With workers, it is raised to `processes + 1`
-            if it is less.
+            if it is less. For tiny images in memory, it counts groups of up to 8 MB.
         on_error: "raise", or "skip" to put a masked, readable example in an unreadable one's row.
-
-    Attributes:
-        steps_per_epoch: Batches in one epoch.
-        host_batches: This host's NumPy batches, before device ops, as a Grain `MapDataset`.
     """
 
-    seed = _SettingAndMethod("_stream.order.seed")
-    prefetch = _SettingAndMethod("_stream.prefetch")
+    _settings: Collection[str] = ()  # the attributes that can no longer be set
 
     def __init__(
         self,
         source: Any,
-        transforms: Transforms = (),
+        transforms: Transforms | Callable[[Size], Transforms] = (),
         *,
         batch_size: int,
         seed: int = 0,
         shuffle: bool = False,
         shuffle_buffer: int | None = None,
-        epochs: int | None = 1,
+        epochs: int | None = _ONE,
         drop_remainder: bool = False,
         weights: str | npt.ArrayLike | None = None,
         repeats: int = 1,
+        sampler: sampling.Chosen = None,
+        geometry: bool = False,
         sharding: Any = None,
         threads: int | None = None,
         processes: int = 0,
@@ -119,8 +103,13 @@ class Loader(grain.IterDataset[Batch]):
         super().__init__()
         checks.one_of("on_error", on_error, ("raise", "skip"))
         self.source = source = as_source(source)
-        self.transforms, self.weights, self.on_error = transforms, weights, on_error
-        views = compile_views(transforms, source)
+        self.weights, self.on_error = _read_only(weights), on_error
+        self._view_count = len(transforms) if isinstance(transforms, Mapping) else 1  # as given
+        self.sampler, self.geometry = sampler, checks.flag("geometry", geometry)
+        self._transforms_of_size = transforms if callable(transforms) else None
+        self._has_views, is_unstated = isinstance(transforms, Mapping), epochs is _ONE
+        self.seed = checks.integer("seed", seed, 0)
+        self.prefetch = checks.integer("prefetch", prefetch)
         self.epochs = epochs = None if epochs is None else checks.integer("epochs", epochs)
         self.processes = checks.integer("processes", processes, 0)
         cores_each = max(1, resources.cores() // max(1, processes))
@@ -132,46 +121,81 @@ class Loader(grain.IterDataset[Batch]):
         )
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
         self.repeats = checks.integer("repeats", repeats)
-        order = Order(
-            count=len(source),
-            batch_size=self.batch_size,
-            seed=checks.integer("seed", seed, 0),
-            shuffle=self.shuffle,
-            drop_remainder=self.drop_remainder,
-            repeats=self.repeats,
-            cumulative_weights=_cumulative_weights(weights, source),
-            mixture=source.drawn_mixture,
-            buffer=self.shuffle_buffer,
-            row_group_edges=source.row_group_edges,
+        batching = Batching(
+            len(source), self.batch_size, self.seed, self.shuffle, self.drop_remainder
         )
-        self.steps_per_epoch = order.steps_per_epoch
-        self._steps = None if epochs is None else epochs * order.steps_per_epoch
+        order = sampling.order_of(
+            source, batching, sampler, weights, self.repeats, self.shuffle_buffer
+        )
+        self._bucket_views = bucket_views = _views_of_buckets(transforms, order, source, geometry)
         placement = Placement(sharding, order.batch_size)
         self.sharding = placement.images
-        _warn_of_wasted_reads(order, len(placement.rows))
-        device_ops = DeviceOps(source, views, order, placement)
+        sampling.warn_of_wasted_reads(order, len(placement.rows))
+        device_ops = [DeviceOps(source, views, order, placement) for views in bucket_views]
+        classes = device_ops[0].class_count
         self._stream = stream = Stream(
             builder=BatchBuilder(
-                source, views, order, placement.rows, on_error == "skip", device_ops.class_count
+                source, bucket_views, order, placement.rows, on_error == "skip", classes
             ),
             order=order,
             placement=placement,
             device_ops=device_ops,
-            identity=state.Identity(source, views, order),
+            identity=state.Identity(source, bucket_views, order),
             log=Log(),
             epochs=epochs,
-            prefetch=checks.integer("prefetch", prefetch),
+            prefetch=self.prefetch,
             threads=self.threads,
             processes=self.processes,
         )
         if placement.spans_hosts:
-            settings = {**stream.identity.fingerprint, "epochs": epochs, "on_error": on_error}
+            settings = {"sampler": None, **stream.identity.settings, "geometry": self.geometry}
+            settings |= {"epochs": epochs, "on_error": on_error}
             agreement.check_hosts_agree(
                 placement.automatic.mesh.devices.flat, settings | agreement.traits(source)
             )
-        self.host_batches: grain.MapDataset[Batch] = HostBatches(
-            stream.builder, self._steps, epochs != 1, stream.log
+        for views in bucket_views:
+            trials.refuse_unmoved(source, views)
+        is_single_use = is_unstated and order.is_random
+        self._use = (
+            SingleUse("iterate over loader.epoch(e), or set epochs=") if is_single_use else None
         )
+        self._settings = {*inspect.signature(Loader.__init__).parameters, *_DERIVED}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._refuse_change(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._refuse_change(name)
+        super().__delattr__(name)
+
+    def _refuse_change(self, name: str) -> None:
+        if name in self._settings:
+            raise AttributeError(
+                f"a loader's {name} cannot be changed. Build another Loader, and go on with its "
+                "epoch(e) or iter(step)"
+            )
+
+    @property
+    def transforms(self) -> Transforms | Callable[[Size], Transforms]:
+        """The function that it was given, or a copy of the list or the dict."""
+        copies = {view.name: list(view.ops) for view in self._bucket_views[0][: self._view_count]}
+        return self._transforms_of_size or (copies if self._has_views else copies["image"])
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The batches in one epoch."""
+        return self._stream.order.steps_per_epoch
+
+    @property
+    def _steps(self) -> int | None:
+        return None if self.epochs is None else self._stream.end
+
+    @functools.cached_property
+    def host_batches(self) -> grain.MapDataset[Batch]:
+        """This host's NumPy batches, before device ops, as a Grain `MapDataset`."""
+        builder, log = self._stream.builder, self._stream.log
+        return HostBatches(builder, self._steps, self.epochs != 1, log, self._use is not None)
 
     @property
     def errors(self) -> list[DataError]:
@@ -179,9 +203,21 @@ class Loader(grain.IterDataset[Batch]):
         return list(self._stream.log.errors.values())
 
     @functools.cached_property
+    def element_specs(self) -> list[Batch]:
+        """An `element_spec` for each shape that a batch may have. It reads one of each bucket."""
+        return self._stream.element_specs()
+
+    @property
     def element_spec(self) -> Batch:
         """A `jax.ShapeDtypeStruct` for each array of a batch. It reads step 0's examples."""
-        return self._stream.element_spec()
+        if len(specs := self.element_specs) > 1:
+            raise ValueError(f"its batches have {len(specs)} shapes; use loader.element_specs")
+        return specs[0]
+
+    @property
+    def _element_spec(self) -> Batch:
+        """Grain's `get_element_spec` asks for this."""
+        return self.element_spec
 
     def __len__(self) -> int:
         if self._steps is None:
@@ -201,19 +237,20 @@ class Loader(grain.IterDataset[Batch]):
         return order.batch_index(order.rows(self._checked(step), np.arange(order.batch_size)))
 
     def __iter__(self) -> LoaderIterator:
-        return LoaderIterator(self._stream, self._all_steps, is_whole=True)
+        return LoaderIterator(self._stream, 0, None, self._use)
 
     def iter(self, start: int, stop: int | None = None) -> LoaderIterator:
         """Iterates from step `start` up to `stop`, or to the end if that comes first."""
-        start, end = checks.integer("start", start, 0), self._all_steps.stop
-        stop = end if stop is None else min(checks.integer("stop", stop, 0), end)
-        return LoaderIterator(self._stream, range(start, stop), is_whole=False)
+        stop = None if stop is None else min(checks.integer("stop", stop, 0), self._stream.end)
+        return LoaderIterator(self._stream, checks.integer("start", start, 0), stop)
 
     def epoch(self, epoch: int) -> LoaderIterator:
         """Iterates over one epoch, counted from 0. It may lie beyond `epochs`."""
-        length = self._stream.order.steps_per_epoch
-        start = checks.integer("epoch", epoch, 0) * length
-        return LoaderIterator(self._stream, range(start, start + length), is_whole=False)
+        epoch = checks.integer("epoch", epoch, 0)
+        if function := self._stream.order.function:
+            function.checksum(epoch)  # so that it sees the program's state as it is now
+        start = epoch * self.steps_per_epoch
+        return LoaderIterator(self._stream, start, start + self.steps_per_epoch)
 
     def close(self) -> None:
         """Ends its workers now. Another iterator would start them again."""
@@ -228,39 +265,34 @@ class Loader(grain.IterDataset[Batch]):
     def __repr__(self) -> str:
         return f"Loader({self.source}, batch_size={self.batch_size}, epochs={self.epochs})"
 
-    @property
-    def _all_steps(self) -> range:
-        return range(self._steps or sys.maxsize)
-
     def _checked(self, step: SupportsIndex) -> int:
         number = operator.index(step)
         if number < 0 and self._steps is not None:
             number += self._steps
-        if number not in self._all_steps:
+        if number not in range(self._stream.end):
             raise IndexError(f"step {step} is out of range for {self._steps or 'endless'} steps")
         return number
 
 
-def _warn_of_wasted_reads(order: Order, rows: int) -> None:
-    """`rows` is how many of each batch this host reads."""
-    if order.row_group_edges is not None and order.is_random and not order.buffer:
-        instead = " in place of weights=" * (order.cumulative_weights is not None)
-        warnings.warn(
-            "a full shuffle of Parquet reads a whole row group for each example. Pass "
-            f"shuffle_buffer=10_000 or so{instead}, or run `jaxdata pack`",
-            stacklevel=3,
+def _views_of_buckets(
+    transforms: Transforms | Callable[[Size], Transforms],
+    order: Order,
+    source: Source,
+    geometry: bool,
+) -> list[list[View]]:
+    if not callable(transforms):
+        return [compile_views(transforms, source, geometry)]
+    if not order.sampler.sizes:
+        raise TypeError(
+            f"transforms must be a list of ops, not {transforms!r}. A function of a size goes with "
+            "sampler=jd.samplers.Buckets(...)"
         )
-    if order.lanes is not None and order.lanes.count * rows < order.batch_size:
-        hosts = order.batch_size // rows
-        warnings.warn(
-            f"shuffle_buffer={order.buffer} has room for {order.lanes.count} of {hosts} hosts, so "
-            f"several fetch the same blocks. It takes {hosts * order.lanes.examples_a_lane}",
-            stacklevel=3,
-        )
+    return [compile_views(transforms(size), source, geometry) for size in order.sampler.sizes]
 
 
-def _cumulative_weights(weights: str | npt.ArrayLike | None, source: Source) -> Any:
-    if isinstance(weights, str):
-        checks.one_of("weights", weights, ["balanced"])
-        weights = balanced_weights(only_labels(source.all_labels()), UNREADABLE)
-    return None if weights is None else cumulative_weights(weights, len(source))
+def _read_only(weights: str | npt.ArrayLike | None) -> Any:
+    """A copy, since a change to the user's array would read back as if it had an effect."""
+    if isinstance(weights, str | None):
+        return weights
+    (copy := np.array(weights)).flags.writeable = False
+    return copy

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from jaxdata.batches.stacking import Batch, Path, dotted, leaves, nested
 from jaxdata.errors import DataError
@@ -20,10 +21,19 @@ def mesh_over(devices: Iterable[Any]) -> Mesh:
     return Mesh(np.array(list(devices)), ("batch",), axis_types=(AxisType.Auto,))
 
 
+def default_mesh() -> Mesh:
+    """That of `jax.set_mesh`, or else all devices in the order that `jax.make_mesh` gives them."""
+    if not (mesh := jax.sharding.get_mesh()).empty:
+        return mesh
+    try:
+        return mesh_over(jax.make_mesh((jax.device_count(),), ("batch",)).devices.flat)
+    except (ValueError, NotImplementedError, AssertionError):  # as it does for several slices
+        return mesh_over(jax.devices())
+
+
 def _default_sharding() -> NamedSharding:
-    """Over all devices or, under `jax.set_mesh`, over that mesh's data axes or else its first."""
-    if (mesh := jax.sharding.get_mesh()).empty:
-        mesh = mesh_over(jax.devices())
+    """Over the default mesh's data axes, or else its first."""
+    mesh = default_mesh()
     axes = tuple(name for name in mesh.axis_names if str(name).lower() in _DATA_AXES)
     return NamedSharding(
         mesh, PartitionSpec(axes if len(axes) > 1 else (axes or mesh.axis_names)[0])
@@ -37,7 +47,7 @@ class Placement:
         rows: The rows of the global batch that this host's devices hold, in order.
         images: The sharding of images.
         fields: That of all else, which splits only the rows.
-        automatic: The same, on a mesh whose axes are all automatic.
+        automatic: The same in the devices' own memory, on a mesh whose axes are all automatic.
     """
 
     def __init__(self, sharding: Any, batch_size: int) -> None:
@@ -69,7 +79,8 @@ class Placement:
         spans = [range(batch_size)[index[0]] for index in held.values()]
         self.rows = np.unique(np.concatenate([np.asarray(span) for span in spans]))
         starts = np.searchsorted(self.rows, [span.start for span in spans]).tolist()
-        self._devices = list(held)
+        kind = self.fields.memory_kind
+        self._devices = [SingleDeviceSharding(device, memory_kind=kind) for device in held]
         self._pieces = [slice(start, start + len(spans[0])) for start in starts]
 
     def _check_divisible(self) -> None:
@@ -107,6 +118,20 @@ class Placement:
             }
         )
 
+    def for_ops(self, array: jax.Array) -> jax.Array:
+        """From `fields` to `automatic`."""
+        if self.automatic.memory_kind == self.fields.memory_kind:
+            return _relabel(array, self.automatic)
+        kept: jax.Array = jax.device_put(_relabel(array, self._automatic_as_kept), self.automatic)
+        return kept
+
+    def from_ops(self, array: jax.Array) -> jax.Array:
+        return _relabel(jax.device_put(array, self._automatic_as_kept), self.fields)
+
+    @functools.cached_property
+    def _automatic_as_kept(self) -> Any:
+        return self.automatic.with_memory_kind(self.fields.memory_kind)
+
     def spec(self, batch: Batch) -> Batch:
         """What `put` would give."""
         return nested(
@@ -136,3 +161,11 @@ def _for_devices(batch: Batch) -> dict[Path, Values]:
                 "jax_enable_x64. Turn that on, or read the field from loader.host_batches"
             ) from None
     return numbers
+
+
+def _relabel(array: jax.Array, sharding: Any) -> jax.Array:
+    """The same buffers under an equivalent sharding."""
+    if array.sharding == sharding:
+        return array
+    pieces = [shard.data for shard in array.addressable_shards]
+    return jax.make_array_from_single_device_arrays(array.shape, sharding, pieces)

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
-import itertools
 import os
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from jaxdata.batches.ahead import ReadAhead
 from jaxdata.batches.builder import BatchBuilder, Built, Threads
+from jaxdata.errors import DataError
 from jaxdata.loader.placement import Placement
 from jaxdata.loader.workers import Workers
+from jaxdata.system import turns
 from jaxdata.system.threads import shut_down, thread_pool
+
+_T = TypeVar("_T")
+
+_GROUP_BYTES = 8 << 20
 
 
 class Prefetcher:
-    """Keeps `depth` batches in flight, and hands them out in order.
+    """Keeps `depth` tasks in flight, and hands their batches out in order.
 
-    Memory follows `depth` alone, since more threads only share the same batches' rows.
+    A task is one batch, or a group of gathered ones, each of which takes less time to build than
+    to hand from thread to thread. More threads take no more memory: they share the same rows.
     """
 
     def __init__(
@@ -36,19 +46,49 @@ class Prefetcher:
             self._pools = [thread_pool(depth)]
             build = functools.partial(builder.build, revisited=revisited)
         else:
-            self._pools = [thread_pool(min(depth, max(threads, 2))), thread_pool(threads)]
+            # Gathered batches are built by the first pool itself, and the others only wait there.
+            builders = min(depth, threads if builder.may_gather else max(threads, 2))
+            self._pools = [thread_pool(builders), thread_pool(threads)]
             # One of the batches in flight is usually done, or waits for its last run.
             for_rows = Threads(self._pools[1], threads / max(min(depth - 1, len(steps)), 1))
             build = functools.partial(builder.build, revisited=revisited, threads=for_rows)
-        pool, self._process, self._ahead = self._pools[0], os.getpid(), ahead
-        self._futures = (pool.submit(_build_and_put, build, placement, ahead, s) for s in steps)
-        self._pending = collections.deque(itertools.islice(self._futures, depth))
+        self._process, self._ahead = os.getpid(), ahead
+        self._builder, self._placement = builder, placement
+        self._build, self._depth, self._left = build, depth, steps
+        self._may_group = isinstance(builder, BatchBuilder) and builder.takes_turns
+        self._turn = threading.Lock() if self._may_group else None
+        self._together = 1
+        self._pending = collections.deque[tuple[range, Future[list[Built] | None]]]()
+        self._ready = collections.deque[Built]()
+        self._submit()
 
     def take(self) -> Built:
-        built = self._pending[0].result()
-        self._pending.popleft()
-        self._pending.extend(itertools.islice(self._futures, 1))
-        return built
+        while not self._ready:
+            steps, future = self._pending[0]
+            if (built := future.result()) is None:
+                self._pending.clear()
+                self._left = range(steps.start, self._left.stop)
+                self._may_group, self._together = False, 1
+            else:
+                self._pending.popleft()
+                self._ready += built
+                if self._may_group and (size := built[0].gathered_bytes):
+                    self._together = next((n for n in (8, 4, 2) if n * size <= _GROUP_BYTES), 1)
+            self._submit()
+        return self._ready.popleft()
+
+    def _submit(self) -> None:
+        while self._left and len(self._pending) < self._depth:
+            steps = self._left[: self._together]
+            work: Callable[[], list[Built] | None]
+            if len(steps) > 1 and isinstance(self._builder, BatchBuilder):
+                steps = self._builder.planned_together(steps)
+                work = functools.partial(_gather_and_put, self._builder, self._placement, steps)
+            else:
+                way = self._build, self._placement, self._ahead
+                work = functools.partial(_build_and_put, *way, steps.start)
+            self._pending.append((steps, self._pools[0].submit(_in_turn, self._turn, work)))
+            self._left = self._left[len(steps) :]
 
     def close(self) -> None:
         self._pending.clear()
@@ -60,8 +100,24 @@ class Prefetcher:
 
 def _build_and_put(
     build: Callable[[int], Built], placement: Placement, ahead: ReadAhead | None, step: int
-) -> Built:
+) -> list[Built]:
     held = ahead.advance(step) if ahead else None
     built = build(step)
     del held
-    return built._replace(batch=placement.put(built.batch))
+    return [built._replace(batch=placement.put(built.batch))]
+
+
+def _gather_and_put(
+    builder: BatchBuilder, placement: Placement, steps: range
+) -> list[Built] | None:
+    """None if these steps must be built one by one, so that an error comes at its own step."""
+    with contextlib.suppress(DataError):
+        if (group := builder.gather(steps)) is not None:
+            batches = placement.put({str(n): built.batch for n, built in enumerate(group)})
+            return [built._replace(batch=batches[str(n)]) for n, built in enumerate(group)]
+    return None
+
+
+def _in_turn(turn: threading.Lock | None, work: Callable[[], _T]) -> _T:
+    with turns.taken(turn) if turn else contextlib.nullcontext():
+        return work()

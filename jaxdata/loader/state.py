@@ -5,18 +5,20 @@ from __future__ import annotations
 import copy
 import functools
 import numbers
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from jaxdata.batches.views import View
 from jaxdata.ops.description import as_state
 from jaxdata.ops.detail import in_detail
-from jaxdata.order.steps import Order
+from jaxdata.samplers.steps import Order
+from jaxdata.sources import contents
 from jaxdata.sources.base import Source
-from jaxdata.sources.sample import Sample
+from jaxdata.sources.contents import Sample
 
-_VERSION = 2
+_VERSION = 3
+_ORDER = "order"  # in a state: the version whose order it goes on with, if that is an earlier one
+_LENGTH = "the sampler's length"
 VERSION_1_KEYS = (
     *("data", "seed", "batch_size", "shuffle"),
     *("drop_remainder", "repeats", "weights", "transforms"),
@@ -26,15 +28,19 @@ VERSION_1_KEYS = (
 class Identity:
     """All that decides a loader's batches, as far as it can be seen."""
 
-    def __init__(self, source: Source, views: list[View], order: Order) -> None:
-        weights, ops = order.cumulative_weights, {view.name: view.ops for view in views}
-        self._source = source
+    def __init__(self, source: Source, bucket_views: Sequence[list[View]], order: Order) -> None:
+        each = [{view.name: view.ops for view in views} for views in bucket_views]
+        weights, ops = order.cumulative_weights, each if len(each) > 1 else each[0]
+        self._source, self._function = source, order.function
+        self._order: dict[str, int] = {}
         # Taken now, since a transform may change as it is used.
         self._settings = {
             "data": _described(source),
             "seed": order.seed,
             "batch_size": order.batch_size,
-            "shuffle": order.lanes.describe() if order.lanes else order.shuffle and weights is None,
+            "shuffle": order.lanes.blocks_in_words
+            if order.lanes
+            else order.shuffle and weights is None,
             "drop_remainder": order.drop_remainder,
             "repeats": order.repeats,
             "weights": _shares(order) if weights is None else as_state(weights),
@@ -44,18 +50,40 @@ class Identity:
             "exif": bool(source.exif),
             "loss": source.loss,
         }
+        if order.chosen:
+            self._settings["sampler"] = order.chosen.description
+
+    def with_version_2_order(self) -> Identity:
+        identity = copy.copy(self)
+        identity._order = {_ORDER: 2}
+        return identity
 
     @property
     def reads_examples(self) -> bool:
-        """Whether asking for the fingerprint will."""
+        """Whether computing the fingerprint has to read a dataset that may be another library's."""
         return not self._source.names and "fingerprint" not in vars(self)
 
     @functools.cached_property
-    def fingerprint(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
+        """The part of the fingerprint that reads no example of a source with names."""
         return self._settings | Sample.of(self._source)._asdict()
 
+    @functools.cached_property
+    def fingerprint(self) -> dict[str, Any]:
+        return self.settings | {"contents": contents.contents_of(self._source)}
+
     def state(self, step: int) -> dict[str, Any]:
-        return {"version": _VERSION, "step": step, "fingerprint": copy.deepcopy(self.fingerprint)}
+        fingerprint = copy.deepcopy(self.fingerprint)
+        fingerprint |= self._of_function(step)
+        return {"version": _VERSION, "step": step, **self._order, "fingerprint": fingerprint}
+
+    def _of_function(self, step: int) -> dict[str, Any]:
+        """A user's function must give the same indices again for an epoch that has begun."""
+        if not (function := self._function):
+            return {}
+        epoch, place = divmod(step, function.batching.steps(function.length))
+        checksum = f"{function.checksum(epoch):08x} in epoch {epoch}" if place else None
+        return {_LENGTH: function.length, "the sampler's indices": checksum}
 
     def restored_step(self, state: Any) -> int:
         if not isinstance(state, Mapping) or "version" not in state:
@@ -73,35 +101,52 @@ class Identity:
         # A folder that took no labels from a table beside its images does now.
         if state["version"] == 1 and saved.get("data") == _described(_unlabelled(self._source)):
             del current["data"]
-        changes = differences(saved, current)
+        # Names once held the query of their shard's address, which may be a signature.
+        elif state["version"] < 3 and any(store.has_queries for store in self._source.stores):
+            digest = str(saved.get("data")).rpartition(" ")[2]
+            current["data"] = _described(self._source, digest)
+        changes = differences(saved, current | {"sampler": self._settings.get("sampler")})
+        if self._function and not changes:
+            self._function.expect(saved.get(_LENGTH, 0))
+            changes = differences(saved, self._of_function(int(step)))
         if not changes and state["version"] > 1:
             changes = "; ".join(filter(None, self._finer_changes(saved)))
         if changes:
             error = ValueError(f"the state is from a different loader: {changes}.")
+            if self._source.former and saved.get("data") != self._settings["data"]:
+                error.add_note(
+                    f"If an earlier release saved it, open the data with {self._source.former}"
+                )
             error.add_note(f"If that is meant, go on with loader.iter({step})")
             raise error
-        if (loss := saved.get("loss", self._source.loss)) != self._source.loss:
-            was, now = (text or "as they came" for text in (loss, self._source.loss))
-            warnings.warn(
-                f"the images were {was} and are now {now}, so the same examples will have other "
-                "pixels",
-                stacklevel=3,
-            )
         return int(step)
 
     def _finer_changes(self, saved: Mapping[str, Any]) -> Iterator[str]:
-        now, keys = self.fingerprint, ["transforms in detail", "exif"]
+        now, keys = self.settings, ["transforms in detail", "exif"]
         if now["color"] and saved.get("color"):  # arrays have none, and their packs do
             keys.append("color")
         yield differences(saved, {key: now[key] for key in keys})
-        for key in ("labels", "pixels") if saved.get("loss") == now["loss"] else ("labels",):
+        if saved.get("loss") != now["loss"]:
+            was, is_now = (text or "as they came" for text in (saved.get("loss"), now["loss"]))
+            yield f"the images were {was} and are now {is_now}"
+            return
+        for key in ("labels", "pixels"):
             pairs = zip(saved.get(key) or (), now[key], strict=False)
             if count := sum(bool(first and second and first != second) for first, second in pairs):
                 yield f"{count} of {len(now[key])} sampled examples have other {key}"
+                return
+        if "contents" in saved:
+            both = saved["contents"], self.fingerprint["contents"]
+            yield contents.other_images(*both)
+            yield from contents.other_fields(*both, self._source)
 
 
-def _described(source: Source) -> str:
-    return f"{len(source)} examples, with names and labels {source.digest()}"
+def has_version_2_order(state: Mapping[str, Any]) -> bool:
+    return bool(state.get(_ORDER, state["version"]) <= 2)
+
+
+def _described(source: Source, digest: str = "") -> str:
+    return f"{len(source)} examples, with names and labels {digest or source.digest()}"
 
 
 def _shares(order: Order) -> str:

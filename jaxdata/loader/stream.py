@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import sys
 import threading
-import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 
 from jaxdata.batches.builder import BatchBuilder, Built
 from jaxdata.batches.log import Log
 from jaxdata.batches.stacking import Batch
+from jaxdata.loader import agreement
 from jaxdata.loader.device_ops import DeviceOps
 from jaxdata.loader.placement import Placement
 from jaxdata.loader.prefetch import Prefetcher
-from jaxdata.loader.state import Identity
+from jaxdata.loader.state import Identity, has_version_2_order
 from jaxdata.loader.workers import Workers
-from jaxdata.order.steps import Order
+from jaxdata.samplers.steps import Order
+from jaxdata.samplers.version_2 import Version2Mixture
 
 
 @dataclasses.dataclass(eq=False)
@@ -24,7 +29,7 @@ class Stream:
     builder: BatchBuilder
     order: Order
     placement: Placement
-    device_ops: DeviceOps
+    device_ops: Sequence[DeviceOps]  # for each bucket, or one for all
     identity: Identity
     log: Log
     epochs: int | None
@@ -35,11 +40,42 @@ class Stream:
     def __post_init__(self) -> None:
         self._workers: Workers | None = None
         self._lock = threading.Lock()
-        self._passes = self._whole_passes = 0
+        self._thread, self.has_ended = threading.current_thread(), False
+        self._agreed_epochs: set[int] = set()
+
+    def for_state(self, state: Mapping[str, Any]) -> Stream:
+        """The stream with the order that `state` began with."""
+        return self._version_2 if self.order.mixture and has_version_2_order(state) else self
+
+    @functools.cached_property
+    def _version_2(self) -> Stream:
+        assert self.order.mixture is not None
+        order = dataclasses.replace(self.order, mixture=Version2Mixture.of(self.order.mixture))
+        builder, identity = self.builder.with_order(order), self.identity.with_version_2_order()
+        stream = dataclasses.replace(self, order=order, builder=builder, identity=identity)
+        stream._thread = self._thread
+        return stream
+
+    @property
+    def end(self) -> int:
+        """The step after the last."""
+        return sys.maxsize if self.epochs is None else self.epochs * self.order.steps_per_epoch
+
+    def _open_epoch(self, step: int) -> None:
+        """Calls a user's function on the caller's thread, and compares the hosts' results."""
+        if function := self.order.function:
+            epoch = step // self.order.steps_per_epoch
+            checksum = function.checksum(epoch)
+            if self.placement.spans_hosts and epoch not in self._agreed_epochs:
+                self._refuse_other_threads()
+                settings = {"the indices that the sampler gives": f"{checksum:08x}, epoch {epoch}"}
+                agreement.check_hosts_agree(self.placement.automatic.mesh.devices.flat, settings)
+                self._agreed_epochs.add(epoch)
 
     def start(self, steps: range) -> Prefetcher:
         """Starts building `steps`. Workers, once started, serve every later call too."""
         self._check_index_type()
+        self._open_epoch(steps.start)
         builder: BatchBuilder | Workers = self.builder
         depth = max(self.prefetch, self.processes + 1)  # so that no worker is idle
         # Workers fetch their own examples, but each would need every block.
@@ -53,14 +89,13 @@ class Stream:
                         self.builder, self.processes, self.threads, shares_blocks
                     )
                 builder = self._workers
-        revisited = (
-            self.epochs != 1 or self._passes > 0 or steps.start >= self.order.steps_per_epoch
-        )
+        revisited = self.epochs != 1 or self.has_ended or steps.start >= self.order.steps_per_epoch
         return Prefetcher(builder, self.placement, steps, revisited, depth, self.threads, ahead)
 
     def batch(self, step: int) -> Batch:
         """One batch, built in this process."""
         self._check_index_type()
+        self._open_epoch(step)
         threads = self.threads * max(self.processes, 1)
         one = Prefetcher(
             self.builder, self.placement, range(step, step + 1), self.epochs != 1, 1, threads, None
@@ -78,24 +113,34 @@ class Stream:
             )
 
     def finish(self, step: int, built: Built) -> Batch:
+        device_ops = self._device_ops_at(step)
+        if self.placement.spans_hosts and device_ops.has_work:
+            self._refuse_other_threads()
         self.log.record(built)
-        return self.device_ops.run(built.batch, step)
+        return device_ops.run(built.batch, step)
 
-    def element_spec(self) -> Batch:
-        return self.device_ops.spec(self.placement.spec(self.builder.build(0, False).batch))
+    def _device_ops_at(self, step: int) -> DeviceOps:
+        return self.device_ops[self.order.bucket(step) % len(self.device_ops)]
 
-    def count_pass(self, is_whole: bool) -> None:
-        """Notes that an iterator has reached its end. `is_whole` if it went through all steps."""
-        self._passes += 1
-        self._whole_passes += is_whole
-        if is_whole and self._whole_passes == 2 and self.epochs == 1 and self.order.is_random:
-            warnings.warn(
-                "this loader has given the same shuffled epoch twice. For a new order each time, "
-                "iterate over loader.epoch(e), or set epochs=",
-                stacklevel=3,
+    def _refuse_other_threads(self) -> None:
+        if threading.current_thread() not in (self._thread, threading.main_thread()):
+            raise RuntimeError(
+                "on several hosts, device ops must start in the same order as the training steps, "
+                "so take batches on the thread that built the loader. The loader prefetches by "
+                "itself: leave out ThreadPrefetchIterDataset and the like, and set prefetch="
             )
+
+    def element_specs(self) -> list[Batch]:
+        specs = []
+        for step in self.order.first_steps():
+            on_host = self.placement.spec(self.builder.build(step, False).batch)
+            if (spec := self._device_ops_at(step).spec(on_host)) not in specs:
+                specs.append(spec)
+        return specs
 
     def close(self) -> None:
         with self._lock:
             if self._workers is not None:
                 self._workers.close()
+        if "_version_2" in vars(self):
+            self._version_2.close()

@@ -36,10 +36,10 @@ def serve() -> None:
 def _answer(descriptor: int, builder: Future[BatchBuilder], threads: Threads) -> None:
     with socket.socket(fileno=descriptor) as connection, contextlib.suppress(EOFError, OSError):
         while True:
-            step, revisited, records = messages.receive(connection)
+            task = messages.receive(connection)
             result: Any
             try:
-                result = builder.result().build(step, revisited, threads, records)
+                result = builder.result().carry_out(task, threads)
             except Exception as error:
                 result = _portable(error), traceback.format_exc()
             sys.stdout.flush()  # what transforms printed, since a worker is killed at the end

@@ -50,7 +50,7 @@ class Workers:
         pairs = [[socket.socketpair() for _ in range(_SOCKETS_EACH)] for _ in range(processes)]
         weakref.finalize(self, _close_all, [ours for own in pairs for ours, _ in own])
         with sharing.nameless_file() as file:
-            shared = sharing.share(builder, file)
+            shared = sharing.share(builder.for_workers(), file)
             descriptors = [[theirs.fileno() for _, theirs in own] for own in pairs]
             self._processes += (_spawn([file.fileno(), *own]) for own in descriptors)
         _close_all([theirs for own in pairs for _, theirs in own])
@@ -67,10 +67,10 @@ class Workers:
         return all(process.poll() is None for process in self._processes)
 
     def build(self, step: int, revisited: bool) -> Built:
-        records = self._builder.held_records(step) if self._sends_records else []
+        task = self._builder.task(step, revisited, self._sends_records)
         process, connection = self._idle.get()
         try:
-            messages.send(connection, (step, revisited, records))
+            messages.send(connection, task)
             result = messages.receive(connection)
         except BaseException as error:
             process.kill()  # which is dead, or has a batch half sent

@@ -5,6 +5,7 @@ from jaxdata.ops.choice import RandomApply, RandomChoice
 from jaxdata.ops.color import ColorJitter, GaussianBlur, RandomGrayscale, RandomSolarize
 from jaxdata.ops.convert import Cast, Flatten, Normalize, OneHot
 from jaxdata.ops.erasing import RandomErasing
+from jaxdata.ops.frames import CenterFrames, Of, RandomFrames, UniformFrames
 from jaxdata.ops.geometry import (
     CenterCrop,
     CenterFractionCrop,
@@ -15,9 +16,11 @@ from jaxdata.ops.geometry import (
     RandomResize,
     RandomVerticalFlip,
     Resize,
+    ResizeToCover,
     ResizeToFit,
 )
 from jaxdata.ops.mixing import CutMix, Mixup
+from jaxdata.ops.patches import Patchify, ResizeToPatches
 from jaxdata.ops.randaugment import RandAugment, TrivialAugment
 from jaxdata.ops.resized_crop import RandomDistortedCrop, RandomResizedCrop
 from jaxdata.ops.views import Views
@@ -28,14 +31,17 @@ __all__ = [
     "Cast",
     "CenterCrop",
     "CenterFractionCrop",
+    "CenterFrames",
     "ColorJitter",
     "CutMix",
     "Flatten",
     "GaussianBlur",
     "Mixup",
     "Normalize",
+    "Of",
     "OneHot",
     "PadToSize",
+    "Patchify",
     "RandAugment",
     "RandomAffine",
     "RandomApply",
@@ -45,6 +51,7 @@ __all__ = [
     "RandomErasing",
     "RandomFlip",
     "RandomFractionCrop",
+    "RandomFrames",
     "RandomGrayscale",
     "RandomQuarterTurn",
     "RandomResize",
@@ -52,7 +59,10 @@ __all__ = [
     "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
+    "ResizeToCover",
     "ResizeToFit",
+    "ResizeToPatches",
     "TrivialAugment",
+    "UniformFrames",
     "Views",
 ]

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import abc
+import copy
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import grain
+import jax
 import numpy as np
 
-from jaxdata.fields.base import Example
+from jaxdata.fields.base import Example, has_bgr_image
 from jaxdata.fields.spatial import SpatialFields, check_fit, marked_in, move_fields, with_marks
 from jaxdata.imaging.moves import Move, size_after
-from jaxdata.imaging.pixels import Extent, Pixels, with_channels
+from jaxdata.imaging.pixels import Extent, Pixels, to_color, with_channels
 from jaxdata.imaging.render import rendered
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Draws
 from jaxdata.ops import description
 from jaxdata.system import checks
-from jaxdata.system.authorship import is_ours
-
-if TYPE_CHECKING:
-    import jax
 
 _T = TypeVar("_T")
 
@@ -83,6 +81,11 @@ class Op:
         return True
 
     @property
+    def needs_image(self) -> bool:
+        """Whether a source without images must refuse it. Its nested ops answer for themselves."""
+        return self.sees_image and not self.nested_ops
+
+    @property
     def writes(self) -> str | None:
         """A key that it puts in the batch."""
         return None
@@ -98,6 +101,10 @@ class Op:
 
     def check_inputs(self, inputs: Inputs) -> None:
         """Raises, as a loader is built, if the op cannot work where it stands."""
+
+    def for_bgr(self) -> Self:
+        """The op that does to BGR images what this one does to RGB images."""
+        return self
 
     def __repr__(self) -> str:
         return description.as_code(self)
@@ -125,11 +132,14 @@ class HostOp(Op, abc.ABC):
         if not isinstance(element, Mapping):
             return self._apply_to_element({"image": element}, draws)["image"]
         image, fields = np.asarray(element["image"]), marked_in(element)
+        if image.ndim > 3:
+            raise ValueError(f"{self} takes one image, not {image.shape}. For clips, use a Loader")
         check_honoured(self, fields)
         example = {**element, "image": with_channels(image)}
         check_fit(fields, example, f"before {type(self).__name__}")
-        result = self.apply_to_example(example, draws, fields)
-        if image.ndim == 2 and result["image"].shape[2] == 1:
+        own = self.for_bgr() if has_bgr_image(element) else self
+        result = own.apply_to_example(example, draws, fields)
+        if image.ndim == 2 and result["image"].shape[2:] == (1,):
             result["image"] = result["image"][..., 0]
         return with_marks(result, fields)
 
@@ -144,6 +154,22 @@ class Random(HostOp, grain.transforms.RandomMap):
         return self._apply_to_element(element, rng.random(self.draws))
 
 
+class ColorOp(Random):
+    """Treats red and blue differently, and so must know which is which."""
+
+    honours_fields = True
+    _is_for_bgr = False
+
+    def for_bgr(self) -> Self:
+        swapping = copy.copy(self)
+        object.__setattr__(swapping, "_is_for_bgr", True)
+        return swapping
+
+    def _swapped(self, image: Pixels) -> Pixels:
+        """From the images' own order to RGB, or back."""
+        return to_color(image, "bgr") if self._is_for_bgr and image.shape[2] == 3 else image
+
+
 class GeometryOp(HostOp):
     """Changes only the plan of what to decode, for many images at once.
 
@@ -153,12 +179,6 @@ class GeometryOp(HostOp):
     honours_fields = True
     resamples: ClassVar[bool] = False
     only_flips: ClassVar[bool] = False
-
-    def __init_subclass__(cls) -> None:
-        # The size that another plan gives says nothing of this one.
-        plans = {base.plan for base in cls.__mro__ if issubclass(base, GeometryOp)}
-        if len(plans - {GeometryOp.plan}) > 1 and "fixed_size" not in vars(cls):
-            cls.fixed_size = GeometryOp.fixed_size  # type: ignore[method-assign]
 
     @property
     def pads(self) -> bool:
@@ -191,17 +211,27 @@ class SizedOp(GeometryOp):
 
 
 class DeviceBatch(NamedTuple):
-    """A global batch on a mesh whose axes are all automatic."""
+    """A global batch on a mesh whose axes are all automatic. Clips keep their time axis."""
 
     image: jax.Array
     label: jax.Array | None
     mask: jax.Array
     rows: jax.sharding.NamedSharding
     class_count: int | None
+    patches: tuple[int, jax.Array] | None = None  # after `Patchify`: their side, and positions
+
+    def put(self, values: np.ndarray) -> jax.Array:
+        """`values` on every device, by a transfer that involves no other host."""
+        if isinstance(self.image, jax.core.Tracer):  # only the shapes are asked for
+            return jax.numpy.asarray(values)
+        everywhere = self.rows.update(spec=jax.sharding.PartitionSpec())
+        with jax.transfer_guard_host_to_device("allow"):  # JAX counts this call as implicit
+            return jax.make_array_from_callback(values.shape, everywhere, lambda _: values)
 
 
 class DeviceOp(Op, abc.ABC):
     mixes: ClassVar[bool] = False  # whether it moves labels between rows
+    needs_grid: ClassVar[bool] = False  # of rows and columns, which patches lack
 
     def check_inputs(self, inputs: Inputs) -> None:
         if self.mixes and (inputs.views > 1 or inputs.copies):
@@ -232,6 +262,13 @@ def each_op(ops: Iterable[Any]) -> Iterator[Any]:
         yield from each_op(one.nested_ops) if isinstance(one, Op) else ()
 
 
+def for_bgr(ops: Any) -> Any:
+    """An op, a user's transform, or nested tuples of those, for BGR images."""
+    if isinstance(ops, tuple):
+        return tuple(map(for_bgr, ops))
+    return ops.for_bgr() if isinstance(ops, Op) else ops
+
+
 def stage_of(op: Any) -> int:
     return op.stage if isinstance(op, Op) else ON_HOST
 
@@ -250,11 +287,9 @@ def check_is_op(op: Any) -> None:
 def check_honoured(op: Any, fields: SpatialFields) -> None:
     for one in each_op([op]) if fields else ():
         if isinstance(one, Op) and not one.honours_fields:
-            for_own = " If it moves no pixels, give it `honours_fields = True`."
-            advice = "" if is_ours(type(one)) else for_own
             raise ValueError(
                 f"{one} would part the image from its fields {list(fields)}. Leave out the op, or "
-                f"those fields.{advice}"
+                "those fields. An op of your own that moves no pixels sets `honours_fields = True`"
             )
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,10 +27,13 @@ from jaxdata.ops.base import (
     as_tuple,
     check_is_op,
     draws_of,
+    for_bgr,
     op,
     stage_of,
 )
 from jaxdata.ops.convert import Cast, Normalize, batch_labels
+from jaxdata.ops.frames import FramesOp, Of
+from jaxdata.ops.patches import Patchify
 from jaxdata.ops.running import run_op
 from jaxdata.ops.views import Views
 from jaxdata.system import checks
@@ -41,6 +45,7 @@ class _Branching(Random, DeviceOp):
     """Its first draw picks a branch, whose ops then take the others in turn."""
 
     honours_fields = True
+    ops: Sequence[Any]
 
     @property
     @abc.abstractmethod
@@ -55,7 +60,10 @@ class _Branching(Random, DeviceOp):
         stages = set(map(stage_of, self.nested_ops))
         if not stages or not (stages <= {ON_HOST, ANYWHERE} or stages == {ON_DEVICE}):
             raise ValueError(f"{self} needs ops that all run on the host, or all on the device")
-        if any(isinstance(one, Normalize | Cast | Views) for one in self.nested_ops):
+        if any(
+            isinstance(one, Normalize | Cast | Views | Patchify | Of | FramesOp)
+            for one in self.nested_ops
+        ):
             raise ValueError(f"{self} would change the images' type or axes from batch to batch")
 
     @property
@@ -86,6 +94,9 @@ class _Branching(Random, DeviceOp):
         for one in self.nested_ops:
             if isinstance(one, Op):
                 one.check_inputs(inputs)
+
+    def for_bgr(self) -> Self:
+        return dataclasses.replace(self, ops=for_bgr(self.ops))  # type: ignore[call-arg]
 
     def _picked(self, draws: Draws) -> Iterator[tuple[Any, Draws]]:
         end = 1

@@ -6,7 +6,7 @@ from jaxdata import keys
 from jaxdata.imaging import adjust
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.keys import Draws
-from jaxdata.ops.base import Random, Range, Size, check_colors, check_size, op, pair
+from jaxdata.ops.base import ColorOp, Range, Size, check_colors, check_size, op, pair
 from jaxdata.system import checks
 
 _Amount = float | Range
@@ -20,12 +20,8 @@ _ADJUSTMENTS = {
 }
 
 
-class _ColorOp(Random):
-    honours_fields = True
-
-
 @op
-class ColorJitter(_ColorOp):
+class ColorJitter(ColorOp):
     """torchvision's: changes brightness, contrast, saturation and hue, in a random order.
 
     A number `x` draws a factor from 1 - x to 1 + x, or for `hue` a turn of the colour wheel
@@ -47,6 +43,7 @@ class ColorJitter(_ColorOp):
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
         check_colors(self, image)
+        image = self._swapped(image)
         ranks, shares = draws.reshape(2, -1).tolist()
         for _, name, share in sorted(zip(ranks, _ADJUSTMENTS, shares, strict=True)):
             function, neutral, floor, _ = _ADJUSTMENTS[name]
@@ -55,11 +52,11 @@ class ColorJitter(_ColorOp):
                 amount = max(neutral - amount, floor), neutral + amount
             if amount != (neutral, neutral):
                 image = function(image, amount[0] + share * (amount[1] - amount[0]))
-        return image
+        return self._swapped(image)
 
 
 @op
-class RandomGrayscale(_ColorOp):
+class RandomGrayscale(ColorOp):
     """With probability `p`, makes an image grey. It keeps its channels."""
 
     p: float = 0.1
@@ -70,11 +67,11 @@ class RandomGrayscale(_ColorOp):
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
         check_colors(self, image)
-        return adjust.grayscale(image) if draws[0] < self.p else image
+        return adjust.grayscale(self._swapped(image)) if draws[0] < self.p else image
 
 
 @op
-class RandomSolarize(_ColorOp):
+class RandomSolarize(ColorOp):
     """With probability `p`, inverts the levels from `threshold` up to 255."""
 
     threshold: float
@@ -92,7 +89,7 @@ class RandomSolarize(_ColorOp):
 
 
 @op
-class GaussianBlur(_ColorOp):
+class GaussianBlur(ColorOp):
     """torchvision's: blurs with a `sigma` from that range, in a kernel of odd (width, height)."""
 
     kernel_size: Size

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdata.errors import DataError
 from jaxdata.fields import Image
 from jaxdata.keys import Draws
 from jaxdata.ops.base import LAST, DeviceBatch, DeviceOp, Inputs, Op, as_tuple, op
@@ -82,8 +83,9 @@ class Normalize(DeviceOp):
             )
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
-        self._check_pixels(batch.image.shape[-1], batch.image.dtype.name)
-        return batch._replace(image=_normalize(batch.image, self))
+        side, positions = batch.patches or (1, None)
+        self._check_pixels(batch.image.shape[-1] // side**2, batch.image.dtype.name)
+        return batch._replace(image=_normalize(batch.image, positions, self))
 
 
 def full_scale(dtype: np.dtype[Any]) -> int:
@@ -91,16 +93,20 @@ def full_scale(dtype: np.dtype[Any]) -> int:
     return _FULL_SCALE.get(dtype.name, 1)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _normalize(image: jax.Array, op: Normalize) -> jax.Array:
-    # Subtracting first leaves nothing to fuse into a multiply-add, whose bits could vary.
-    (width, channels), full = image.shape[2:], op.scale or full_scale(image.dtype)
+@functools.partial(jax.jit, static_argnums=2)
+def _normalize(image: jax.Array, patch_positions: jax.Array | None, op: Normalize) -> jax.Array:
+    # A last axis of 3 would not be vectorised.
+    lines = image.reshape(*image.shape[:-2], -1) if patch_positions is None else image
+    full = op.scale or full_scale(image.dtype)
     shift, factor = (
-        np.broadcast_to(values, (width, channels)).ravel().astype(np.float32)
+        np.resize(values, lines.shape[-1]).astype(np.float32)
         for values in (full * np.array(op.mean), 1 / (full * np.array(op.std)))
     )
-    lines = image.reshape(*image.shape[:2], -1)  # a last axis of 3 would not be vectorised
-    return ((lines.astype(jnp.float32) - shift) * factor).astype(op.dtype).reshape(image.shape)
+    # Subtracting first leaves nothing to fuse into a multiply-add, whose bits could vary.
+    lines = (lines.astype(jnp.float32) - shift) * factor
+    if patch_positions is not None:
+        lines = jnp.where(patch_positions[..., :1] < 0, 0, lines)
+    return lines.astype(op.dtype).reshape(image.shape)
 
 
 @op
@@ -115,6 +121,24 @@ class Cast(DeviceOp):
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
         return batch._replace(image=batch.image.astype(self.dtype))
+
+
+@op
+class ExpectPixels(DeviceOp):
+    """Refuses images of another type than a model was trained on. Any float suits any other."""
+
+    dtype: str
+    honours_fields = True
+
+    def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
+        check_same_levels(batch.image.dtype.name, self.dtype)
+        return batch
+
+
+def check_same_levels(own: str, trained: str, path: object = None) -> None:
+    """Floats of any width hold the same levels, and no other two types need to."""
+    if own != trained and not ("float" in own and "float" in trained):
+        raise DataError(f"its pixels are {own}, and the run's were {trained}", path)
 
 
 @op
@@ -137,6 +161,7 @@ class OneHot(DeviceOp):
 
     num_classes: int | None = None
     needs_labels = honours_fields = True
+    needs_image = False
 
     def _check(self) -> None:
         if self.num_classes is not None:

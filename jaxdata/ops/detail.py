@@ -15,7 +15,6 @@ import jax
 import numpy as np
 
 from jaxdata.ops.description import as_state, settings
-from jaxdata.system.authorship import is_ours
 
 _MAX_DEPTH, _MAX_ITEMS, _MAX_VALUES = 10, 10_000, 1 << 24
 
@@ -61,7 +60,7 @@ def _parts(value: Any) -> dict[str, Any]:
     if isinstance(value, types.FunctionType):
         return _function_parts(value)
     if dataclasses.is_dataclass(value):
-        if is_ours(type(value)):
+        if type(value).__module__.startswith("jaxdata."):
             return settings(value)
         given = (field.name for field in dataclasses.fields(value) if field.compare and field.init)
         return {name: getattr(value, name, None) for name in given}

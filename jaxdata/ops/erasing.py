@@ -34,7 +34,7 @@ class RandomErasing(DeviceOp):
     ratio: Range = (0.3, 3.3)
     value: _Value = 0
     draws = 4 + 2 * BOX_TRIES  # whether, the corner, a seed for noise, and the tries
-    honours_fields = True
+    honours_fields = needs_grid = True
 
     def _check(self) -> None:
         checks.number("p", self.p, 0, 1)
@@ -52,7 +52,7 @@ class RandomErasing(DeviceOp):
                 raise ValueError(f"{self} needs levels of {dtype}, unless it follows Normalize")
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
-        _, rows, columns, channels = batch.image.shape
+        rows, columns, channels = batch.image.shape[-3:]
         self._check_pixels(channels, batch.image.dtype)
         widths, heights = box_sides(np.array(rows * columns), draws[:, 4:], self.scale, self.ratio)
         size, found = first_fit(heights, widths, (heights < rows) & (widths < columns))
@@ -60,22 +60,24 @@ class RandomErasing(DeviceOp):
         corner = keys.below(draws[:, 1:3], np.array([rows, columns]) - size + 1)
         boxes = np.hstack([corner, corner + size]).astype(np.int32)
         seeds = keys.below(draws[:, 3], 2**32).astype(np.uint32)
-        return batch._replace(image=_erase(batch.image, boxes, seeds, self.value))
+        erased = _erase(batch.image, batch.put(boxes), batch.put(seeds), self.value)
+        return batch._replace(image=erased)
 
 
 def inside_boxes(boxes: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """For rows of (top, left, bottom, right), a mask for images of `shape`."""
-    _, height, width, channels = shape
+    """For rows of (top, left, bottom, right), a mask for images or clips of `shape`."""
+    height, width, channels = shape[-3:]
     top, left, bottom, right = (boxes[:, side, None, None] for side in range(4))
     y, x = jnp.arange(height)[:, None], jnp.arange(width * channels)
     inside = (y >= top) & (y < bottom) & (x >= left * channels) & (x < right * channels)
-    return inside.reshape(-1, *shape[1:])
+    return inside.reshape(-1, *[1] * (len(shape) - 4), *shape[-3:])
 
 
 @functools.partial(jax.jit, static_argnums=3, donate_argnums=0)
 def _erase(image: jax.Array, boxes: jax.Array, seeds: jax.Array, value: _Value) -> jax.Array:
     if value == "random":
-        filler = _noise(seeds, image.shape[1:], jnp.issubdtype(image.dtype, jnp.floating))
+        shape = (*[1] * (image.ndim - 4), *image.shape[-3:])  # a clip's frames share it
+        filler = _noise(seeds, shape, jnp.issubdtype(image.dtype, jnp.floating))
     else:
         filler = jnp.asarray(value)
     return jnp.where(inside_boxes(boxes, image.shape), filler.astype(image.dtype), image)
@@ -84,7 +86,7 @@ def _erase(image: jax.Array, boxes: jax.Array, seeds: jax.Array, value: _Value) 
 def _noise(seeds: jax.Array, shape: tuple[int, ...], normal: bool) -> jax.Array:
     """Noise by integer hashing, which `jax.random`'s settings and versions cannot change."""
     counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    bits = seeds[:, None, None, None] + counters * np.uint32(0x9E3779B9)
+    bits = seeds.reshape(-1, *[1] * len(shape)) + counters * np.uint32(0x9E3779B9)
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)  # MurmurHash3's finaliser
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
     bits = bits ^ (bits >> 16)

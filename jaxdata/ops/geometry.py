@@ -57,11 +57,25 @@ class _Resize(GeometryOp, Deterministic):
         checks.one_of("interpolation", self.interpolation, INTERPOLATIONS)
 
 
+@op
 class Resize(_Resize):
     """Resizes to (height, width) or, given one number, to that shorter side.
 
-    The arithmetic is Pillow's, so shrinking is antialiased.
+    An image whose longer side would then exceed `max_size` gets that longer side instead, as in
+    torchvision. The arithmetic is Pillow's, so shrinking is antialiased.
     """
+
+    _: KW_ONLY
+    max_size: int | None = None
+
+    def _check(self) -> None:
+        super()._check()
+        if self.max_size is not None:
+            if isinstance(self.size, tuple):
+                raise ValueError(
+                    "max_size goes with one number for size, which is the shorter side"
+                )
+            checks.integer("max_size", self.max_size, self.size + 1)
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:
@@ -70,7 +84,11 @@ class Resize(_Resize):
     def plan(self, window: Window, draws: Draws) -> Window:
         if isinstance(self.size, tuple):
             return window.resize(window.each(self.size), self.interpolation)
-        return window.resize(_with_shorter_side(window.size, self.size), self.interpolation)
+        size = _with_shorter_side(window.size, self.size)
+        if self.max_size is not None:
+            longer = size.max(axis=1, keepdims=True)
+            size = (size * np.minimum(longer, self.max_size) // longer).clip(1)
+        return window.resize(size, self.interpolation)
 
 
 @op
@@ -103,6 +121,18 @@ class ResizeToFit(_Resize):
         room = window.each(pair(self.size))
         others = window.size * room[:, ::-1] // window.size[:, ::-1]  # where the other side fits
         return window.resize(np.minimum(room, others).clip(1), self.interpolation)
+
+
+class ResizeToCover(_Resize):
+    """Resizes, with the same aspect ratio, to the smallest image that covers `size`.
+
+    A crop to that size then cuts away the least.
+    """
+
+    def plan(self, window: Window, draws: Draws) -> Window:
+        wanted = window.each(pair(self.size))
+        others = np.rint(window.size / window.size[:, ::-1] * wanted[:, ::-1]).astype(np.int64)
+        return window.resize(np.maximum(wanted, others), self.interpolation)
 
 
 @op

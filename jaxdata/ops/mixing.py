@@ -24,7 +24,7 @@ from jaxdata.system import checks
 @op
 class _Mix(DeviceOp):
     alpha: float = 1.0
-    needs_labels = mixes = True
+    needs_labels = mixes = needs_grid = True
 
     def _check(self) -> None:
         if checks.number("alpha", self.alpha) == 0:
@@ -40,7 +40,8 @@ class _Mix(DeviceOp):
         own = batch.image, batch_labels(self, batch)
         # Exchanging and mixing in one program gave bits that depended on the device count.
         partners = _partners(own, batch.rows)
-        image, label = _combine(*own, *partners, batch.mask, np.float32(share), box)
+        drawn = batch.put(np.array(share, np.float32)), None if box is None else batch.put(box)
+        image, label = _combine(*own, *partners, batch.mask, *drawn)
         return batch._replace(image=image, label=label)
 
 
@@ -59,7 +60,7 @@ class CutMix(_Mix):
     draws = 3
 
     def apply_to_batch(self, batch: DeviceBatch, draws: Draws) -> DeviceBatch:
-        size = np.array(batch.image.shape[1:3])
+        size = np.array(batch.image.shape[-3:-1])
         half = (size * math.sqrt(self._share(draws[0, 0])) / 2).astype(int)
         center = (draws[0, 1:] * size).astype(int)
         low, high = np.maximum(center - half, 0), np.minimum(center + half, size)
@@ -83,10 +84,11 @@ def _combine(
     box: jax.Array | None,
 ) -> tuple[jax.Array, jax.Array]:
     both = mask & mask[::-1]
+    rows = both.reshape(-1, *[1] * (image.ndim - 1))
     if box is None:
-        image = jnp.where(both[:, None, None, None], _blend(image, other_image, share), image)
+        image = jnp.where(rows, _blend(image, other_image, share), image)
     else:
-        is_pasted = both[:, None, None, None] & inside_boxes(box, image.shape)
+        is_pasted = rows & inside_boxes(box, image.shape)
         image = jnp.where(is_pasted, other_image, image)
     both = both.reshape(-1, *[1] * (label.ndim - 1))
     return image, jnp.where(both, _blend(label, other_label, share), label)

@@ -14,7 +14,7 @@ from jaxdata.imaging.pixels import Extent, Pixels
 from jaxdata.imaging.warp import Affine, Warp, rotation
 from jaxdata.imaging.window import INTERPOLATIONS, Fill
 from jaxdata.keys import Draws
-from jaxdata.ops.base import Random, check_colors, check_fill, op
+from jaxdata.ops.base import ColorOp, check_colors, check_fill, op
 from jaxdata.system import checks
 
 
@@ -100,8 +100,7 @@ def _picked(
     return list(changes.values())[int(pick * len(changes))], strength if sign < 0.5 else -strength
 
 
-class _Augment(Random):
-    honours_fields = True
+class _Augment(ColorOp):
     interpolation: str
     fill: Fill
 
@@ -125,7 +124,7 @@ class _Augment(Random):
             if isinstance(change, _Warping):
                 image = self._warp(change, image.shape[:2], strength).apply(image)
             else:
-                image = change(image, strength)
+                image = self._swapped(change(self._swapped(image), strength))
         return image
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxdata import keys
 from jaxdata.fields.base import Example
 from jaxdata.fields.spatial import SpatialFields, check_fit, moving_keys
+from jaxdata.fields.to_original import TO_ORIGINAL, check_moved
 from jaxdata.imaging.pixels import with_channels
 from jaxdata.keys import Draws
 from jaxdata.ops.base import HostOp
@@ -43,4 +44,6 @@ def run_op(op: Any, example: Example, draws: Draws, fields: SpatialFields) -> Ex
             example[key] = np.asanyarray(example.get(key, before[key]))
     if "image" in example:
         check_fit(fields, example, f"after {type(op).__name__}")
+        if TO_ORIGINAL in fields:
+            check_moved(before, example, type(op).__name__)
     return example

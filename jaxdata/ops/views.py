@@ -7,6 +7,7 @@ import numpy as np
 from jaxdata import keys
 from jaxdata.keys import Keys
 from jaxdata.ops.base import Inputs, Op, op
+from jaxdata.ops.frames import FramesOp, Of
 from jaxdata.system import checks
 
 
@@ -24,7 +25,7 @@ class Views(Op):
         checks.integer("count", self.count)
 
     def check_inputs(self, inputs: Inputs) -> None:
-        if inputs.earlier:
+        if not all(isinstance(one, Of | FramesOp) for one in inputs.earlier):
             raise ValueError(f"{self} must be the first of its list")
 
     def keys_of_copies(self, row_keys: Keys) -> Keys:

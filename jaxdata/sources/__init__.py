@@ -1,1 +1,1 @@
-"""Grain random-access data sources: what they share, and in `formats/` each format."""
+"""A source is a table and some stores, each with a reader. No format is known here."""

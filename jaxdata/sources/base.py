@@ -1,62 +1,58 @@
-"""What every source offers to Grain and to the loader."""
+"""What every source offers to users, to Grain and to the loader."""
 
 from __future__ import annotations
 
-import abc
-import contextlib
 import functools
 import hashlib
-import itertools
 import operator
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, SupportsIndex
+from collections.abc import Mapping, Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.fields import Field
-from jaxdata.fields.base import Example
-from jaxdata.fields.spatial import open_fields, spatial_among, with_marks
+from jaxdata.fields import Array, Field
+from jaxdata.fields.base import BGR_IMAGE, Example
+from jaxdata.fields.label import Labels, count_classes
+from jaxdata.fields.spatial import independent_among, open_fields, spatial_among, with_marks
 from jaxdata.imaging.picture import Picture
+from jaxdata.imaging.pictures import Unreadable
+from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
-from jaxdata.order.mixture import Mixture
-from jaxdata.sources.columns import Column, take
-from jaxdata.sources.labels import Labels, count_classes
+from jaxdata.samplers.mixture import Mixture
+from jaxdata.sources import scanning
+from jaxdata.sources.columns import in_order, take
 from jaxdata.sources.names import Names
-from jaxdata.sources.runs import Opened, Reading, one_by_one
+from jaxdata.sources.reader import Opened, Origin, Reader, Reading, Run
+from jaxdata.sources.store import Decoding, Store
+from jaxdata.sources.stores.own import OwnPictures
+from jaxdata.sources.table import Part, Table
 from jaxdata.system import storage
-from jaxdata.system.blobs import Blobs
+from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.numeric import Values
 
-if TYPE_CHECKING:
-    from jaxdata.imaging.jpeg.seek_index import SeekIndex
 
-Origins = Iterator[tuple["Source", Integers, Integers]]
-
-
-class Source(abc.ABC):
+class Source:
     """A Grain random-access source of `{"image": HWC, "label": int32}` and its declared fields.
 
-    A new format implements `__len__` and `picture`, and sets the attributes that it knows.
+    A source of your own writes `__len__` and `picture`, and sets the attributes that it knows.
 
     Attributes:
         classes: Class names in label order.
         labels: Every example's label; None if there are none.
         names: Every example's relative path, where there are any.
         fields: The declared fields, by their keys in a batch.
-        columns: What `fields=` could name.
         path: The file or folder that the data is in.
         color: "rgb", "bgr" or "gray"; None or "native" for pixels that are passed on as stored.
         exif: Whether images are turned upright.
         loss: How the images were shrunk or re-encoded, if they are a lossy copy.
-        byte_channels: Set where every image is known to have so many channels of 8 bits.
-        is_local: Whether reads are known to be quick, so that few threads need wait on them.
-        has_own_labels: Whether `example` may give other labels than `labels` holds.
-        can_fetch: Whether `holding.hold` can read its examples ahead.
         row_group_edges: The edges of the groups of examples that can only be read whole.
         drawn_mixture: The shares in which a loader draws from its parts.
-        choice_of_images: Tells apart sources that take other images from the same files.
+        indices: For a subset, the positions of its examples in the whole.
+        format: The name of the format that `jd.load` has found.
+        left_out: What its files hold and it does not, in words.
+        former: The option under which it has the labels and examples of earlier releases.
     """
 
     classes: list[str] | None = None
@@ -67,116 +63,38 @@ class Source(abc.ABC):
     color: str | None = None
     exif: bool = True
     loss: str | None = None
-    byte_channels: int | None = None
-    is_local: bool = False
-    has_own_labels: bool = False
-    can_fetch: bool = False
     row_group_edges: Integers | None = None
     drawn_mixture: Mixture | None = None
-    choice_of_images: str = ""
-    _field_values: Mapping[str, Column] = {}
-    _cache_dir: storage.PathLike | None = None
+    indices: Integers
+    format: str | None = None
+    left_out: Sequence[str] = ()
+    former: str | None = None
+    cache_dir: storage.PathLike | None = None
+    _digest: str | None = None
+    _description: str | None = None
 
-    def __init_subclass__(cls) -> None:
-        # A faster way that it inherits would pass by its own, or a mixin's, way to open an example.
-        later = itertools.takewhile(lambda base: "read_run" not in vars(base), cls.__mro__)
-        if own := {name for base in later for name in ("picture", "example") if name in vars(base)}:
-            cls.read_run, cls.is_stacked = Source.read_run, Source.is_stacked  # type: ignore[method-assign]
-            cls.byte_channels = None
-            cls.has_own_labels = cls.has_own_labels or "example" in own
+    @functools.cached_property
+    def table(self) -> Table:
+        """A format or a view sets it. For a source of your own, its `picture` is the store."""
+        if type(self).picture is Source.picture:
+            raise TypeError(f"{type(self).__name__} needs the methods __len__ and picture")
+        origin = self.origin_in([] if self.path is None else [self.path])
+        return Table([Part(Reader(OwnPictures(self), origin, Decoding(None, self.exif)))])
 
-    @abc.abstractmethod
-    def __len__(self) -> int: ...
+    def origin_in(self, places: list[str]) -> Origin:
+        key = None if self.names is None else zlib.crc32(self.names.memory.data)
+        places = list(map(str, places))
+        return Origin(
+            type(self).__name__, self.path, places, DiskCache(self.cache_dir, places), key
+        )
 
-    @abc.abstractmethod
+    def __len__(self) -> int:
+        return len(self.table)
+
     def picture(self, index: int) -> Picture:
         """Opens an image. Bad content raises `DataError`, and a failed read `OSError`."""
-
-    def example(self, index: int) -> Opened:
-        """An opened image, and the example's label and fields."""
-        return self.picture(index), self._values_at(index)
-
-    def read_run(self, indices: Integers) -> Reading:
-        """Opens these examples, as few runs in any order. A format overrides it only for speed."""
-        return self._read_one_by_one(indices, np.arange(len(indices)))
-
-    def _read_one_by_one(self, indices: Integers, places: Integers) -> Reading:
-        return one_by_one(indices, places, functools.partial(open_example, self), self._marks)
-
-    def is_stacked(self, indices: Integers) -> bool:
-        """Whether `read_run` gives them as one `Stack` of small images."""
-        return False
-
-    @functools.cached_property
-    def columns(self) -> Sequence[str]:
-        return list(self.fields)
-
-    def encoded(self, index: int) -> bytes | None:
-        """An image's file as it was saved, if there is one."""
-        return self.picture(index).encoded()
-
-    def files(self, indices: Integers) -> list[str] | None:
-        """The files that these examples come from, if they are known."""
-        return None
-
-    def storing_sources(self, indices: Integers) -> Origins:
-        """The sources that store them, with each one's places among `indices` and own indices."""
-        yield self, np.arange(len(indices)), indices
-
-    def all_labels(self) -> Labels | None:
-        """`labels`, even if every example must be read to learn them."""
-        return self.labels
-
-    def holds(self, path: storage.PathLike) -> bool:
-        """Whether `path` lies inside the dataset, where nothing may be written."""
-        return self.path is not None and storage.is_inside(path, self.path)
-
-    def locate(self, index: int) -> str:
-        """Where a person would find an example."""
-        return f"{self.path or type(self).__name__}, example {index}"
-
-    def digest(self) -> str:
-        """Identifies the examples by their relative names and labels, wherever they are kept."""
-        digest = hashlib.sha256(b"%d" % len(self))
-        if self.names is not None:
-            digest.update(self.names.canonical_bytes())
-        if self.labels is not None:
-            digest.update(np.ascontiguousarray(self.labels, "<i4").data)
-        return digest.hexdigest()[:16]
-
-    def _marks(self, examples: Integers, files: Blobs, headers: Values, finds: bool) -> Blobs:
-        return self._seek_index.marks(examples, files, headers, finds)
-
-    @functools.cached_property
-    def _seek_index(self) -> SeekIndex:
-        from jaxdata.imaging.jpeg.seek_index import SeekIndex
-
-        # Each entry is checked against its file, so this only has to keep datasets apart.
-        content = memoryview(b"") if self.names is None else self.names.memory.data
-        if not content:
-            with contextlib.suppress(DataError, OSError):
-                content = memoryview(self.picture(0).encoded() or b"")
-        return SeekIndex.of(self.path, len(self), zlib.crc32(content), self._cache_dir, self.holds)
-
-    def _held(self) -> Mapping[str, Column]:
-        if self.labels is None:
-            return self._field_values
-        return {"label": self.labels, **self._field_values}
-
-    def _values_at(self, index: int) -> Example:
-        return {key: held[index] for key, held in self._held().items()}
-
-    def held_values(self, indices: Integers) -> dict[str, Values]:
-        """Those of their labels and fields that are known without reading the examples."""
-        return {key: take(held, indices) for key, held in self._held().items()}
-
-    def _declare(self, settled: Mapping[str, tuple[Field, Column]]) -> None:
-        if "label" in settled and self.labels is not None:
-            raise ValueError(
-                "this source has labels, so give the field 'label' another key or leave them out"
-            )
-        self.fields = {key: field for key, (field, _) in settled.items()}
-        self._field_values = {key: values for key, (_, values) in settled.items()}
+        part, _, record = self.table.row(index)
+        return part.reader.example(record)[0]
 
     def __getitem__(self, index: SupportsIndex) -> Example:
         position = operator.index(index)
@@ -184,32 +102,195 @@ class Source(abc.ABC):
             raise IndexError(f"example {position} is out of range for {len(self)} examples")
         position %= len(self)
         try:
+            if self.has_frames:
+                from jaxdata.sources.frames import whole_clip
+
+                return whole_clip(self, position)
             picture, values = with_fields_open(self, open_example(self, position))
-            own = {key: v.copy() for key in self.fields if isinstance(v := values[key], np.ndarray)}
-            example = {**values, **own, "image": np.array(picture.pixels(), order="C")}
-            return with_marks(example, spatial_among(self.fields))
+            values |= {
+                key: v.copy() for key in self.fields if isinstance(v := values[key], np.ndarray)
+            }
+            if self.has_images:
+                image_key = BGR_IMAGE if self.gives_bgr else "image"
+                values.pop("image", None)
+                values[image_key] = np.array(picture.pixels(), order="C")
+            return with_marks(values, spatial_among(self.fields))
         except DataError as error:
             raise error.at(self.locate(position)) from None
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a DataLoader, so it holds no address.
-        return f"{type(self).__name__}({self.path or 'in memory'}, {len(self)} examples)"
+        usual = f"{type(self).__name__}({self.path or 'in memory'}, {len(self)} examples)"
+        return self._description or usual
+
+    @functools.cached_property
+    def columns(self) -> Sequence[str]:
+        """What `fields=` and `column` could name."""
+        first, *others = (
+            [*(reader.sheet.columns if reader.sheet else ()), *reader.store.columns]
+            for reader in self._readers
+        )
+        return [name for name in first if all(name in own for own in others)]
+
+    def column(self, name: str, *, threads: int | None = None) -> Values:
+        """Returns one value for each example, without decoding an image.
+
+        A column is read once, and then kept in the cache folder. Missing numbers are NaN, and
+        other missing values None. Text, and values of several shapes, are Python's objects.
+
+        Args:
+            name: One of `columns`, the key of a declared field, or "label".
+            threads: By default, one for each core, or more on object storage.
+        """
+        if name == "label" and (labels := self.all_labels()) is not None:
+            return labels
+        return scanning.column(self.table, name, self.columns, threads)
+
+    def sizes(self, *, threads: int | None = None) -> Values:
+        """Returns each image's upright height and width, as int32 of shape (n, 2).
+
+        They are read from the images' headers once, and then kept in the cache folder. An image
+        that cannot be opened has the size (0, 0).
+        """
+        require_images(self, "sizes()")
+        return scanning.sizes(self.table, threads)
+
+    def read_run(self, indices: Integers) -> Reading:
+        """Opens these examples, as few runs in any order."""
+        runs = self._runs(indices)
+        if len(self.table.parts) > 1 and self.is_stacked(indices):
+            runs = iter([_one_stack(list(runs))])  # type: ignore[arg-type]
+        return runs
+
+    def _runs(self, indices: Integers) -> Reading:
+        for part, places, rows in self.table.by_part(indices):
+            for run in part.reader.read_run(part.records(rows)):
+                if isinstance(run, Unreadable):
+                    yield Unreadable(int(places[run.number]), run.error)
+                    continue
+                own = places[run.places]
+                columns = self._known(part, rows[run.places], indices[own]) | run.columns
+                for number, values in enumerate(run.undeclared if "label" in columns else ()):
+                    if "label" in values:
+                        columns["label"][number] = _relabelled(part, values["label"])
+                yield run._replace(places=own, columns=self._typed(columns))
+
+    def _known(self, part: Part, rows: Integers, indices: Integers) -> dict[str, Values]:
+        known = {} if self.labels is None else {"label": self.labels[indices]}
+        return known | {key: take(column, rows) for key, column in part.values.items()}
+
+    def _typed(self, values: Example) -> Example:
+        """Joined sources may store one field in several types."""
+        for key, field in self.fields.items() if len(self.table.parts) > 1 else ():
+            if isinstance(field, Array) and key in values:
+                values[key] = values[key].astype(field.dtype, copy=False)
+        return values
+
+    def held_values(self, indices: Integers) -> dict[str, Values]:
+        """Those of their labels and fields that are known without reading the examples."""
+        return in_order(
+            (places, self._typed(self._known(part, rows, indices[places])))
+            for part, places, rows in self.table.by_part(indices)
+        )
+
+    def is_stacked(self, indices: Integers) -> bool:
+        """Whether `read_run` gives them as one `Stack` of small images."""
+        found = list(self.table.by_reader(indices))
+        if not all(reader.is_stacked(records) for reader, _, records in found):
+            return False
+        firsts = (reader.example(int(own[0]))[0].pixels() for reader, _, own in found)
+        return len(found) == 1 or len({(first.shape, first.dtype) for first in firsts}) == 1
+
+    def all_labels(self) -> Labels | None:
+        """`labels`, even if every example must be read to learn them."""
+        if self.labels is not None or len(self.table.parts) > 1:
+            return self.labels
+        ((reader, _, records),) = self.table.by_reader(np.arange(len(self)))
+        return None if (labels := reader.store.all_labels()) is None else labels[records]
+
+    def locate(self, index: int) -> str:
+        """Where a person would find an example."""
+        part, _, record = self.table.row(index)
+        return part.reader.store.locate(record)
+
+    def digest(self) -> str:
+        """Identifies the examples by their relative names and labels, wherever they are kept."""
+        digest = hashlib.sha256(b"%d" % len(self))
+        for part in () if self.names is None else self.names.canonical_parts():
+            digest.update(part)
+        if self.labels is not None:
+            digest.update(np.ascontiguousarray(self.labels, "<i4").data)
+        return self._digest or digest.hexdigest()[:16]
+
+    def stamp(self, indices: Integers) -> str | None:
+        """A text that changes whenever these examples' images may have, if that can be known."""
+        stamps = [(r.store.stamp(own), r.decoding) for r, _, own in self.table.by_reader(indices)]
+        return ascii(stamps) if all(stamp for stamp, _ in stamps) else None
+
+    def places(self) -> list[str]:
+        """The files and folders that make up the dataset, where nothing may be written."""
+        return [place for reader in self._readers for place in reader.origin.places]
+
+    def holds(self, path: storage.PathLike) -> bool:
+        return storage.place_of(path, self.places()) is not None
+
+    @property
+    def _readers(self) -> list[Reader]:
+        return [part.reader for part in self.table.parts]
+
+    @property
+    def stores(self) -> list[Store]:
+        return [reader.store for reader in self._readers]
+
+    @functools.cached_property
+    def has_images(self) -> bool:
+        return self._readers[0].decoding is not None
+
+    @functools.cached_property
+    def has_frames(self) -> bool:
+        return self.stores[0].has_frames
+
+    @functools.cached_property
+    def byte_channels(self) -> int | None:
+        """Set where every image is known to have so many channels of 8 bits."""
+        channels = {reader.byte_channels for reader in self._readers}
+        return channels.pop() if len(channels) == 1 else None
+
+    @functools.cached_property
+    def is_local(self) -> bool:
+        return all(store.is_local for store in self.stores)
+
+    @functools.cached_property
+    def can_fetch(self) -> bool:
+        return any(s.pays_to_fetch(False) or s.pays_to_fetch(True) for s in self.stores)
+
+    @functools.cached_property
+    def gives_bgr(self) -> bool:
+        return self.color == "bgr" or all(store.gives_bgr for store in self.stores)
 
 
 def open_example(source: Source, index: int) -> Opened:
-    """`source.example`, with I/O errors retried."""
-    try:
-        return storage.retried(source.example, index)
-    except OSError as error:
-        error.add_note(f"while reading {source.locate(index)}, after several tries")
-        raise
+    """An opened image, and the example's label and fields."""
+    part, row, record = source.table.row(index)
+    picture, values = part.reader.example(record)
+    if "label" in values and source.labels is not None:
+        values["label"] = _relabelled(part, values["label"])
+    known = {} if source.labels is None else {"label": source.labels[index]}
+    held = {key: column[row] for key, column in part.values.items()}
+    return picture, source._typed(known | values | held)
 
 
 def with_fields_open(source: Source, example: Opened) -> Opened:
     """With its masks and other images decoded, and all checked against the image."""
     picture, values = example
     size = picture.height, picture.width
-    return picture, values | open_fields(spatial_among(source.fields), values, size, source.exif)
+    fields = {**spatial_among(source.fields), **independent_among(source.fields)}
+    return picture, values | open_fields(fields, values, size, source.exif)
+
+
+def require_images(source: Source, user: str) -> None:
+    if not source.has_images:
+        raise ValueError(f"{user} needs images, and {source} was opened with image_column=False")
 
 
 def class_count(source: Source) -> int | None:
@@ -217,3 +298,18 @@ def class_count(source: Source) -> int | None:
         return len(source.classes)
     labels = source.all_labels()
     return None if labels is None else count_classes(labels)
+
+
+def _relabelled(part: Part, label: Any) -> Any:
+    for change in part.relabelled:
+        label = change(np.asarray(label)[None])[0]
+    return label
+
+
+def _one_stack(runs: list[Run]) -> Run:
+    if len(runs) == 1:
+        return runs[0]
+    images = np.concatenate([run.pictures.pixels() for run in runs])  # type: ignore[attr-defined]
+    order = np.concatenate([run.places for run in runs]).argsort()
+    columns = in_order((run.places, run.columns) for run in runs)
+    return Run(np.arange(len(order)), Stack(images, order), columns)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,16 @@ from jaxdata.imaging.picture import ArrayPicture, Picture
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.imaging.stack import MAX_GATHERED_PIXELS, Stack
 from jaxdata.keys import Integers
-from jaxdata.order import permutation
-from jaxdata.system import resources, storage
+from jaxdata.samplers import permutation
+from jaxdata.system import resources
 
 MODES = (None, "bytes", "pixels")
 
 _SAMPLE = 32
 _MEMORY_SHARE = 0.8
 
-_Read = Callable[[int], bytes]
-_Decode = Callable[[bytes], Picture]
+_Read = Callable[[int], Any]  # an image as it is stored
+_Decode = Callable[[Any], Picture]
 
 
 class Cache:
@@ -29,7 +30,7 @@ class Cache:
 
     def __init__(self, mode: str, count: int, stack_shape: tuple[int, ...] | None) -> None:
         self._mode, self._count, self._stack_shape = mode, count, stack_shape
-        self._entries: dict[int, bytes | Picture] = {}
+        self._entries: dict[int, Any] = {}
         self._stack = None if stack_shape is None else np.empty((count, *stack_shape), np.uint8)
         self._stacked = np.zeros(count, np.bool_)
 
@@ -40,7 +41,7 @@ class Cache:
         for index in permutation.sample(count, _SAMPLE).tolist():
             with contextlib.suppress(DataError):
                 entry = _entry(mode, read(index), decode)
-                sizes.append(len(entry) if isinstance(entry, bytes) else entry.pixels().nbytes)
+                sizes.append(_size(entry))
                 shapes.append(_stackable_shape(entry))
         needed, free = sum(sizes) * count // max(len(sizes), 1), resources.free_memory()
         if needed > _MEMORY_SHARE * free:
@@ -54,18 +55,18 @@ class Cache:
 
     def picture(self, index: int, read: _Read, decode: _Decode) -> Picture:
         def encoded() -> bytes | None:
-            return decode(storage.retried(read, index)).encoded()
+            return decode(read(index)).encoded()
 
         if self._stack is not None and self._stacked[index]:
             return _Kept(self._stack[index], "array", encoded)
         if (entry := self._entries.get(index)) is None:
             entry = _entry(self._mode, read(index), decode)
             if self._stack is not None and _stackable_shape(entry) == self._stack_shape:
-                self._stack[index] = entry.pixels()  # type: ignore[union-attr]
+                self._stack[index] = entry.pixels()
                 self._stacked[index] = True
             else:
                 self._entries[index] = entry
-        if isinstance(entry, bytes):
+        if not isinstance(entry, ArrayPicture):
             return decode(entry)
         return _Kept(entry.pixels(), entry.format, encoded)
 
@@ -82,16 +83,23 @@ class Cache:
         return Cache, (self._mode, self._count, self._stack_shape)
 
 
-def _entry(mode: str, data: bytes, decode: _Decode) -> bytes | Picture:
-    if mode == "bytes":
-        return data
-    picture = decode(data)
+def _entry(mode: str, stored: Any, decode: _Decode) -> Any:
+    stored = bytes(stored) if isinstance(stored, memoryview) else stored  # or its block would stay
+    picture = decode(stored)  # so that nothing unreadable is kept
     # Shrinking in the DCT gives other pixels than shrinking decoded ones would.
-    return data if picture.reducible else ArrayPicture(picture.pixels(), picture.format)
+    if (mode == "bytes" and isinstance(stored, bytes | tuple)) or picture.reducible:
+        return stored
+    return ArrayPicture(np.require(picture.pixels(), requirements="O"), picture.format)
 
 
-def _stackable_shape(entry: bytes | Picture) -> tuple[int, ...] | None:
-    pixels = None if isinstance(entry, bytes) else entry.pixels()
+def _size(entry: Any) -> int:
+    if isinstance(entry, Picture):
+        return int(entry.pixels().nbytes)
+    return sum(map(len, entry)) if isinstance(entry, tuple) else len(entry)
+
+
+def _stackable_shape(entry: Any) -> tuple[int, ...] | None:
+    pixels = entry.pixels() if isinstance(entry, ArrayPicture) else None
     return pixels.shape if pixels is not None and pixels.dtype == np.uint8 else None
 
 

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import abc
+import functools
+import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.fields import Array, Boxes, Field, Inferred, Text, field_error
-from jaxdata.fields.declaration import converted
+from jaxdata.fields import Array, Boxes, Field, Inferred, Json, Text, field_error
+from jaxdata.fields.declaration import look_up
+from jaxdata.fields.label import Tokens, parse
 from jaxdata.fields.stored import PictureField
+from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
+from jaxdata.sources.store import Store
+from jaxdata.sources.stores.files import Files
 from jaxdata.system.numeric import Values, fitted, is_numeric
+from jaxdata.system.places import Place
 
 Locate = Callable[[int], str]
 
@@ -28,21 +36,59 @@ class Lazy:
         return self._convert(self.stored[index])
 
 
-Column = Values | Names | Lazy
+class Picked:
+    """Some rows of a column, which is not copied, since it may be mapped from a large file."""
+
+    def __init__(self, column: Column, rows: Integers) -> None:
+        self.column, self.rows = column, rows
+
+    def __getitem__(self, index: int) -> Any:
+        return self.column[int(self.rows[index])]
+
+
+Column = Values | Names | Lazy | Picked
 Settled = dict[str, tuple[Field, Column]]
 
 
+class Sheet(abc.ABC):
+    """A table that has a row for each record of a store, and is read again when it is needed.
+
+    Attributes:
+        key: What stands for its content in a cache, if anything can.
+    """
+
+    key: object = None
+
+    @property
+    @abc.abstractmethod
+    def columns(self) -> Sequence[str]: ...
+
+    def has(self, column: Any) -> bool:
+        return column in self.columns
+
+    @abc.abstractmethod
+    def values(self, column: str) -> Sequence[Any]: ...
+
+
 def settle(
-    kinds: Mapping[str, Field], values: Mapping[str, Any], locate: Locate, root: str
+    kinds: Mapping[str, Field],
+    values: Mapping[str, Any],
+    locate: Locate,
+    root: Place,
+    classes: Callable[[], list[str] | None] = lambda: None,
 ) -> Settled:
     """Each field with its shape and type, and all of its `values`.
 
-    `locate` names one's place, and the paths of pictures start from `root`.
+    `locate` names one's place, and the paths of pictures start from `root`. Names of
+    boxes are numbered by the `classes`, or else in sorted order.
     """
     settled: Settled = {}
+    tied = {name for kind in kinds.values() if isinstance(kind, Boxes) for name in kind.companions}
     for key, kind in kinds.items():
         if isinstance(kind, PictureField):
             settled[key] = kind, _pictures(key, kind, values[key], locate, root)
+        elif key in tied and any(map(_holds_names, values[key])):
+            settled[key] = _numbered_names(key, kind, values[key], locate, classes())
         else:
             settled[key] = _settle_one(key, kind, values[key], locate)
         if isinstance(kind, Boxes) and kind.companions:
@@ -54,31 +100,53 @@ def settle(
     return settled
 
 
-def _pictures(key: str, field: PictureField, values: Any, locate: Locate, root: str) -> Lazy:
+def _holds_names(row: Any) -> bool:
+    return isinstance(row, list) and bool(row) and isinstance(row[0], str)
+
+
+def _numbered_names(
+    key: str, kind: Field, values: Any, locate: Locate, classes: list[str] | None
+) -> tuple[Field, Column]:
+    labels, classes, _ = parse(Tokens(row or [] for row in values), classes, 0, locate)
+    assert labels is not None
+    rows = [row[row >= 0] for row in labels.reshape(len(labels), -1)]
+    field, column = _settle_one(key, kind, rows, locate)
+    return field.changed(classes=classes), column
+
+
+def _pictures(key: str, field: PictureField, values: Any, locate: Locate, root: Place) -> Lazy:
     if isinstance(values, np.ndarray) and values.dtype.kind not in "OU":
         return Lazy(field.convert, values)
     if not any(isinstance(value, str | os.PathLike) for value in values):
         _converted_each(key, field.convert, values, locate)
         return Lazy(field.convert, list(values))
-    paths = _converted_each(key, lambda value: _path_from(root, value), values, locate)
-    return Lazy(field.in_file, Names.of(paths))
+    files = Files.named(root, Names.of(_converted_each(key, _as_path, values, locate)))
+    return Lazy(functools.partial(field.in_files, files), range(files.count))
 
 
-def _path_from(root: str, value: Any) -> str:
+def _as_path(value: Any) -> str:
     if not (isinstance(value, str | os.PathLike) and (path := os.fspath(value))):
         raise DataError(f"expected a file's path, not {value!r:.60}" if value else "it is missing")
-    return path if "://" in path else os.path.join(root, path.replace("\\", "/"))
+    return path
 
 
 def _settle_one(key: str, field: Field, values: Any, locate: Locate) -> tuple[Field, Column]:
     if (whole := _as_one_array(field, values)) is not None:
-        return Array(field.column).shaped(whole.shape[1:], whole.dtype), whole
+        is_stated = isinstance(field, Array) and field.is_stated
+        return Array(field.column).shaped(whole.shape[1:], whole.dtype, is_stated), whole
     try:
         settled = field.settled(list(values))
     except DataError as error:
         raise field_error(key, error, locate(_first_fault(field, values))) from None
     rows = _converted_each(key, settled.convert, values, locate)
-    return settled, Names.of(rows) if isinstance(settled, Text) else np.stack(rows)
+    if isinstance(settled, Json):
+        return settled, json_column(rows)
+    return settled, Names.of(rows) if isinstance(settled, Text) else gathered(rows, settled.dtype)
+
+
+def json_column(values: Iterable[Any]) -> Lazy:
+    """As text, which workers share, and of which each reader gets a value of its own."""
+    return Lazy(json.loads, Names.of(map(json.dumps, values)))
 
 
 def _converted_each(
@@ -116,60 +184,43 @@ def _first_fault(field: Field, values: Sequence[Any] | Values) -> int:
     return 0
 
 
-def take(column: Column, indices: Values) -> Values:
+def take(column: Column, rows: Integers) -> Values:
+    if isinstance(column, Picked):
+        return take(column.column, column.rows[rows])
     if isinstance(column, np.ndarray):
-        return column[indices]
-    dtype = object if isinstance(column, Names) else None
-    return np.array([column[index] for index in indices.tolist()], dtype)
+        return column[rows]
+    values = [column[row] for row in rows.tolist()]
+    return gathered(values, getattr(values[0], "dtype", _OBJECT) if values else _OBJECT)
 
 
-def look_up(item: Any, column: Any) -> Any:
-    """A dict's value or a tuple's by position, also by "outer.inner". None if it is missing.
-
-    Of a list of dicts, it gives the value in each.
-    """
-    if isinstance(column, list | tuple):
-        return [look_up(item, one) for one in column]
-    outer, dot, inner = str(column).partition(".")
-    if isinstance(item, Mapping):
-        if column in item:
-            return item[column]
-        return look_up(item.get(outer), inner) if dot else None
-    if not isinstance(item, tuple | list):
-        return None
-    if outer.isdecimal():
-        value = item[int(outer)] if int(outer) < len(item) else None
-        return look_up(value, inner) if dot else value
-    if isinstance(column, str) and all(isinstance(one, Mapping) for one in item):
-        return [look_up(one, column) for one in item]
-    return None
+_OBJECT = np.dtype(object)
 
 
-def settle_by_sample(
-    kinds: Mapping[str, Field], items: Sequence[Any], place: str
-) -> dict[str, Field]:
-    """For sources that read their fields with each example."""
+def gathered(values: Sequence[Any], dtype: np.dtype[Any]) -> Values:
+    """One array with a row for each value. Objects stay whole, even if they are lists."""
+    return np.fromiter(values, object, len(values)) if dtype.hasobject else np.array(values, dtype)
+
+
+def in_order(parts: Iterable[tuple[Integers, Mapping[str, Values]]]) -> dict[str, Values]:
+    """The columns that all parts have, by the places of each part's rows."""
+    if len(parts := list(parts)) < 2:
+        return dict(parts[0][1]) if parts else {}
+    order = np.concatenate([places for places, _ in parts]).argsort()
+    keys = [key for key in parts[0][1] if all(key in columns for _, columns in parts)]
+    return {key: np.concatenate([columns[key] for _, columns in parts])[order] for key in keys}
+
+
+def settle_by_sample(kinds: Mapping[str, Field], store: Store, path: object) -> dict[str, Field]:
+    """For fields that are read with each record."""
+    columns = list(dict.fromkeys(column for kind in kinds.values() for column in kind.columns))
+    items = store.sample(columns) if any(map(store.may_have, columns)) else []
+    for column in columns:
+        if all(item.get(column) is None for item in items) and column not in store.columns:
+            raise DataError(f"it has no column {column!r}, only {list(store.columns)}", path)
     settled = {}
     for key, kind in kinds.items():
         try:
             settled[key] = kind.settled([look_up(item, kind.column) for item in items])
         except DataError as error:
-            raise field_error(key, error, place) from None
+            raise field_error(key, error, path) from None
     return settled
-
-
-def values_in(item: Any, fields: Mapping[str, Field]) -> dict[str, Any]:
-    return converted(fields, {key: look_up(item, field.column) for key, field in fields.items()})
-
-
-def flat_keys(item: Any) -> list[Any]:
-    """All that `look_up` can find in `item`."""
-    if not isinstance(item, Mapping):
-        return list(range(len(item))) if isinstance(item, tuple | list) else []
-    return [
-        name
-        for key, value in item.items()
-        for name in (
-            [f"{key}.{k}" for k in flat_keys(value)] if isinstance(value, Mapping) else [key]
-        )
-    ]

@@ -1,186 +1,123 @@
-"""Several sources as one, which keeps their fast paths."""
+"""Several sources as one. Only the table is new, so each keeps its speed."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxdata.fields import Array, Field, Text
-from jaxdata.fields.base import Example
+from jaxdata.fields import Array, Field
+from jaxdata.fields.label import Labels, count_classes, numbered_classes, repeated_classes
 from jaxdata.fields.spatial import Spatial, spatial_among
 from jaxdata.fields.stored import PictureField
-from jaxdata.imaging.picture import Picture
-from jaxdata.imaging.pictures import Unreadable
-from jaxdata.imaging.pixels import Pixels
-from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
-from jaxdata.order.blocks import even_edges
-from jaxdata.order.mixture import Mixture
-from jaxdata.sources.base import Origins, Source
-from jaxdata.sources.formats.external import as_source
-from jaxdata.sources.merged_labels import MergedLabels
+from jaxdata.samplers.blocks import even_edges
+from jaxdata.samplers.mixture import Mixture
+from jaxdata.sources.base import Source
+from jaxdata.sources.external import as_source
 from jaxdata.sources.names import Names
-from jaxdata.sources.runs import Opened, Reading, Run
-from jaxdata.system import checks, storage
-from jaxdata.system.numeric import Values
+from jaxdata.sources.table import Part, Table
+from jaxdata.system import checks
 
 _KEY = "source"
 _BLOCK = 64  # of the parts that have no row groups, beside those that do
+
+_Relabel = Callable[[Labels], Labels]
 
 
 class _PartNumber(Array):
     """Unlike a user's field of the same key, it may be replaced."""
 
 
-class Concatenation(Source):
-    def __init__(self, parts: Sequence[Source], classes: list[str] | None = None) -> None:
-        self._parts, self._firsts = parts, np.cumsum([0, *map(len, parts)])
-        if any(part.drawn_mixture for part in parts):
-            raise ValueError(
-                "a mixture cannot be a part of another source; give one jd.mix all parts"
-            )
-        self.color, self.exif = _color(parts), all(part.exif for part in parts)
-        self.loss = " and ".join(dict.fromkeys(filter(None, (p.loss for p in parts)))) or None
-        channels = {part.byte_channels for part in parts}
-        self.byte_channels = channels.pop() if len(channels) == 1 else None
-        self.is_local = all(part.is_local for part in parts)
-        self.can_fetch = any(part.can_fetch for part in parts)
-        self.has_own_labels = any(part.has_own_labels for part in parts)
-        self.choice_of_images = " ".join(part.choice_of_images for part in parts).strip()
-        self.fields = {**_shared_fields(parts), _KEY: _PartNumber(_KEY).shaped((), np.int32)}
-        self._merged = MergedLabels(parts, classes)
-        self.labels, self.classes = self._merged.labels, self._merged.classes
-        if self.labels is None:
-            self.classes = _classes_of_fields(parts)
-        if all(part.names is not None for part in parts):
-            self.names = Names(b"".join(part.names.buffer for part in parts))  # type: ignore[union-attr]
-        if any(part.row_group_edges is not None for part in parts):
-            edges = [
-                even_edges(len(p), _BLOCK) if p.row_group_edges is None else p.row_group_edges
-                for p in parts
-            ]
-            self.row_group_edges = np.unique(np.concatenate(list(map(np.add, edges, self._firsts))))
-
-    def __len__(self) -> int:
-        return int(self._firsts[-1])
-
-    def _place(self, index: int) -> tuple[int, int]:
-        number = int(self._firsts.searchsorted(index, "right")) - 1
-        return number, index - int(self._firsts[number])
-
-    def _by_part(self, indices: Integers) -> Iterator[tuple[int, Integers, Integers]]:
-        """Each part's number, its places among `indices`, and its own indices for them."""
-        numbers = self._firsts.searchsorted(indices, "right") - 1
-        for number in np.unique(numbers).tolist():
-            places = np.flatnonzero(numbers == number)
-            yield number, places, indices[places] - self._firsts[number]
-
-    def picture(self, index: int) -> Picture:
-        number, own = self._place(index)
-        return self._parts[number].picture(own)
-
-    def example(self, index: int) -> Opened:
-        number, own = self._place(index)
-        picture, values = self._parts[number].example(own)
-        return picture, self._example_of(number, values)
-
-    def _example_of(self, number: int, values: Example) -> Example:
-        known = {
-            key: np.asarray(values[key])[None]
-            for key in ("label", *self.fields)
-            if key in values and not isinstance(self.fields.get(key), Text)
-        }
-        return values | {
-            key: column[0] for key, column in self._columns_of(number, known, 1).items()
-        }
-
-    def _columns_of(
-        self, number: int, columns: Mapping[str, Values], count: int
-    ) -> dict[str, Values]:
-        own = {
-            key: self._merged.relabelled(number, column)
-            if key not in self.fields
-            else np.asarray(column, self.fields[key].dtype)
-            for key, column in columns.items()
-        }
-        return own | {_KEY: np.full(count, number, np.int32)}
-
-    def read_run(self, indices: Integers) -> Reading:
-        runs = self._runs(indices)
-        yield from [_one_stack(list(runs))] if self.is_stacked(indices) else runs  # type: ignore[arg-type]
-
-    def _runs(self, indices: Integers) -> Reading:
-        for number, places, own in self._by_part(indices):
-            for run in self._parts[number].read_run(own):
-                if isinstance(run, Unreadable):
-                    yield Unreadable(int(places[run.number]), run.error)
-                    continue
-                count = len(run.places)
-                examples = [self._example_of(number, example) for example in run.examples]
-                columns = {} if examples else self._columns_of(number, run.columns, count)
-                merged = Run(places[run.places], run.pictures, columns, examples)
-                if self.has_own_labels:  # so the loader looks for all labels in `examples`
-                    merged = merged._replace(examples=[merged.example(n) for n in range(count)])
-                yield merged
-
-    def is_stacked(self, indices: Integers) -> bool:
-        kinds = set()
-        for number, _, own in self._by_part(indices):
-            if not self._parts[number].is_stacked(own):
-                return False
-            pixels = self._parts[number].picture(int(own[0])).pixels()
-            kinds.add((pixels.shape, pixels.dtype))
-        return len(kinds) == 1
-
-    def storing_sources(self, indices: Integers) -> Origins:
-        for number, places, own in self._by_part(indices):
-            for origin, inner, its in self._parts[number].storing_sources(own):
-                yield origin, places[inner], its
-
-    @functools.cached_property
-    def columns(self) -> Sequence[str]:
-        return [c for c in self._parts[0].columns if all(c in part.columns for part in self._parts)]
-
-    def files(self, indices: Integers) -> list[str] | None:
-        found = [self._parts[number].files(own) for number, _, own in self._by_part(indices)]
-        return None if None in found else list(itertools.chain(*found))  # type: ignore[arg-type]
-
-    def held_values(self, indices: Integers) -> dict[str, Values]:
-        parts = [
-            (places, self._columns_of(number, self._parts[number].held_values(own), len(own)))
-            for number, places, own in self._by_part(indices)
+def joined(parts: Sequence[Source], classes: list[str] | None = None) -> Source:
+    """`concat`, in which `classes` keep their numbers."""
+    if any(part.drawn_mixture for part in parts):
+        raise ValueError("a mixture cannot be a part of another source; give one jd.mix all parts")
+    if len({part.has_images for part in parts}) > 1:
+        raise ValueError("some parts have images and others none; give all image_column=False")
+    if len({part.has_frames for part in parts}) > 1:
+        raise ValueError("some parts have frames and others none; make those clips with jd.clips")
+    whole, firsts = Source(), np.cumsum([0, *map(len, parts)])
+    whole.color, whole.exif = _color(parts), all(part.exif for part in parts)
+    whole.loss = " and ".join(dict.fromkeys(filter(None, (p.loss for p in parts)))) or None
+    whole.fields = {**_shared_fields(parts), _KEY: _PartNumber(_KEY).shaped((), np.int32)}
+    whole.labels, whole.classes, changes = _merged_labels(parts, classes)
+    if all(part.names is not None for part in parts):
+        whole.names = Names(b"".join(part.names.memory.data for part in parts))  # type: ignore[union-attr]
+    if any(part.row_group_edges is not None for part in parts):
+        edges = [
+            even_edges(len(p), _BLOCK) if p.row_group_edges is None else p.row_group_edges
+            for p in parts
         ]
-        return _joined(parts) if parts else {}
+        whole.row_group_edges = np.unique(np.concatenate(list(map(np.add, edges, firsts))))
 
-    def holds(self, path: storage.PathLike) -> bool:
-        return any(part.holds(path) for part in self._parts)
+    def numbered(number: int, own: Part) -> Part:
+        values = {**own.values, _KEY: np.full(own.size, number, np.int32)}
+        return own._replace(values=values, relabelled=(*own.relabelled, *changes[number:][:1]))
 
-    def locate(self, index: int) -> str:
-        number, own = self._place(index)
-        return self._parts[number].locate(own)
-
-    def __repr__(self) -> str:
-        return f"{'mix' if self.drawn_mixture else 'concat'}({list(self._parts)})"
+    tables = [part.table.changed(functools.partial(numbered, n)) for n, part in enumerate(parts)]
+    whole.table, whole._description = Table.one_after_another(tables), f"concat({list(parts)})"
+    return whole
 
 
-def _joined(parts: list[tuple[Integers, dict[str, Values]]]) -> dict[str, Values]:
-    """The columns that all parts have, in the order of their places."""
-    order = np.concatenate([places for places, _ in parts]).argsort()
-    keys = [key for key in parts[0][1] if all(key in columns for _, columns in parts)]
-    return {key: np.concatenate([columns[key] for _, columns in parts])[order] for key in keys}
+def _merged_labels(
+    parts: Sequence[Source], classes: list[str] | None
+) -> tuple[Labels | None, list[str] | None, list[_Relabel]]:
+    """If any source has vectors, all get them, and else lists if any has lists."""
+    labels = [part.all_labels() for part in parts]
+    if not (known := [own for own in labels if own is not None]):
+        return None, _classes_of_fields(parts), []
+    if len(known) < len(parts):
+        lacking = next(part for part, own in zip(parts, labels, strict=True) if own is None)
+        raise ValueError(f"{lacking} has no labels, and others do; open those with labeled=False")
+    pairs = zip(parts, known, strict=True)
+    names = [part.classes or numbered_classes(count_classes(own)) for part, own in pairs]
+    for part, own in zip(parts, names, strict=True):
+        if repeated := repeated_classes(own):
+            raise ValueError(
+                f"classes are merged by name, and {part} has several named {repeated[0]!r}; "
+                "give it classes= that differ"
+            )
+    if len({own == numbered_classes(len(own)) for own in names}) > 1 and classes is None:
+        raise ValueError(
+            "some sources name their classes and others only number them, so they cannot be "
+            "merged by name. Give the numbered ones classes=, with the others' names or new ones"
+        )
+    numbers = {
+        name: n for n, name in enumerate(dict.fromkeys(itertools.chain(classes or (), *names)))
+    }
+    vectors = len(numbers) if any(own.dtype.kind == "f" for own in known) else None
+    change = functools.partial(_relabelled, vectors, max(own.shape[1:] for own in known))
+    changes: list[_Relabel] = [
+        functools.partial(change, np.array([numbers[name] for name in own], np.int32))
+        for own in names
+    ]
+    merged = np.concatenate([change(own) for change, own in zip(changes, known, strict=True)])
+    merged.flags.writeable = False
+    return merged, list(numbers), changes
 
 
-def _one_stack(runs: list[Run]) -> Run:
-    if len(runs) == 1:
-        return runs[0]
-    images: list[Pixels] = [run.pictures.pixels() for run in runs]  # type: ignore[attr-defined]
-    order = np.concatenate([run.places for run in runs]).argsort()
-    columns = _joined([(run.places, run.columns) for run in runs])
-    return Run(np.arange(len(order)), Stack(np.concatenate(images), order), columns)
+def _relabelled(
+    vector_width: int | None, shape: tuple[int, ...], numbers: Integers, labels: Labels
+) -> Labels:
+    vectors = np.zeros((len(labels), vector_width or 0), np.float32)
+    if labels.dtype.kind == "f":
+        vectors[:, numbers] = labels
+        return vectors
+    if labels.max(initial=-1) >= len(numbers):
+        raise ValueError(f"a source has label {labels.max()}, but {len(numbers)} classes")
+    # Negative ones stand for none, and stay.
+    merged = np.where(labels < 0, labels, np.append(numbers, 0)[labels.clip(0)]).astype(np.int32)
+    rows = merged[:, None] if merged.ndim == 1 else merged
+    if vector_width:
+        vectors[(rows >= 0).nonzero()[0], rows[rows >= 0]] = 1
+        return vectors
+    if not shape:
+        return merged
+    return np.pad(rows, [(0, 0), (0, shape[0] - rows.shape[1])], constant_values=-1)
 
 
 def _color(parts: Sequence[Source]) -> str | None:
@@ -211,7 +148,8 @@ def _shared_fields(parts: Sequence[Source]) -> dict[str, Field]:
             raise ValueError(f"only some parts store their {key!r} as shares. Pack those first")
         if isinstance(field, Array):
             types = {part.fields[key].dtype for part in parts}
-            shared[key] = field.shaped(field.shape, np.result_type(*types))
+            is_stated = all(getattr(kind, "is_stated", False) for kind in kinds)
+            shared[key] = field.shaped(field.shape, np.result_type(*types), is_stated)
     return shared
 
 
@@ -245,7 +183,7 @@ def concat(sources: Iterable[Any]) -> Source:
     Classes are merged by name, and the first source's keep their numbers. The field `source` has
     the number of each example's source, from 0.
     """
-    return Concatenation(_parts_of(sources))
+    return joined(_parts_of(sources))
 
 
 def mix(sources: Iterable[Any], weights: Iterable[float]) -> Source:
@@ -262,8 +200,9 @@ def mix(sources: Iterable[Any], weights: Iterable[float]) -> Source:
         raise ValueError(f"{len(parts)} sources need as many weights, not all of them 0: {values}")
     if any(weight and not len(part) for weight, part in zip(values, parts, strict=True)):
         raise ValueError("a source without examples cannot have a share")
-    source = Concatenation(parts)
-    members = itertools.starmap(range, itertools.pairwise(source._firsts.tolist()))
+    source, firsts = joined(parts), itertools.accumulate(map(len, parts), initial=0)
+    source._description = f"mix({parts})"
+    members = itertools.starmap(range, itertools.pairwise(firsts))
     drawn = [
         (own, weight / sum(values)) for own, weight in zip(members, values, strict=True) if weight
     ]

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxdata.keys import Integers
 from jaxdata.sources.base import Source
-from jaxdata.sources.encoded import EncodedSource
 from jaxdata.sources.fetches import Fetch
+from jaxdata.sources.reader import Reader
 from jaxdata.system import resources
 from jaxdata.system.threads import parallel_map
 
@@ -27,24 +27,24 @@ def examples_ahead() -> int:
 
 def hold(source: Source, indices: Integers, as_block: bool = False) -> list[Fetch]:
     """Starts reading these examples. They stay in memory while the result is referred to."""
-    origins = _origins(source, indices)
-    return [fetch for origin, _, own in origins for fetch in origin.hold_ahead(own, as_block)]
+    readers = _readers(source, indices)
+    return [fetch for reader, _, own in readers for fetch in reader.hold(own, as_block)]
 
 
 def held_records(source: Source, indices: Integers) -> list[Any]:
     """What is held of each example, or None, for `adopt` in another process."""
     records = [None] * len(indices)
-    for origin, places, own in _origins(source, indices):
+    for reader, places, own in _readers(source, indices):
         for place, index in zip(places.tolist(), own.tolist(), strict=True):
-            records[place] = origin.held_fetches.record(index)
+            records[place] = reader.fetches.record(index)
     return records
 
 
 def adopt(source: Source, indices: Integers, records: Sequence[Any]) -> list[Fetch]:
     fetches = []
-    for origin, places, own in _origins(source, indices):
+    for reader, places, own in _readers(source, indices):
         known = [number for number, place in enumerate(places) if records[place] is not None]
-        fetches.append(origin.held_fetches.adopt(own[known], [records[p] for p in places[known]]))
+        fetches.append(reader.fetches.adopt(own[known], [records[p] for p in places[known]]))
     return fetches
 
 
@@ -79,9 +79,5 @@ def _held_runs(source: Source, runs: Iterable[Integers]) -> Iterator[tuple[Integ
         yield ahead.popleft()
 
 
-def _origins(
-    source: Source, indices: Integers
-) -> Iterator[tuple[EncodedSource, Integers, Integers]]:
-    for origin, places, own in source.storing_sources(indices) if source.can_fetch else ():
-        if isinstance(origin, EncodedSource) and origin.can_fetch:
-            yield origin, places, own
+def _readers(source: Source, indices: Integers) -> Iterable[tuple[Reader, Integers, Integers]]:
+    return source.table.by_reader(indices) if source.can_fetch else ()

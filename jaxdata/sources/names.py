@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
 from jaxdata.keys import Integers
+from jaxdata.system.texts import canonical
 
-_CHUNK = 1 << 22
+_CHUNK = 1 << 18
 _TAKEN_AT_ONCE = 1 << 13
-
-
-def canonical(name: str) -> str:
-    """One spelling of accents, since macOS stores them decomposed and Linux as they came."""
-    return unicodedata.normalize("NFC", name)
 
 
 def encode(text: str) -> bytes:
@@ -31,14 +26,16 @@ def decode(data: bytes) -> str:
 class Names(Sequence[str]):
     """A read-only list of strings, held as UTF-8 with a zero byte after each."""
 
-    def __init__(self, buffer: bytes) -> None:
+    def __init__(self, buffer: bytes | bytearray) -> None:
         # Arrays, which workers share and kernels read.
         self.memory = np.frombuffer(buffer, np.uint8)
-        starts = [
-            np.flatnonzero(self.memory[chunk : chunk + _CHUNK] == 0) + (chunk + 1)
-            for chunk in range(0, len(self.memory), _CHUNK)
-        ]
-        self.starts = np.concatenate([[0], *starts])
+        self.starts: Any = np.zeros(
+            buffer.count(0) + 1, np.int64 if len(buffer) >> 31 else np.int32
+        )
+        at = 1
+        for chunk in range(0, len(buffer), _CHUNK):
+            ends = np.flatnonzero(self.memory[chunk : chunk + _CHUNK] == 0)
+            self.starts[at : (at := at + len(ends))] = ends + (chunk + 1)
 
     @property
     def buffer(self) -> bytes:
@@ -74,12 +71,12 @@ class Names(Sequence[str]):
             parts.append(self.memory[places].tobytes())
         return Names(b"".join(parts))
 
-    def __iter__(self) -> Iterator[str]:
+    def _parts(self) -> Iterator[bytes]:
         edges = [*self.starts[:-1:_TAKEN_AT_ONCE], self.starts[-1]]
-        return itertools.chain.from_iterable(
-            decode(self.memory[start : end - 1].tobytes()).split("\0")
-            for start, end in itertools.pairwise(edges)
-        )
+        return (self.memory[start:end].tobytes() for start, end in itertools.pairwise(edges))
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(decode(p[:-1]).split("\0") for p in self._parts())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Names | list | tuple) and list(self) == list(other)
@@ -87,5 +84,7 @@ class Names(Sequence[str]):
     def __repr__(self) -> str:
         return repr(self[:20])[:-1] + (", ...]" if len(self) > 20 else "]")
 
-    def canonical_bytes(self) -> bytes:
-        return self.buffer if self.buffer.isascii() else encode(canonical(decode(self.buffer)))
+    def canonical_parts(self) -> Iterator[bytes]:
+        """Its buffer with one spelling of accents, a part at a time."""
+        for part in self._parts():
+            yield part if part.isascii() else encode(canonical(decode(part)))

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 
 from jaxdata.errors import ChangedError, DataError
-from jaxdata.order import permutation
+from jaxdata.samplers import permutation
 
 _SURVEY_SIZE = 512
 _DECISIVE_LEAD = 24

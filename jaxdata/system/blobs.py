@@ -33,7 +33,7 @@ class Blobs(NamedTuple):
     def at(self, number: int) -> bytes:
         return self.memory[slice(*self.spans[number].tolist())].tobytes()
 
-    def select(self, chosen: Integers | Flags) -> Blobs:
+    def select(self, chosen: Integers | Flags | slice) -> Blobs:
         return Blobs(self.memory, self.spans[chosen])
 
     def replaced(self, numbers: Integers, others: Blobs) -> Blobs:

@@ -9,11 +9,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import importlib
 import os
 import pathlib
 import shutil
+import stat
+import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -22,8 +26,7 @@ import llvmlite.binding
 import numba
 from numba import types
 from numba.core import cgutils, event
-
-from jaxdata.system import storage
+from platformdirs import user_cache_dir
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -34,6 +37,14 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_DONE = "done"  # a file beside a kernel's, once those are whole
+_COMPILER = """
+import importlib, os, sys
+os.nice(10)
+_, module, name, *sys.path = sys.argv
+getattr(importlib.import_module(module), name).load()
+"""
+_starting = threading.Lock()
 
 
 def reads(element: Any, axes: int = 1) -> Any:
@@ -51,28 +62,79 @@ def helper(function: _F, **options: bool) -> _F:
     return cast(_F, build(function))
 
 
+def allocating(function: _F) -> _F:
+    """A helper that makes arrays."""
+    return cast(_F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 def inlined(function: _F) -> _F:
     """A helper for an inner loop."""
     return helper(function, forceinline=True)
+
+
+class _Kernel:
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._arguments = function, arguments
+        self._compiled: Any = None
+        self._compiler: threading.Thread | None = None
+
+    def __call__(self, *values: Any) -> Any:
+        return (self._compiled or self.load())(*values)
+
+    def load(self) -> Any:
+        with numba.core.compiler_lock.global_compiler_lock:
+            self._compiled = self._compiled or _load(self._function, self._arguments)
+        return self._compiled
+
+    def is_ready(self) -> bool:
+        if self._compiled or (folder := _cache_folder()) is None:
+            return True  # without a cache, no other process could pass its work on
+        if (folder / self._function.__name__ / _DONE).exists():
+            return True
+        with _starting:
+            if self._compiler is None:
+                self._compiler = _compile_elsewhere(self._function)
+        return not self._compiler.is_alive()  # if it has failed, this process shows why
 
 
 def kernel(*arguments: Any) -> Callable[[_F], _F]:
     """A function that runs without the GIL. It is compiled, or loaded, at its first call."""
 
     def decorate(function: _F) -> _F:
-        compiled = None
-
-        @functools.wraps(function)
-        def call(*values: Any) -> Any:
-            nonlocal compiled
-            if compiled is None:
-                with numba.core.compiler_lock.global_compiler_lock:
-                    compiled = compiled or _load(function, arguments)
-            return compiled(*values)
-
-        return cast(_F, call)
+        return cast(_F, _Kernel(function, arguments))
 
     return decorate
+
+
+def is_ready(function: Callable[..., Any]) -> bool:
+    """Whether a kernel can be called without a long wait. If not, another process compiles it."""
+    return cast(_Kernel, function).is_ready()
+
+
+def compile_all() -> pathlib.Path:
+    """Compiles every kernel that is not in the cache, and returns where they are kept."""
+    if (folder := _cache_folder()) is None:
+        raise OSError("no cache is writable and private; set NUMBA_CACHE_DIR to a folder of yours")
+    for file in _files_of_kernels():
+        name = ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)
+        for value in vars(importlib.import_module(name)).values():
+            if isinstance(value, _Kernel):
+                value.load()
+    return folder
+
+
+def _compile_elsewhere(function: Callable[..., Any]) -> threading.Thread:
+    """Compiling holds the GIL. The process ends with its work, and nothing waits for it."""
+    command = sys.executable, "-c", _COMPILER, function.__module__, function.__name__, *sys.path
+
+    def run() -> None:
+        with contextlib.suppress(OSError):
+            nothing = subprocess.DEVNULL
+            subprocess.run(command, stdin=nothing, stdout=nothing, stderr=nothing, process_group=0)
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    return thread
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> Any:
@@ -93,7 +155,9 @@ def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
                 # Processes that start together wait for one of them to compile.
                 with filelock.FileLock(own.with_suffix(".lock")):
                     numba.config.CACHE_DIR = str(own)
-                    return build(cache=True)(function)
+                    compiled = build(cache=True)(function)
+                    (own / _DONE).touch()
+                    return compiled
             except Exception:  # a damaged file can raise anything; a fault of ours recurs below
                 shutil.rmtree(own, ignore_errors=True)
             finally:
@@ -113,7 +177,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 def _announce() -> None:
     folder = _cache_folder()
     kept = (
-        f"once; they are kept in {folder}" if folder else "for this process: no cache is writable"
+        f"once; they are kept in {folder}"
+        if folder
+        else "for this process: no cache is writable and private"
     )
     print(f"jaxdata: compiling its kernels {kept}", file=sys.stderr, flush=True)
 
@@ -124,14 +190,30 @@ def _cache_folder() -> pathlib.Path | None:
     cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
     target = cpu, numba.config.CPU_NAME, numba.config.CPU_FEATURES
     key = hashlib.sha256(repr((numba.__version__, sys.version, target, _CHECKED)).encode())
-    for file in sorted(_PACKAGE.rglob("*.py")):
-        if b"system.kernels import" in (text := file.read_bytes()):
-            key.update(text)
-    roots = numba.config.CACHE_DIR, _PACKAGE / "__pycache__", storage.cache_root()
+    for file in _files_of_kernels():
+        key.update(file.read_bytes())
+    # Numba's files are pickles, which run code, so never the cache folder that hosts may share.
+    roots = numba.config.CACHE_DIR, _PACKAGE / "__pycache__", user_cache_dir("jaxdata-kernels")
     for root in filter(None, roots):
-        folder = pathlib.Path(root, "kernels", key.hexdigest()[:16])
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
+            (own := pathlib.Path(root).resolve() / f"kernels-{os.geteuid()}").mkdir(
+                0o700, True, True
+            )
+            if _is_private(own):
+                (folder := own / key.hexdigest()[:16]).mkdir(exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+                return folder
     return None
+
+
+def _files_of_kernels() -> list[pathlib.Path]:
+    files = sorted(_PACKAGE.rglob("*.py"))
+    return [file for file in files if b"system.kernels import" in file.read_bytes()]
+
+
+def _is_private(folder: pathlib.Path) -> bool:
+    """Whether it is this user's alone, and not anyone at all could put another in its place."""
+    own, modes = folder.lstat(), [parent.stat().st_mode for parent in folder.parents]
+    is_open = any(mode & stat.S_IWOTH and not mode & stat.S_ISVTX for mode in modes)
+    is_own = stat.S_ISDIR(own.st_mode) and own.st_uid == os.geteuid()
+    return is_own and not own.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not is_open

@@ -55,3 +55,13 @@ def fitted(value: Any, dtype: np.dtype[Any]) -> Values:
     if changed.any():
         raise DataError(f"{array[changed][0]} does not fit in {dtype}")
     return result
+
+
+def as_bytes(value: Any) -> bytes:
+    """Its shape and values, for a digest. Packs and states store those, so it never changes."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # lists of several lengths
+        return ascii(value).encode()
+    content = ascii(array.tolist()).encode() if array.dtype.kind in "OU" else array.tobytes()
+    return repr(array.shape).encode() + content

@@ -68,6 +68,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, SharedWhole):
             return object.__new__, (type(value),), vars(value)
         whole = file_map(value) if type(value) in (np.ndarray, np.memmap) else None
+        is_array = whole is None and type(value) is np.ndarray and not value.dtype.hasobject
+        if is_array and (value.dtype.kind == "V" or not value.flags.forc) and value.ndim:
+            # NumPy would put these inside the pickle, which each process copies.
+            plain = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+            return np.ndarray, (value.shape, value.dtype, plain)
         if whole is None or whole.mode == "c" or not os.path.exists(whole.filename or ""):
             return super().reducer_override(value)
         place = whole.filename, whole.offset, whole.nbytes, value.ctypes.data - whole.ctypes.data

@@ -1,27 +1,30 @@
-"""Files, local or on object storage: reading, retrying, and writing without half-done results."""
+"""Paths, trying again, and writing local files without half-done results."""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
+import itertools
 import os
 import pathlib
+import random
+import stat
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, TypeVar
+from typing import TypeVar
 
-import fsspec
 import platformdirs
 
-from jaxdata.errors import DataError
-from jaxdata.system import resources, s3
+from jaxdata.errors import BusyError, StoreError
 
 PathLike = str | os.PathLike[str]
 
 RETRY_DELAYS = (0.1, 0.4, 1.6)
-
-_ABSENT_STATUSES = {*range(400, 500)} - {408, 429}  # those two ask to try again
+_MORE_FOR_BUSY_STORES = (2, 4, 8)  # times the last delay
+_LONGEST_DELAY = 300
+_LONGEST_STEM = 200  # bytes of a name, so that its partial's name fits in 255
 
 T = TypeVar("T")
 
@@ -30,109 +33,17 @@ def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def is_on_web(path: str) -> bool:
-    return path.startswith(("http://", "https://"))
-
-
 def absolute(path: PathLike) -> str:
     """A path that still means the same after `chdir` or in a worker."""
-    text = os.fspath(path)
-    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+    if not is_remote(text := os.fspath(path)):
+        return os.path.abspath(os.path.expanduser(text))
+    return text if "?" in text else text.rstrip("/")
 
 
-def store_of(url: str) -> Any:
-    if (protocol := url.partition("://")[0]) not in s3.PROTOCOLS:
-        return fsspec.filesystem(protocol)
-    given = fsspec.config.conf.get(protocol, {}).get("config_kwargs", {})
-    pool = {"max_pool_connections": resources.requests_at_once(), **given}
-    # Its cache of listings would hide new objects, and does not bear several threads.
-    return fsspec.filesystem(protocol, config_kwargs=pool, use_listings_cache=False)
-
-
-def read_bytes(path: str) -> bytes:
-    if not is_remote(path):
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    return _read_remote(path, None, None)
-
-
-def read_range(path: str, start: int, end: int) -> bytes:
-    if not is_remote(path):
-        with open(path, "rb") as file:
-            file.seek(start)
-            return file.read(max(end - start, 0))
-    data = _read_remote(path, start, end) if start < end else b""
-    if len(data) > max(end - start, 0):
-        raise OSError(f"{path}: its server sends whole files, not ranges, so download it first")
-    return data
-
-
-def _read_remote(url: str, start: int | None, end: int | None) -> bytes:
-    with remote_errors(url):
-        if url.partition("://")[0] in s3.PROTOCOLS:
-            return s3.read(store_of, url, start, end)
-        return bytes(store_of(url).cat_file(url, start=start, end=end))
-
-
-def open_file(path: str) -> IO[bytes]:
-    if not is_remote(path):
-        return open(path, "rb")
-    with remote_errors(path):
-        stream: IO[bytes] = store_of(path).open(path, "rb")
-    return stream
-
-
-def _ask_store(url: str) -> dict[str, Any]:
-    """Empty if nothing is there. A store that cannot be asked raises."""
-    with remote_errors(url):
-        (store := store_of(url)).invalidate_cache()
-        try:
-            return dict(store.info(url))
-        except FileNotFoundError as error:
-            # fsspec takes any failure of a web server for a missing file.
-            if is_on_web(url) and getattr(error.__cause__, "status", None) not in _ABSENT_STATUSES:
-                raise OSError(f"{url}: {error.__cause__}") from error
-            return {}
-
-
-def describe(url: str) -> dict[str, Any]:
-    """What a store knows of an object or a folder; nothing, if there is none."""
-    return retried(_ask_store, url)
-
-
-def list_remote(url: str) -> dict[str, dict[str, Any]]:
-    """What a store knows of all that a folder holds, by name."""
-    with remote_errors(url):
-        (store := store_of(url)).invalidate_cache()  # or new objects would stay unseen
-        entries = store.ls(url, detail=True)
-    own = url.partition("://")[2].strip("/")  # a folder's marker, which some stores list in it
-    return {
-        name.rpartition("/")[2]: entry
-        for entry in entries
-        if (name := entry["name"].strip("/")) != own
-    }
-
-
-def exists(path: str) -> bool:
-    return bool(describe(path)) if is_remote(path) else os.path.exists(path)
-
-
-def is_folder(path: str) -> bool:
-    if not is_remote(path):
-        return os.path.isdir(path)
-    return describe(path).get("type") == "directory"
-
-
-def size(path: str) -> int:
-    return int(describe(path).get("size", 0) if is_remote(path) else os.stat(path).st_size)
-
-
-def stamp(files: Iterable[str]) -> str | None:
-    """Changes when any of these files does. None on object storage, which is slow to ask."""
+def stamp(files: Iterable[str]) -> str:
+    """A text that changes when any of these local files does."""
     digest = hashlib.sha256()
     for file in files:
-        if is_remote(file):
-            return None
         digest.update(os.fsencode(file))
         with contextlib.suppress(OSError):
             status = os.stat(file)
@@ -147,54 +58,82 @@ def wait_for_tick(status: os.stat_result) -> None:
         time.sleep(tick - age)
 
 
-@contextlib.contextmanager
-def remote_errors(path: PathLike) -> Iterator[None]:
-    """Turns the exceptions of each store's client into `OSError`, which is retried."""
-    try:
-        yield
-    except (OSError, DataError):
-        raise
-    except ImportError as error:
-        raise ImportError(f"{path}: install jaxdata's `s3` or `gcs` extra ({error})") from error
-    except Exception as error:
-        raise OSError(f"{path}: {error}") from error
-
-
 def retried(function: Callable[..., T], *args: object) -> T:
     """Calls `function`, again after an I/O error, and raises the last such error."""
-    for delay in RETRY_DELAYS:
+    for attempt in itertools.count():
         try:
             return function(*args)
-        except OSError:
-            time.sleep(delay)
-    return function(*args)
+        except OSError as error:
+            more = _MORE_FOR_BUSY_STORES if isinstance(error, BusyError) else ()
+            delays = [*RETRY_DELAYS, *(times * RETRY_DELAYS[-1] for times in more)]
+            # A user's source may read through one of ours, which has already tried again.
+            if attempt >= len(delays) or hasattr(error, "was_retried"):
+                error.was_retried = True  # type: ignore[attr-defined]
+                raise
+            asked = min(getattr(error, "seconds", 0), _LONGEST_DELAY)
+        # Requests that have failed together should not all come back together.
+        time.sleep(max(delays[attempt] * _jitter.uniform(0.7, 1.3), asked))
+    raise AssertionError
+
+
+_jitter = random.SystemRandom()
+
+
+def confirmed(read: Callable[[], T], shows_damage: Callable[[T], bool]) -> T:
+    """Reads until the result is sound, or the same twice: a wrong reply can look like damage."""
+    earlier: list[T] = []
+
+    def attempt() -> T:
+        if shows_damage(result := read()) and result not in earlier:
+            earlier.append(result)
+            raise StoreError("each read of it gives other bytes")
+        return result
+
+    return retried(attempt)
 
 
 def cache_root(cache_dir: PathLike | None = None) -> pathlib.Path:
-    """Where downloads, folder indexes, statistics and staged shards are kept."""
     chosen = cache_dir or os.environ.get("JAXDATA_CACHE_DIR")
     return pathlib.Path(chosen or platformdirs.user_cache_dir("jaxdata")).expanduser()
 
 
 @contextlib.contextmanager
 def replacing(path: pathlib.Path, *, sync: bool = True) -> Iterator[pathlib.Path]:
-    """Yields a hidden path to write to, which becomes `path` only if the block succeeds."""
+    """Yields a hidden path to write to, which becomes `path` only if the block succeeds.
+
+    A file that it replaces passes on its owner and permissions.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.partial")
+    name = os.fsencode(path.name)[:_LONGEST_STEM].decode(errors="ignore")
+    partial = path.with_name(f".{name}.{uuid.uuid4().hex[:12]}.partial")
     try:
-        yield partial
-        if sync:
-            with partial.open("rb") as file:
+        with partial.open("xb") as file:
+            with contextlib.suppress(OSError):  # some file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)  # which tells `remove_partials` that it is in use
+            _copy_access(path, partial, also=stat.S_IRUSR | stat.S_IWUSR)
+            yield partial
+            if sync:
                 os.fsync(file.fileno())
-        partial.replace(path)
+            _copy_access(path, partial)
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def _copy_access(original: pathlib.Path, copy: pathlib.Path, also: int = 0) -> None:
+    with contextlib.suppress(OSError):  # there is no original, or the store keeps no owners
+        status = original.stat()
+        copy.chmod(stat.S_IMODE(status.st_mode) | also)
+        os.chown(copy, -1, status.st_gid)
+        os.chown(copy, status.st_uid, -1)
+
+
 def remove_partials(folder: pathlib.Path, name: str = "*") -> None:
-    """Removes what a killed `replacing` left. Nobody else may be writing these files."""
-    for partial in folder.glob(f".{name}.*.partial"):
-        partial.unlink(missing_ok=True)
+    """Removes what a killed `replacing` left. It spares the files of writers that still run."""
+    for partial in folder.glob(f".{name}.{'[0-9a-f]' * 12}.partial"):
+        with contextlib.suppress(OSError), partial.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            partial.unlink()
 
 
 def write_text(path: pathlib.Path, text: str) -> None:
@@ -202,14 +141,20 @@ def write_text(path: pathlib.Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def is_inside(path: PathLike, folder: PathLike) -> bool:
-    return pathlib.Path(path).resolve().is_relative_to(pathlib.Path(folder).resolve())
+def place_of(path: PathLike, places: Iterable[PathLike]) -> PathLike | None:
+    """The first of these files and folders that `path` is or lies in, by any name or link."""
+    routes = map(pathlib.Path, (os.path.abspath(path), os.path.realpath(path)))
+    around = {_inode(step) for route in routes for step in (route, *route.parents)} - {None}
+    return next((place for place in places if _inode(place) in around), None)
 
 
-def refuse_inside(target: PathLike, dataset: PathLike) -> None:
-    if is_inside(target, dataset):
-        raise inside_error(target, dataset)
+def _inode(path: PathLike) -> tuple[int, int] | None:
+    try:
+        return (status := os.stat(path)).st_dev, status.st_ino
+    except (OSError, ValueError):
+        return None
 
 
-def inside_error(target: PathLike, dataset: object) -> ValueError:
-    return ValueError(f"{target} lies inside the dataset {dataset}; choose a place outside it")
+def refuse_inside(target: PathLike, places: Iterable[PathLike]) -> None:
+    if (place := place_of(target, places)) is not None:
+        raise ValueError(f"{target} lies inside the dataset {place}; choose a place outside it")

@@ -7,7 +7,6 @@ import json
 import logging
 import pathlib
 import re
-import shutil
 import sys
 import time
 import warnings
@@ -20,22 +19,21 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from jaxdata.errors import DataError
+from jaxdata.training import checkpoint_folders as folders
 from jaxdata.training import weights
 
 _Content = tuple[dict[str, Any], dict[str, Any]]  # the arrays, and the iterator's state
 
-_KEPT = 2
 _SECONDS_OF_SILENCE = 0.3
-_COMMIT_FILE = "commit_success.txt"
 
 
-def _checkpointer() -> Any:
+def _checkpointer(mode: Any = ocp.options.AtomicityMode.COMMIT_FILE) -> Any:
     # Not a CheckpointManager, which polls for preemption and would upset our own count of polls.
     # Every device holds the whole state, so one host does this alone and no disk need be shared.
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(host, {host}, f"host{host}")
     # By default Orbax renames a folder, which a mounted bucket refuses.
-    in_place = ocp.options.AtomicityOptions(ocp.options.AtomicityMode.COMMIT_FILE)
+    in_place = ocp.options.AtomicityOptions(mode)
     handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
     arrays = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     texts = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
@@ -72,12 +70,6 @@ def _for_orbax(folder: pathlib.Path) -> str:
     return "/" + path if path.startswith(("/gs/", "/s3/", "/az/", "/hf/")) else path
 
 
-def _finished(workdir: pathlib.Path) -> list[pathlib.Path]:
-    """The latest first."""
-    folders = (file.parent for file in workdir.glob(f"checkpoints/*/{_COMMIT_FILE}"))
-    return sorted((f for f in folders if f.name.isdecimal()), key=lambda f: -int(f.name))
-
-
 def _checksums(arrays: dict[str, Any], iterator_state: dict[str, Any]) -> dict[str, Any]:
     sums = {
         name: [str(array.dtype), *array.shape, zlib.crc32(array.tobytes())]
@@ -90,49 +82,36 @@ def _checksums(arrays: dict[str, Any], iterator_state: dict[str, Any]) -> dict[s
 def save(workdir: pathlib.Path, state: Any, iterator_state: dict[str, Any]) -> None:
     # Orbax refuses empty arrays, and `weights.unflatten` does not miss them.
     arrays = {name: np.asarray(a) for name, a in weights.flatten(state).items() if a.size}
-    step = iterator_state["step"]
-    folder = workdir / "checkpoints" / str(step)
     items = ocp.args.Composite(
         state=ocp.args.PyTreeSave(arrays),
         iterator=ocp.args.JsonSave(iterator_state),
         checksums=ocp.args.JsonSave(_checksums(arrays, iterator_state)),
     )
-    _remove(folder)
-    folder.parent.mkdir(exist_ok=True)
+    step = iterator_state["step"]
     try:
-        with _quietly(), _checkpointer() as checkpointer:
+        with folders.writing(workdir, step) as folder, _quietly(), _checkpointer() as checkpointer:
             checkpointer.save(_for_orbax(folder), args=items)
     except Exception as error:  # Orbax and TensorStore raise many types
-        shutil.rmtree(folder, ignore_errors=True)
-        cause = f"the checkpoint {folder} could not be written: {_brief(error)}"
+        cause = f"the checkpoint of step {step} could not be written in {workdir}: {_brief(error)}"
         raise OSError(f"{cause}. The same command resumes") from error
-    # A later one is damaged, or this run would have started from it.
-    kept = [other for other in _finished(workdir) if int(other.name) <= step][:_KEPT]
-    for other in folder.parent.glob("[0-9]*"):
-        if other not in kept and other.name.partition(".orbax-checkpoint-tmp")[0].isdecimal():
-            _remove(other)
-
-
-def _remove(folder: pathlib.Path) -> None:
-    if folder.exists():
-        (folder / _COMMIT_FILE).unlink(missing_ok=True)  # first, so that no half of it counts
-        shutil.rmtree(folder)
+    folders.remove_outdated(workdir, step)
 
 
 def restore(workdir: pathlib.Path) -> _Content | None:
-    """The latest sound checkpoint, or None if the run has saved none."""
+    """The latest checkpoint that matches its checksums, or None if the run has finished none."""
     damaged: list[DataError] = []
-    for folder in _finished(workdir):
+    for folder in folders.latest_first(workdir):
         try:
             saved = _read(folder)
         except Exception as error:
-            damaged.append(DataError(f"the checkpoint is damaged ({_brief(error)})", folder))
+            if not folders.is_unfinished(folder):
+                damaged.append(DataError(f"the checkpoint is damaged ({_brief(error)})", folder))
             continue
         for fault in damaged:
             warnings.warn(f"{fault}; using the one of step {folder.name}", stacklevel=2)
         return saved
     if damaged:
-        advice = "and no earlier one is sound. To start again, remove the checkpoints folder"
+        advice = "and no earlier one is sound. To start again, move the checkpoints folder away"
         raise DataError(f"{damaged[0].cause}, {advice}", damaged[0].path)
     return None
 
@@ -141,12 +120,15 @@ def _read(folder: pathlib.Path) -> _Content:
     items = {"state": ocp.args.PyTreeRestore(), "iterator": ocp.args.JsonRestore()}
     if (folder / "checksums").exists():
         items["checksums"] = ocp.args.JsonRestore()
-    with _quietly(), _checkpointer() as checkpointer:
+    # The checksums say whether it is whole. In this mode Orbax asks for no commit file as well.
+    with _quietly(), _checkpointer(ocp.options.AtomicityMode.ATOMIC_RENAME) as checkpointer:
         restored = checkpointer.restore(_for_orbax(folder), args=ocp.args.Composite(**items))
     arrays, iterator_state = restored["state"], restored["iterator"]
     is_older = iterator_state["version"] == 1  # than checksums
     if not is_older and restored.get("checksums") != _checksums(arrays, iterator_state):
         raise DataError("it does not match its checksums")
+    if iterator_state["step"] != int(folder.name):
+        raise DataError(f"it is that of step {iterator_state['step']}")
     return arrays, iterator_state
 
 

@@ -15,6 +15,8 @@ from jaxdata.datasets.named import SAMPLE
 from jaxdata.errors import DataError
 from jaxdata.ops.description import as_state
 from jaxdata.system import checks, storage
+from jaxdata.system.secrets import without_secrets
+from jaxdata.training import holdout
 from jaxdata.training.resnet import ARCHITECTURES
 from jaxdata.training.workdirs import NOT_A_RUN
 
@@ -54,7 +56,9 @@ def default_config() -> ConfigDict:
     data.options = {}  # for `jd.load`, such as {"color": "gray", "cache": "pixels"}
     data.sources = placeholder(tuple)  # several in its place: each a path, or (path, its options)
     data.shares = placeholder(tuple)  # their weights for `jd.mix`; by default they are concatenated
-    data.holdout = 0.1  # the share to evaluate on, where there is no labelled val or test split
+    # The share to evaluate on, where there is no labelled val or test split. For `evaluate`, None
+    # stands for the examples that the run held out.
+    data.holdout = 0.1
     data.groups = placeholder(str)  # a field whose values that holdout keeps on one side
     data.image_size = placeholder(int)  # by default that of the data, up to 224
     data.mean = placeholder(tuple)  # by default, `jd.stats` of the training split
@@ -87,7 +91,9 @@ def save(config: ConfigDict, workdir: pathlib.Path, recipe: Mapping[str, Any]) -
     resolved = config.to_dict()
     resolved["data"]["recipe"] = recipe
     resolved["model_fn"] = config.model_fn and as_state(config.model_fn)
-    storage.write_text(workdir / "config.json", json.dumps(resolved, indent=1, default=str) + "\n")
+    storage.write_text(
+        workdir / "config.json", json.dumps(without_secrets(resolved), indent=1, default=str) + "\n"
+    )
 
 
 def read_saved(workdir: storage.PathLike) -> ConfigDict:
@@ -96,6 +102,8 @@ def read_saved(workdir: storage.PathLike) -> ConfigDict:
     try:
         saved = json.loads(file.read_text())
         saved["data"]["recipe"] = None
+        if file.with_name(holdout.FILE).exists():  # which holds even if the data has changed
+            saved["data"]["holdout"] = None
         return checked(saved | {"model_fn": None, "model_options": {}})
     except (FileNotFoundError, NotADirectoryError):
         raise DataError(NOT_A_RUN, file.parent) from None
@@ -113,8 +121,10 @@ def checked(config: ConfigDict | Mapping[str, Any], needs_data: bool = True) -> 
             checks.integer(name, whole[name], least)
     for name in ("learning_rate", "warmup_epochs", "weight_decay"):
         checks.number(name, whole[name])
-    for name in ("momentum", "label_smoothing", "data.holdout"):
+    for name in ("momentum", "label_smoothing"):
         checks.number(name, whole[name], 0, 1)
+    if whole.data.holdout is not None:
+        checks.number("data.holdout", whole.data.holdout, 0, 1)
     _check_model(whole)
     checks.one_of("optimizer", whole.optimizer, ("sgd", "adamw", "lamb"))
     checks.one_of("loss", whole.loss, ("softmax", "sigmoid"))

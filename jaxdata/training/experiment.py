@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import pathlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,11 +16,11 @@ from jaxdata.errors import DataError
 from jaxdata.loader.state import VERSION_1_KEYS, differences
 from jaxdata.ops.description import settings
 from jaxdata.system import sealed, storage
-from jaxdata.training import measured
+from jaxdata.training import holdout, measured
 from jaxdata.training.data import Data
 from jaxdata.training.workdirs import NOT_A_RUN, has_results
 
-_VERSION = 3  # of a work directory: this file, and the names and items of its checkpoints
+_VERSION = 4  # of a work directory: this file, and the names and items of its checkpoints
 _FILE = "experiment.json"
 
 Experiment = dict[str, Any]
@@ -55,6 +54,10 @@ def short_name(experiment: Experiment) -> str:
     return sealed.checksum({"version": 1, **experiment})[:8]
 
 
+def encode_ops(ops: Any) -> Any:
+    return json.loads(json.dumps(ops, default=_encode_op))
+
+
 def _encode_op(op: Any) -> dict[str, Any]:
     name = type(op).__name__
     if type(op) is not getattr(ops, name, None):
@@ -86,6 +89,21 @@ def read(workdir: pathlib.Path) -> Experiment:
     return experiment
 
 
+def with_results(workdir: pathlib.Path) -> Experiment:
+    """What it has recorded, if there are results that this belongs to; else nothing."""
+    return read(workdir) if (workdir / _FILE).exists() and has_results(workdir) else {}
+
+
+def write(workdir: pathlib.Path, experiment: Experiment) -> None:
+    storage.write_text(workdir / _FILE, sealed.dumps({"version": _VERSION, **experiment}))
+
+
+def uses_optax_lamb(saved: Experiment) -> bool:
+    """Versions 1 and 2 had Optax's LAMB for timm's, and a run goes on as it began."""
+    is_earlier = saved.get("version", _VERSION) < 3 and saved["optimizer"] == "lamb"
+    return bool(saved.get("optax_lamb", is_earlier))
+
+
 @contextlib.contextmanager
 def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
     """Holds `workdir` for this run, unless it belongs to another."""
@@ -97,32 +115,23 @@ def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
         raise ValueError(f"another run is using {workdir}; choose another --workdir") from None
     with lock:
         _check_owner(workdir, experiment)
-        if (
-            experiment["optimizer"] == "lamb"
-            and (workdir / _FILE).exists()
-            and has_results(workdir)
-        ):
-            _warn_of_earlier_lamb(read(workdir))
-        storage.write_text(workdir / _FILE, sealed.dumps({"version": _VERSION, **experiment}))
+        storage.remove_partials(workdir)
         yield
 
 
-def _warn_of_earlier_lamb(saved: Experiment) -> None:
-    if saved["version"] < 3:
-        warnings.warn(
-            "this run began with a LAMB that hardly moved biases and scales, and goes on with "
-            "timm's. For timm's recipe from the start, choose another --workdir",
-            stacklevel=2,
-        )
+def different_error(workdir: pathlib.Path, changes: object) -> ValueError:
+    return ValueError(
+        f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
+    )
 
 
 def _check_owner(workdir: pathlib.Path, experiment: Experiment) -> None:
     if (workdir / _FILE).exists():
         if (changes := differences(read(workdir), experiment)) and has_results(workdir):
-            raise ValueError(
-                f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
-            )
-    elif not (workdir / measured.FILE).exists() and any(
-        (workdir / name).exists() for name in ("metrics.jsonl", "config.json", "checkpoints")
-    ):
+            raise different_error(workdir, changes)
+        return
+    names = "metrics.jsonl", "config.json", "checkpoints", measured.FILE, holdout.FILE
+    file = workdir / measured.FILE
+    is_ours = file.exists() and b'"checksum"' in file.read_bytes()  # though it may be damaged
+    if not is_ours and any((workdir / name).exists() for name in names):
         raise ValueError(f"{workdir} holds another program's results; choose another --workdir")

@@ -12,7 +12,6 @@ import os
 import re
 import runpy
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -51,8 +50,7 @@ def read(file: str | os.PathLike[str] | None, overrides: Sequence[Override] = ()
         for field in {override.field for override in overrides} & {*_field_names(config)}:
             with contextlib.suppress(KeyError, AttributeError):
                 _put(given, field, config[field])
-    with warnings.catch_warnings(action="ignore"):
-        return overridden(over_defaults(given), overrides)
+    return overridden(over_defaults(given), overrides)
 
 
 def overridden(config: ConfigDict, overrides: Sequence[Override]) -> ConfigDict:
@@ -69,7 +67,7 @@ def overridden(config: ConfigDict, overrides: Sequence[Override]) -> ConfigDict:
     for field in {override.field for override in overrides} & _IN_STEPS.keys():
         if config[in_steps := _IN_STEPS[field]] is not None:
             advice = f"add --config.{in_steps}=None"
-            warnings.warn(f"{field} is not used while {in_steps} is set; {advice}", stacklevel=2)
+            raise ValueError(f"{field} is not used while {in_steps} is set; {advice}")
     return config
 
 
@@ -102,7 +100,9 @@ def _set(config: ConfigDict, field: str, text: str, value: Any, is_repeated: boo
         value = text  # a folder may be called 2024
     elif kind is tuple and isinstance(value, int | float | list):
         if is_repeated and not isinstance(value, list):  # which `config_flags` would gather
-            warnings.warn(f"only the last {field} counts; write '(a, b)' for several", stacklevel=2)
+            raise ValueError(
+                f"{field} is given twice. Write '(a, b)' for several, or '(b,)' for the last"
+            )
         value = tuple(value) if isinstance(value, list) else (value,)
     try:
         _put(config, field, value)

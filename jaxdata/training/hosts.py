@@ -17,7 +17,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxdata.loader.agreement import check_hosts_agree
-from jaxdata.loader.placement import mesh_over
+from jaxdata.loader.placement import default_mesh
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ def wait_for_all() -> None:
 
 
 def everywhere() -> NamedSharding:
-    return NamedSharding(mesh_over(jax.devices()), PartitionSpec())
+    return NamedSharding(default_mesh(), PartitionSpec())
 
 
 def from_first(tree: T) -> T:

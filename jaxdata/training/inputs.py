@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-from posixpath import basename, dirname
 from typing import Any
 
 from jaxdata.datasets import loading
+from jaxdata.formats.folder.source import FolderSource
 from jaxdata.sources import file_names
 from jaxdata.sources.base import Source
-from jaxdata.sources.files import FileSource
-from jaxdata.sources.formats.folder.source import FolderSource
-from jaxdata.sources.listing import list_folder
 from jaxdata.sources.names import Names
-from jaxdata.system import storage
+from jaxdata.sources.opening import Inventory, Options
+from jaxdata.sources.stores.files import Files
+from jaxdata.system.places import Place
 from jaxdata.training.saved import Saved
 
 
-class _OneImage(FileSource):
-    def __init__(self, path: str, options: dict[str, Any]) -> None:
-        if others := options.keys() - {"labeled", "color", "exif"}:
-            raise ValueError(f"one image takes the options color and exif, not {min(others)}")
-        super().__init__(dirname(path), options["color"], options["exif"], None)
-        self.names = Names.of([basename(path)])
-        self._start_cache()
-
-    def holds(self, path: storage.PathLike) -> bool:
-        return storage.absolute(path) == self.locate(0)
+def _one_image(file: Place, options: dict[str, Any]) -> Source:
+    if others := options.keys() - {"labeled", "color", "exif", "storage_options"}:
+        raise ValueError(f"one image takes the options color and exif, not {min(others)}")
+    files = Files(file.parent, Names.of([file.name]))
+    return FolderSource.of(
+        Inventory(files, [file], files.names, path=file.parent), Options(**options)
+    )
 
 
 def open_for(saved: Saved, given: str, split: str | None, options: dict[str, Any]) -> Source:
     """`given` is what `jd.load` takes, or one image."""
     wishes = {"labeled": False, "color": saved.color, "exif": saved.exif}
-    path = storage.absolute(given)
-    if file_names.is_image(basename(path)) and storage.exists(path) and not storage.is_folder(path):
-        source: Source = _OneImage(path, wishes | options)
+    path = Place(given, options.get("storage_options"))
+    if file_names.is_image(path.name) and path.exists() and not path.is_folder():
+        source = _one_image(path, wishes | options)
     else:
         source = loading.load_with(
             wishes, given, split=split or _only_split(given, options), **options
@@ -50,7 +46,7 @@ def _only_split(given: str, options: dict[str, Any]) -> str:
     return found[0]
 
 
-def _leaves_out_images(source: Source, path: str) -> bool:
+def _leaves_out_images(source: Source, path: Place) -> bool:
     """As a folder test/ does, if it is taken for a split and images lie beside it."""
-    is_part = isinstance(source, FolderSource) and source.path != path and storage.is_folder(path)
-    return is_part and any(map(file_names.is_image, list_folder(path)[1]))
+    is_part = isinstance(source, FolderSource) and source.path != path.path and path.is_folder()
+    return is_part and any(map(file_names.is_image, path.listing().files))

@@ -12,19 +12,23 @@ import pathlib
 import warnings
 from typing import Any, NamedTuple
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from jaxdata.datasets import recipes, statistics
 from jaxdata.datasets.inspection import pixel_format
-from jaxdata.errors import DataError
 from jaxdata.ops.base import Size
+from jaxdata.ops.convert import check_same_levels
 from jaxdata.ops.detail import in_detail
 from jaxdata.sources.base import Source
+from jaxdata.sources.contents import Contents, contents_of, other_images
 from jaxdata.system import sealed, storage
 from jaxdata.training import hosts
 from jaxdata.training.workdirs import RUNS, has_results
 
 FILE = "measured.json"
+
+_MOST_SHIFT = 0.1  # in standard deviations. A few bad files move the statistics by far less
 
 # A run that differs only in these is the same experiment.
 _FREE = (
@@ -43,6 +47,7 @@ class Measured(NamedTuple):
     data: str  # which examples, and what the config left to be measured of them
     run: str  # which config, to find a work directory that was not named
     pixel_type: str | None = None  # before any op; older runs lack it
+    contents: Contents | None = None  # of some training examples; they lack that too
 
     @classmethod
     def of(cls, train: Source, config: ConfigDict) -> Measured:
@@ -62,13 +67,22 @@ class Measured(NamedTuple):
             sealed.checksum(part)[:16] for part in (examples, [settings, train.path])
         )
         size = data.image_size or recipes.natural_size(train)
-        return cls(mean, std, size, of_data, of_run, pixel_format(train).dtype)
+        return cls(mean, std, size, of_data, of_run, pixel_format(train).dtype, contents_of(train))
+
+    def other_images(self, now: Measured) -> str:
+        """What shows that `now` was measured of another dataset, if anything does."""
+        if self.contents and now.contents:
+            return other_images(self.contents, now.contents)
+        if self.data != now.data:
+            return ""
+        shifts = np.abs(np.subtract([self.mean, self.std], [now.mean, now.std])) / self.std
+        return f"their mean was {self.mean} and is now {now.mean}" * bool(
+            shifts.max() > _MOST_SHIFT
+        )
 
     def check_pixel_type(self, own: str | None, path: object) -> None:
-        """Floats of any width hold the same levels, and no other two types need to."""
-        types = own, self.pixel_type
-        if self.pixel_type not in (None, own) and not all("float" in str(name) for name in types):
-            raise DataError(f"its pixels are {own}, and the run's were {self.pixel_type}", path)
+        if own and self.pixel_type:
+            check_same_levels(own, self.pixel_type, path)
 
     def save(self, workdir: pathlib.Path) -> None:
         storage.write_text(workdir / FILE, sealed.dumps(self._asdict()))
@@ -94,23 +108,29 @@ class Measured(NamedTuple):
             return self
         saved = self._from_json(shared)
         saved.check_pixel_type(self.pixel_type, data.sources or data.source)
+        if problem := saved.other_images(self):
+            raise ValueError(
+                f"{workdir} holds a different experiment, so choose another --workdir: it was "
+                f"trained on other images under the same names, since {problem}"
+            )
         first = self._replace(
             mean=data.mean or saved.mean, std=data.std or saved.std, size=saved.size
         )
         if first != self:
-            warnings.warn(
-                "the images have changed since this run began; it keeps its first statistics. To "
-                "start anew, choose another --workdir",
-                stacklevel=2,
+            message = (
+                "a few images have changed since this run began; it keeps its first statistics"
             )
-        return first
+            warnings.warn(message, stacklevel=2)
+        return first._replace(contents=saved.contents or self.contents)
 
     def _find(self, workdir: storage.PathLike | None) -> Measured | None:
         named = None if workdir is None else pathlib.Path(os.path.expanduser(workdir))
         folders = [named] if named else sorted(pathlib.Path(RUNS).glob("*"))
         for folder in filter(has_results, folders):
             saved = self.read(folder)
-            if saved and saved.data == self.data and (named or saved.run == self.run):
+            if not saved or saved.data != self.data:
+                continue
+            if named or (saved.run == self.run and not saved.other_images(self)):
                 return saved
         return self._in_version_1(named) if named and not (named / FILE).exists() else None
 
@@ -118,5 +138,5 @@ class Measured(NamedTuple):
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
             saved = json.loads((workdir / "config.json").read_text())["data"]
             if len(saved["mean"]) == len(self.mean):
-                return self._replace(mean=saved["mean"], std=saved["std"])
+                return self._replace(mean=saved["mean"], std=saved["std"], contents=None)
         return None

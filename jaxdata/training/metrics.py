@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import pathlib
 import time
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,12 +20,12 @@ from jaxdata.system import storage
 
 
 class MetricsLog:
-    """Rows after `step` are dropped, since a resumed run writes them again."""
+    """A resumed run writes the rows after `step` again, so the old ones move to another file."""
 
     def __init__(self, workdir: pathlib.Path, step: int) -> None:
         self._workdir, path = workdir, workdir / "metrics.jsonl"
         with self._naming_errors():
-            storage.write_text(path, "".join(_rows_up_to(step, path)))
+            _set_aside_after(step, path)
             self._file = path.open("a", buffering=1)
             # SummaryWriter would wait for ever for its thread, once an error had ended that.
             self._board = EventsWriter(str(workdir.absolute() / "events"))
@@ -59,15 +59,22 @@ class MetricsLog:
             raise OSError(f"{cause}. The same command resumes") from error
 
 
-def _rows_up_to(step: int, path: pathlib.Path) -> Iterator[str]:
-    lines = path.read_bytes().split(b"\n") if path.exists() else []
-    for number, line in enumerate(lines, 1):
-        try:
-            if json.loads(text := line.decode("ascii"))["step"] <= step:
-                yield text + "\n"
-        except (ValueError, TypeError, KeyError):
-            if line.strip() and number < len(lines):  # a kill can cut the last row short
-                warnings.warn(f"{path}: left out line {number}, which is damaged", stacklevel=2)
+def _set_aside_after(step: int, path: pathlib.Path) -> None:
+    """Damaged rows go with them."""
+    kept, others = list[bytes](), list[bytes]()
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        (kept if _step_of(line) <= step else others).append(line + b"\n")
+    if others:
+        with path.with_name("metrics-set-aside.jsonl").open("ab") as file:
+            file.writelines(others)
+    with storage.replacing(path) as partial:
+        partial.write_bytes(b"".join(kept))
+
+
+def _step_of(line: bytes) -> float:
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        return float(json.loads(line.decode("ascii"))["step"])
+    return math.inf
 
 
 class Meter:

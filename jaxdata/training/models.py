@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -116,11 +115,9 @@ def rebuilt(
     else:
         options = {key: ast.literal_eval(text) for key, text in description["options"].items()}
         model = _own_model(model_fn, description["num_classes"], options, seed)
-        if unused := sorted(arrays.keys() - weights.of_model(model).keys()):
-            raise ValueError(f"model_fn makes another model than this run's: it has no {unused[0]}")
     model = weights.with_weights(model, arrays)
     if is_own and (now := in_detail(model_fn)) != (then := description["model_fn"]):
         problem = f"model_fn is {now:.300}, but this run was trained with {then:.300}"
-        warnings.warn(f"{problem}. Results are wrong if they compute differently", stacklevel=4)
+        raise ValueError(f"{problem}. Pass that function, under that name and with those arguments")
     model.eval()
     return model

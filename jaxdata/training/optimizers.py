@@ -18,14 +18,18 @@ def learning_rates(config: ConfigDict, steps: int, steps_per_epoch: int) -> opta
     return optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, steps)
 
 
-def make_optimizer(config: ConfigDict, rates: optax.Schedule) -> optax.GradientTransformation:
+def make_optimizer(
+    config: ConfigDict, rates: optax.Schedule, *, optax_lamb: bool = False
+) -> optax.GradientTransformation:
+    """`optax_lamb` is for a run that began with Optax's LAMB, in work directories 1 and 2."""
     if config.optimizer == "sgd":
         return optax.chain(
             optax.add_decayed_weights(config.weight_decay, _kernels),
             optax.sgd(rates, config.momentum, nesterov=True),
         )
-    if config.optimizer == "adamw":
-        return optax.adamw(rates, config.momentum, weight_decay=config.weight_decay, mask=_kernels)
+    if config.optimizer == "adamw" or optax_lamb:
+        adaptive = optax.adamw if config.optimizer == "adamw" else optax.lamb
+        return adaptive(rates, config.momentum, weight_decay=config.weight_decay, mask=_kernels)
     return _lamb(rates, config.momentum, config.weight_decay)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import functools
-import pathlib
+import io
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,11 +13,14 @@ from ml_collections import ConfigDict
 
 from jaxdata.loader import Loader
 from jaxdata.sources.base import Source
-from jaxdata.system import checks, progress, storage
+from jaxdata.system import checks, progress
 from jaxdata.system.numeric import Values
+from jaxdata.system.outputs import Output
 from jaxdata.system.spreadsheets import as_text
 from jaxdata.training import hosts, steps, weights
 from jaxdata.training.saved import Saved
+
+MARK = b'"file","class","probability"'
 
 _MOST_ROWS = 256  # in a batch, since a run may have trained on many more devices
 
@@ -37,16 +40,26 @@ def predict(saved: Saved, loader: Loader, count: int) -> Iterator[Predictions]:
         logits = steps.eval_logits(saved.model, arrays, batch["image"])
         _, classes = jax.lax.top_k(logits, count)
         shares = jax.nn.sigmoid(logits) if saved.loss == "sigmoid" else jax.nn.softmax(logits)
-        return batch["index"], batch["mask"], jax.numpy.take_along_axis(shares, classes, 1), classes
+        shares = jax.numpy.take_along_axis(shares, classes, 1)
+        return (
+            steps.are_broken(logits) & batch["mask"],
+            batch["index"],
+            batch["mask"],
+            shares,
+            classes,
+        )
 
     arrays = hosts.from_first(weights.of_model(saved.model))
     with iter(loader) as batches:
         for batch in progress.track(batches, "Predicting", len(loader), show=hosts.is_first()):
-            yield Predictions(*jax.device_get(best(arrays, batch)))
+            are_broken, *results = jax.device_get(best(arrays, batch))
+            if are_broken.any():
+                raise steps.broken_error(loader.source.locate(int(results[0][are_broken.argmax()])))
+            yield Predictions(*results)
 
 
 def write(
-    saved: Saved, config: ConfigDict, source: Source, file: pathlib.Path, count: int, on_error: str
+    saved: Saved, config: ConfigDict, source: Source, output: Output, count: int, on_error: str
 ) -> None:
     """One row for each example. An image that is skipped has only its file."""
     if checks.integer("--top-k", count) > len(saved.classes):
@@ -59,8 +72,8 @@ def write(
     classes = list(map(as_text, saved.classes))
     ranks = ["", *(f"_{rank}" for rank in range(2, count + 1))]
     with (
-        storage.replacing(file) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
+        output.open() as file,
+        io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="") as stream,
     ):
         table = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
         table.writerow(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import pathlib
 import re
 from typing import Any
 
@@ -69,7 +70,7 @@ def read(name_or_path: storage.PathLike) -> tuple[str, dict[str, Any]]:
 def _architecture_beside(file: str) -> str:
     """What timm's config.json calls the model."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-        config = storage.read_bytes(os.path.join(os.path.dirname(file), "config.json"))
+        config = pathlib.Path(file).with_name("config.json").read_bytes()
         return str(json.loads(config)["architecture"])
     return ""
 

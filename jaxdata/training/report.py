@@ -9,18 +9,24 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from jaxdata.drawing import png
 from jaxdata.drawing.matrix import draw_confusion
+from jaxdata.fields.label import Labels
 from jaxdata.keys import Integers
-from jaxdata.sources.labels import Labels
 from jaxdata.system import storage
+from jaxdata.system.outputs import DataPaths, Output
 
 _MAX_MATRIX_CLASSES = 2000
+_MARK = b'{"eval_accuracy": '
 
 
-def files_of(path: storage.PathLike) -> tuple[pathlib.Path, pathlib.Path]:
-    if (file := pathlib.Path(path).expanduser()).suffix.lower() != ".json":
+def outputs(path: storage.PathLike, data: DataPaths) -> tuple[Output, Output]:
+    """The JSON file and the picture."""
+    if (file := pathlib.Path(path)).suffix.lower() != ".json":
         raise ValueError(f"a report's name must end with .json, not as {path} does")
-    return file, file.with_suffix(".png")
+    return Output(path, _MARK, data), Output(
+        file.with_suffix(".png"), png.MARK, data, is_named=False
+    )
 
 
 def single_labels(labels: Labels | None) -> Integers:
@@ -34,13 +40,13 @@ def single_labels(labels: Labels | None) -> Integers:
 
 
 def write(
-    path: storage.PathLike,
+    files: tuple[Output, Output],
     scores: Mapping[str, float],
     classes: Sequence[str],
     true: Integers,
     predicted: Integers,
 ) -> None:
-    (file, picture), count = files_of(path), len(classes)
+    (file, picture), count = files, len(classes)
     hits = true[true == predicted]
     tallies = (np.bincount(own, minlength=count).tolist() for own in (true, predicted, hits))
     rows = [
@@ -57,9 +63,11 @@ def write(
         warnings.warn(
             f"there is no confusion matrix past {_MAX_MATRIX_CLASSES:,} classes", stacklevel=2
         )
+        if picture.is_ours():  # and so of an earlier report
+            picture.path.unlink()
     else:
         matrix = np.bincount(true * count + predicted, minlength=count**2).reshape(count, count)
-        with storage.replacing(picture) as partial:
-            draw_confusion(matrix, classes).save(partial, "PNG")
+        png.save(draw_confusion(matrix, classes), picture)
     content = {**scores, "classes": rows, "confusion": None if matrix is None else matrix.tolist()}
-    storage.write_text(file, json.dumps(content) + "\n")
+    with file.open() as stream:
+        stream.write(json.dumps(content).encode() + b"\n")

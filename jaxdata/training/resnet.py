@@ -112,6 +112,10 @@ class ResNet(nnx.Module):
         self.fc = nnx.Linear(features, num_classes, rngs=rngs)
 
     def __call__(self, images: jax.Array) -> jax.Array:
+        return self.fc(self.features(images))
+
+    def features(self, images: jax.Array) -> jax.Array:
+        """Returns what the last layer classifies: one float32 vector for each image."""
         if images.ndim != 4 or images.shape[3] != self.conv1.in_features:
             raise ValueError(
                 f"the model takes NHWC images with {self.conv1.in_features} channels, from a "
@@ -123,7 +127,9 @@ class ResNet(nnx.Module):
         for stage in range(self.stages):
             for block in getattr(self, f"layer{stage + 1}"):
                 x = block(x)
-        return self.fc(x.mean(axis=(1, 2), dtype=jnp.float32))
+        # Fused with the mean, bfloat16 layers give NaN on the CPU with JAX 0.12.1.
+        x = jax.lax.optimization_barrier(x)
+        return x.mean(axis=(1, 2), dtype=jnp.float32)
 
 
 def abstract_resnet(**arguments: Any) -> ResNet:

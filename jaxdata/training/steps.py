@@ -73,6 +73,18 @@ def eval_logits(model: Any, arrays: dict[str, Any], images: jax.Array) -> jax.Ar
     return jnp.asarray(current(images), jnp.float32)
 
 
+def are_broken(logits: jax.Array) -> jax.Array:
+    """For each row, whether it ranks no class. -inf for some classes only rules those out."""
+    return jnp.isnan(logits).any(axis=1) | ~jnp.isfinite(logits.max(axis=1))
+
+
+def broken_error(what: str) -> ValueError:
+    return ValueError(
+        f"the model's logits are NaN or infinite for {what}, so it ranks no class. Check those "
+        "images and Normalize; or train with a lower learning_rate, or in float32"
+    )
+
+
 def make_evaluation(
     model: Any, loader: Loader, loss: str
 ) -> Callable[[dict[str, Any]], dict[str, float]]:
@@ -83,13 +95,16 @@ def make_evaluation(
         logits = eval_logits(model, arrays, batch["image"])
         _, best = jax.lax.top_k(logits, min(5, logits.shape[1]))
         hits = jnp.take_along_axis(label_vectors(batch["label"], logits.shape[1]), best, axis=1)
-        rows = [hits[:, 0], hits.max(axis=1), _losses(logits, batch["label"], loss), batch["mask"]]
+        losses = _losses(logits, batch["label"], loss)
+        rows = [hits[:, 0], hits.max(axis=1), losses, are_broken(logits), batch["mask"]]
         return jnp.stack(rows).sum(axis=1, where=batch["mask"])
 
     def evaluate(arrays: dict[str, Any]) -> dict[str, float]:
         with iter(loader) as batches:
             parts = [sums(arrays, batch).tolist() for batch in batches]
-        *totals, count = map(sum, zip(*parts, strict=True))
+        *totals, broken, count = map(sum, zip(*parts, strict=True))
+        if broken:
+            raise broken_error(f"{broken:,.0f} of {count:,.0f} evaluation examples")
         names = "eval_accuracy", "eval_accuracy_top5", "eval_loss"
         means = {name: total / max(count, 1) for name, total in zip(names, totals, strict=True)}
         return {**means, "eval_examples": int(count)}

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from jaxdata.errors import DataError
 from jaxdata.system import storage
 from jaxdata.training import hosts, steps, weights
 from jaxdata.training import report as reports
 from jaxdata.training.config import checked
-from jaxdata.training.data import eval_loader, open_splits, refuse_inside
+from jaxdata.training.data import eval_loader
 from jaxdata.training.models import ModelFn
 from jaxdata.training.predictions import predict
 from jaxdata.training.saved import Saved
@@ -39,7 +38,7 @@ def load(
     saved = Saved(workdir, dtype, model_fn)
     if (eval_ops := saved.known_eval_ops()) is None:
         warnings.warn("eval_ops is None, because one of them is not jaxdata's", stacklevel=2)
-    return Trained(saved.model, saved.classes, eval_ops)
+    return Trained(saved.model, saved.classes, eval_ops and saved.checking_pixels(eval_ops))
 
 
 def evaluate(
@@ -50,6 +49,9 @@ def evaluate(
 ) -> dict[str, float]:
     """Scores a run's latest model on the evaluation split of `config`.
 
+    A holdout is refused unless the run held out all of it. With `data.holdout=None`, it is the
+    run's own, whatever has been added to the data since.
+
     Args:
         config: Any fields of `default_config()`.
         workdir: The run's work directory, which it does not write to.
@@ -59,18 +61,9 @@ def evaluate(
     config = checked(config)
     saved = Saved(workdir, config.dtype, config.model_fn)
     hosts.wait_for_all()  # while they are still in step
-    train, source, _, is_held_out = splits = open_splits(config.data)
-    if train.classes != saved.classes:
-        raise DataError(f"it has other classes than {workdir}", config.data.source)
-    saved.check_suits(source, config.data.source)
-    if is_held_out and source.digest() != saved.experiment["eval_data"]:
-        warnings.warn(
-            f"this is not the holdout of {workdir}, since the examples or data.holdout have "
-            "changed. The model may have been trained on these images",
-            stacklevel=2,
-        )
+    source = (splits := saved.splits_to_score(config.data)).evaluation
     if report is not None:
-        refuse_inside(reports.files_of(report)[0], config.data, splits)
+        files = reports.outputs(report, splits.paths.plus(saved.data_paths(config)))
         labels = reports.single_labels(source.labels)
     loader = eval_loader(source, saved.eval_ops(config), config)
     arrays = hosts.from_first(weights.of_model(saved.model))
@@ -81,5 +74,5 @@ def evaluate(
         ]
         true, predicted = map(np.concatenate, zip(*pairs, strict=True))
         if hosts.is_first():
-            reports.write(report, scores, saved.classes, true, predicted)
+            reports.write(files, scores, saved.classes, true, predicted)
     return scores

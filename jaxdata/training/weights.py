@@ -23,6 +23,8 @@ def flatten(tree: Any) -> dict[str, Any]:
 
 def unflatten(like: T, arrays: Mapping[str, Any]) -> T:
     """A tree shaped as `like`, with the leaves that `arrays` names. It may lack empty ones."""
+    if unused := sorted(arrays.keys() - flatten(like).keys()):
+        raise ValueError(f"the code makes another model than the saved one: it has no {unused[0]}")
 
     def pick(path: Any, leaf: Any) -> Any:
         array = arrays.get(_name(path), None if leaf.size else leaf)

@@ -23,9 +23,11 @@ ITEMS = [
 ]
 SOURCES = {
     "arrays": jd.ArraySource(
-        IMAGES, LABELS, fields={"seg": SEG, "weight": WEIGHTS, "caption": CAPTIONS}
+        IMAGES, LABELS, fields={"seg": fields.Array(SEG), "weight": WEIGHTS, "caption": CAPTIONS}
     ),
-    "external": jd.ExternalSource(ITEMS, fields=["seg", "weight", "caption"]),
+    "external": jd.ExternalSource(
+        ITEMS, fields={"seg": fields.Array("seg"), "weight": "weight", "caption": "caption"}
+    ),
 }
 ARRAYS = SOURCES["arrays"]
 
@@ -75,7 +77,6 @@ CHANGES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:'seg' has the image's size")
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_declared_field_reaches_every_batch(source, change):
@@ -86,16 +87,6 @@ def test_a_declared_field_reaches_every_batch(source, change):
         np.testing.assert_array_equal(np.asarray(batch["weight"]), WEIGHTS[:8], strict=True)
         np.testing.assert_array_equal(batch["label"], LABELS[:8])
     np.testing.assert_array_equal(SEG, noise(16, 6, 6, seed=1))
-
-
-@pytest.mark.parametrize(
-    "op",
-    [ops.RandomFlip(), ops.RandomAffine(10), ops.RandomApply([ops.RandomQuarterTurn()], 0.5)],
-    ids=["a flip", "a warp", "a turn by chance"],
-)
-def test_geometry_beside_an_array_of_the_images_size_warns(op):
-    with pytest.warns(UserWarning, match="'seg' has the image's size.*fields.Segmentation"):
-        jd.Loader(ARRAYS, [op], batch_size=8)
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -112,22 +103,44 @@ def test_a_plain_number_takes_the_declared_type():
     )
 
 
-def test_undeclared_keys_are_batched_only_if_a_transform_sets_them():
-    assert (
-        sorted(first(ITEMS))
-        == sorted(first(ITEMS, [Do(dict)]))
-        == ["image", "index", "label", "mask"]
-    )
-    batch = first(
-        ITEMS, [sets(seg=lambda e: e["seg"].copy(), n=lambda _: 1, x=lambda _: np.float64(2))]
-    )
-    np.testing.assert_array_equal(batch["seg"], SEG[:8])
+@pytest.mark.parametrize(
+    "passed", [lambda x: x, np.asarray, np.copy], ids=["as is", "asarray", "a copy"]
+)
+def test_an_undeclared_key_that_keeps_its_values_is_not_batched(passed):
+    keys = sorted(first(ITEMS, [sets(seg=lambda e: passed(e["seg"]))]))
+    assert keys == sorted(first(ITEMS)) == ["image", "index", "label", "mask"]
+
+
+def test_new_keys_are_batched_in_jaxs_types():
+    batch = first(ITEMS, [sets(n=lambda _: 1, x=lambda _: np.float64(2))])
     assert (batch["n"].dtype, batch["x"].dtype) == (np.int32, np.float32)
 
 
-def test_an_undeclared_key_that_only_some_rows_set_is_refused():
-    with pytest.raises(jd.DataError, match=r"only 4 of a batch's 8 rows have 'seg'.*fields="):
-        first(ITEMS, [Do(in_even_rows)])
+@pytest.mark.parametrize("change", ["copied", "in place", "in some rows"])
+@pytest.mark.parametrize("threads", [1, 4])
+def test_an_undeclared_key_reaches_the_batch_however_it_is_changed(change, threads):
+    transforms, expected = CHANGES[change]
+    batch = jd.Loader(ITEMS, transforms, batch_size=8, threads=threads)[0]
+    np.testing.assert_array_equal(batch["seg"], expected)
+    np.testing.assert_array_equal(SEG, noise(16, 6, 6, seed=1))
+
+
+def test_an_undeclared_key_is_in_a_batch_in_which_no_row_changes_it():
+    clipped = sets(weight=lambda e: min(e["weight"], np.float32(0.8)))
+    np.testing.assert_array_equal(first(ITEMS, [clipped])["weight"], WEIGHTS[:8])
+
+
+def test_an_undeclared_key_that_hardly_ever_changes_is_refused():
+    items = [{"image": IMAGES[0], "n": n} for n in range(5000)]
+    clipped = sets(n=lambda e: max(e["n"], 1))
+    with pytest.raises(ValueError, match=r"ExternalSource\(dataset, fields=\['n'\]\)"):
+        first(items, [clipped])
+    assert first(jd.ExternalSource(items, fields=["n"]), [clipped])["n"][:3].tolist() == [1, 1, 2]
+
+
+def test_a_new_key_that_only_some_rows_set_is_refused():
+    with pytest.raises(jd.DataError, match=r"only 4 of a batch's 8 rows have 'odd'.*fields="):
+        first(ITEMS, [Do(lambda e: {**e, "odd": 1} if e["index"] % 2 else e)])
 
 
 def test_a_transform_may_fill_one_array_again_and_again():

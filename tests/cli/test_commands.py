@@ -77,7 +77,7 @@ def test_stats(command, data):
 
 
 def test_pack_and_what_bench_says_of_it(command, data, tmp_path):
-    assert "re-encoded" in command("pack", data, tmp_path / "pack")
+    assert "re-encoded" in command("pack", data, tmp_path / "pack", "--quality=80")
     assert len(jd.load(tmp_path / "pack", split="val")) == 3
     assert 'cache="pixels"' in command("bench", tmp_path / "pack", "--seconds=0")
 

@@ -152,9 +152,18 @@ def test_a_loaded_models_color_keeps_all_16_bits(deep):
     assert jd.load(deep / "data", color=color)[0]["image"].dtype == np.uint16
 
 
-def test_a_run_without_its_measurements_warns(deep, tmp_path):
+def test_a_loaded_runs_ops_refuse_other_pixels_than_it_was_trained_on(deep):
+    eval_ops = jd.training.load(deep / "run").eval_ops
+    assert jd.Loader(jd.load(deep / "data", color="native"), eval_ops, batch_size=8)[0][
+        "mask"
+    ].all()
+    with pytest.raises(jd.DataError, match="its pixels are uint8, and the run's were uint16"):
+        jd.Loader(jd.load(deep / "data", color="gray"), eval_ops, batch_size=8)[0]
+
+
+def test_a_run_without_its_measurements_is_refused(deep, tmp_path):
     (shutil.copytree(deep / "run", tmp_path / "run") / "measured.json").write_text("{")
-    with pytest.warns(UserWarning, match=r"measured\.json is missing or damaged"):
+    with pytest.raises(jd.DataError, match=r"measured\.json: it is missing or damaged"):
         jd.training.load(tmp_path / "run")
 
 

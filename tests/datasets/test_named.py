@@ -15,7 +15,6 @@ from helpers import cifar_batch, drawn, encoded, free_port, idx_bytes, noise, ta
 
 import jaxdata as jd
 from jaxdata.datasets import catalog
-from jaxdata.datasets.indexing import build_index
 
 IMAGES, LABELS, CIFAR = noise(9, 4, 4), np.arange(1, 10, dtype=np.uint8), noise(9, 32, 32, 3)
 PHOTO = encoded(drawn(320, 400))  # large enough for the seek index
@@ -106,7 +105,7 @@ def test_imagenette(server):
 
 
 def test_imagenettes_seek_index_goes_to_its_cache_dir(server, own_cache, tmp_path):
-    assert build_index(jd.load("imagenette", cache_dir=tmp_path)).indexed == 2
+    assert jd.index(jd.load("imagenette", cache_dir=tmp_path)).indexed == 2
     assert not list(own_cache.iterdir())
 
 

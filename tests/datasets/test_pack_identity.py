@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import FIXTURES, drawn, encoded, make_tree, noise, run_python, snapshot, write
+from shard_files import examples, write_shards
 
 import jaxdata as jd
 
@@ -25,16 +26,6 @@ def test_packing_again_notices_one_changed_image(tmp_path):
     with pytest.raises(ValueError, match=r"other|changed"):
         jd.pack(jd.FolderSource(root), out, shard_size=25)
     assert snapshot(out) == before
-
-
-def test_packing_again_notices_a_subclass_with_other_images(tmp_path):
-    class Reversed(jd.FolderSource):
-        def picture(self, index):
-            return super().picture(len(self) - 1 - index)
-
-    jd.pack(jd.FolderSource(make_tree(tmp_path / "images", 3)), tmp_path / "out")
-    with pytest.raises(ValueError, match="other data"):
-        jd.pack(Reversed(tmp_path / "images"), tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +86,7 @@ def test_a_version_1_reader_that_is_refused_is_no_damaged_record(monkeypatch):
     def refuse(*_, **__):
         raise RuntimeError("HTTP response code 401: Invalid Credentials; signature mismatch")
 
-    monkeypatch.setattr("jaxdata.sources.array_records.ArrayRecordReader", refuse)
+    monkeypatch.setattr("jaxdata.sources.stores.array_records.ArrayRecordReader", refuse)
     with pytest.raises(OSError, match="401"):
         jd.Loader(jd.load(FIXTURES / "pack-v1/raw"), batch_size=8, on_error="skip")[0]
 
@@ -144,3 +135,29 @@ def test_a_pack_with_a_damaged_table_is_not_called_complete(tmp_path):
     shard.write_bytes(shard.read_bytes()[:-1])
     with pytest.raises(jd.DataError, match="Remove the file and pack again"):
         jd.pack(source, tmp_path, encoding="raw")
+
+
+@pytest.mark.filterwarnings("ignore:the pack leaves out")
+@pytest.mark.parametrize(
+    ("kind", "columns"), [("tar", ("json.score", "cls")), ("parquet", ("score", "label"))]
+)
+def test_packing_again_notices_a_field_from_another_column(tmp_path, kind, columns):
+    shards = write_shards(tmp_path / "shards", kind, examples(8), 8)
+    first, second = (
+        jd.load(shards, labeled=False, fields={"target": jd.fields.Array(column, dtype="float32")})
+        for column in columns
+    )
+    assert jd.pack(first, tmp_path / "out") and jd.pack(first, tmp_path / "out")
+    with pytest.raises(ValueError, match="other data"):
+        jd.pack(second, tmp_path / "out")
+
+
+def test_packing_again_notices_another_array_that_differs_in_one_image(tmp_path):
+    images = noise(999, 2, 2)
+    np.savez(
+        file := tmp_path / "a.npz", left=images, right=np.concatenate([~images[:1], images[1:]])
+    )
+    with pytest.warns(UserWarning, match="leaves out"):
+        jd.pack(jd.ArraySource(file, image_column="left"), tmp_path / "out")
+        with pytest.raises(ValueError, match="other data"):
+            jd.pack(jd.ArraySource(file, image_column="right"), tmp_path / "out")

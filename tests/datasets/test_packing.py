@@ -2,6 +2,7 @@ import json
 import pickle
 import shutil
 
+import grain
 import numpy as np
 import pytest
 from helpers import (
@@ -12,14 +13,18 @@ from helpers import (
     encoded,
     make_tree,
     mean_error,
+    noise,
     python,
     snapshot,
     wait_until,
     write,
 )
+from PIL import Image
 
 import jaxdata as jd
 from jaxdata import fields, ops
+from jaxdata.imaging.decode import open_image
+from jaxdata.sources.encoded import EncodedSource
 
 
 def shards(folder):
@@ -38,8 +43,78 @@ def test_lossless_packs_give_the_folders_batches(tree, tmp_path, encoding):
     assert digests(jd.Loader(packed, **options)) == digests(jd.Loader(folder, **options))
 
 
-def test_the_default_shrinks_to_500_and_never_enlarges(tmp_path):
-    jd.pack([(drawn(600, 1000), 1), (drawn(30, 40), 0)], tmp_path)
+class Grey(EncodedSource):
+    def __init__(self, tree):
+        super().__init__(tree, "gray", True, "bytes")
+        self._files = sorted(tree.rglob("*.jpg"))
+        self._start_cache()
+
+    def __len__(self):
+        return len(self._files)
+
+    def _read(self, index):
+        return self._files[index].read_bytes()
+
+    def _decode(self, data):
+        return open_image(data, "gray", False)
+
+
+def turned(seed):
+    (exif := Image.Exif())[0x0112] = 6
+    return encoded(drawn(20, 30, seed), exif=exif)
+
+
+SOURCES = {
+    "a large photo": lambda tree: [encoded(drawn(1100, 1300))],
+    "a folder": lambda tree: jd.FolderSource(tree, cache="pixels"),
+    "bytes": lambda tree: jd.ArraySource(noise(9, 20, 20, 3), range(9), color="bgr"),
+    "BGR through Grain": lambda tree: grain.MapDataset.source(jd.FolderSource(tree, color="bgr")),
+    "floats": lambda tree: jd.ArraySource(noise(9, 20, 20, 5) / np.float32(7)),
+    "Pillow's images": lambda tree: [Image.fromarray(drawn(seed=n)) for n in range(3)],
+    "files and arrays": lambda tree: [drawn(), encoded(drawn(1100, 1300)), drawn(seed=1)],
+    "two ways to turn": lambda tree: jd.concat(
+        [jd.ExternalSource([turned(n)], exif=bool(n)) for n in (0, 1)]
+    ),
+    "its own decoding": lambda tree: jd.ExternalSource(Grey(tree)),
+}
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_by_default_a_pack_gives_the_batches_of_its_source(tree, tmp_path, kind):
+    jd.pack(source := SOURCES[kind](tree), tmp_path)
+    options = {"transforms": [ops.RandomResizedCrop(16)], "batch_size": 8, "epochs": 2}
+    assert digests(jd.Loader(jd.load(tmp_path), **options)) == digests(jd.Loader(source, **options))
+
+
+def test_a_mixture_is_refused_and_packs_of_its_parts_mix_as_it_does(tmp_path):
+    parts = [jd.ArraySource(noise(count, 2, 2)) for count in (5, 11)]
+    with pytest.raises(ValueError, match="Pack each part"):
+        jd.pack(jd.mix(parts, [3, 1]), tmp_path / "both")
+    assert not list(tmp_path.iterdir())
+    packs = [
+        jd.pack(p, tmp_path / str(n)) and jd.load(tmp_path / str(n)) for n, p in enumerate(parts)
+    ]
+    first, second = (
+        digests(jd.Loader(jd.mix(own, [3, 1]), batch_size=8)) for own in (parts, packs)
+    )
+    assert first == second
+
+
+def test_packing_again_without_the_encoding_names_the_one_that_is_there(tree, tmp_path):
+    jd.pack(source := jd.FolderSource(tree), tmp_path, encoding="tiled")
+    with pytest.raises(
+        ValueError, match="Pass encoding='tiled', max_side=500, quality=90 to go on"
+    ):
+        jd.pack(source, tmp_path)
+    assert jd.pack(source, tmp_path, encoding="tiled", max_side=500, quality=90)
+
+
+@pytest.mark.parametrize(
+    "choice", [{"encoding": "tiled"}, {"max_side": 500}, {"quality": 90}], ids=str
+)
+def test_tiled_shrinks_to_500_says_so_and_never_enlarges(tmp_path, choice):
+    with pytest.warns(UserWarning, match="shrank 1 of 2 images to a longer side of 500"):
+        jd.pack([(drawn(600, 1000), 1), (drawn(30, 40), 0)], tmp_path, **choice)
     large, small = jd.PackedSource(tmp_path)
     assert large["image"].shape == (300, 500, 3) and large["label"] == 1
     assert mean_error(large["image"], drawn(300, 500)) < 5 and small["image"].shape == (30, 40, 3)
@@ -48,19 +123,6 @@ def test_the_default_shrinks_to_500_and_never_enlarges(tmp_path):
 def test_a_grey_first_image_does_not_take_the_colour_of_the_others(tmp_path):
     jd.pack([drawn()[..., :1], drawn()], tmp_path, encoding="raw")
     np.testing.assert_array_equal(jd.load(tmp_path)[1]["image"], drawn())
-
-
-def test_labels_that_a_subclass_changes_are_not_lost(tmp_path):
-    class Flipped(jd.FolderSource):
-        def example(self, index):
-            picture, values = super().example(index)
-            return picture, {"label": 2 - values["label"]}
-
-    source = Flipped(make_tree(tmp_path / "images", 3))
-    with pytest.raises(ValueError, match=r"has the label 2.*ExternalSource"):
-        jd.pack(source, tmp_path / "refused")
-    jd.pack(jd.ExternalSource(source), tmp_path / "out")
-    assert jd.load(tmp_path / "out").labels.tolist() == [2, 1, 0]
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -84,8 +146,9 @@ def test_a_pack_of_each_version_still_opens(version, encoding, limit):
 def test_packing_again_leaves_a_version_1_pack_alone(tmp_path):
     folder = jd.FolderSource(FIXTURES / "pack-v1/images")
     before = snapshot(out := shutil.copytree(FIXTURES / "pack-v1/raw", tmp_path / "out"))
-    with pytest.warns(UserWarning, match="version 1"):
-        assert jd.pack(folder, out, encoding="raw") and snapshot(out) == before
+    with pytest.raises(ValueError, match="version 1 pack"):
+        jd.pack(folder, out, encoding="raw")
+    assert snapshot(out) == before
 
 
 def test_an_incomplete_version_1_pack_is_finished_in_version_2(tmp_path):
@@ -131,7 +194,7 @@ def test_parts_add_up_to_the_whole(tree, tmp_path):
 def test_a_killed_pack_does_not_open_and_resumes(tmp_path):
     root, out, image = tmp_path / "images", tmp_path / "out", encoded(drawn(400, 400))
     for number in range(300):
-        write(root / f"a/{number}.jpg", image)
+        write(root / f"{'ab'[number % 2]}/{number}.jpg", image)
     with python("-m", "jaxdata", "pack", root, out, "--shard-size=30"):
         first = wait_until(lambda: next(out.glob("shard*"), None))
     with pytest.raises(jd.DataError, match="incomplete"):

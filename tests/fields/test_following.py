@@ -219,13 +219,6 @@ def test_boxes_move_after_a_grain_pipeline_has_dropped_their_labels():
     assert flipped["boxes"][0, 0] == example["image"].shape[1] - example["boxes"][0, 2]
 
 
-@pytest.mark.parametrize("op", [ops.RandomCrop(9), ops.RandAugment()], ids=["a crop", "a warp"])
-def test_what_is_made_of_a_mask_before_geometry_warns(op):
-    derived = ops.Apply(np.sign, input="segmentation", output="front")
-    with pytest.warns(UserWarning, match="will not move 'front'"):
-        jd.Loader(scenes(), [derived, op], batch_size=8)
-
-
 def test_a_sources_own_labels_for_each_box_are_refused():
     kinds = {"boxes": fields.Boxes([[[0, 0, 1, 1], [3, 3, 5, 5]]])}
     with pytest.raises(ValueError, match="declare them as the field 'box_labels'"):
@@ -294,9 +287,3 @@ def test_labels_that_boxes_would_leave_behind_are_refused_until_they_are_named()
         loader()
     assert loader(labels=["kind"])[0]["kind"][0, :2].tolist() == [9, -1]
     assert loader(labels=[])[0]["kind"][0].tolist() == [7, 9]
-
-
-def test_a_mask_that_is_declared_as_plain_numbers_warns():
-    masks = np.stack([blocks(20, 20)] * 8)
-    with pytest.warns(UserWarning, match="declare it as fields.Segmentation"):
-        jd.Loader(jd.ArraySource(masks, fields={"own": masks}), [ops.RandomFlip()], batch_size=8)

@@ -65,7 +65,9 @@ def test_a_tiled_pack_keeps_its_fields_whole_however_large(tmp_path):
         "signed": fields.Segmentation(masks.astype(int) - 1, ignore=-1),
         "swapped": fields.Image(noise(1, 40, 600, 3), color="bgr"),
     }
-    jd.pack(source := jd.ArraySource(noise(1, 40, 600, 3), fields=kinds), tmp_path)
+    jd.pack(
+        source := jd.ArraySource(noise(1, 40, 600, 3), fields=kinds), tmp_path, encoding="tiled"
+    )
     for key in kinds:
         np.testing.assert_array_equal(jd.load(tmp_path)[0][key], source[0][key], strict=True)
     assert "quality 90" in jd.load(tmp_path).loss

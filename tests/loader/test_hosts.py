@@ -42,6 +42,8 @@ def test_every_topology_gives_the_same_global_batches(tmp_path, count, devices):
         assert seen["buffered"] == buffered + buffered[2:]
         assert seen["fields"] == with_fields
         assert seen["split images"] == {"digest": unsplit, "piece": [8, 8, 16, 3]}
+        assert seen["memory kinds"] == ["pinned_host"]
+        assert seen["on another thread"] == [6, 6 if count == 1 else "refused"]
         assert seen["opened"] == seen["held"]
         assert len(seen["opened"]["data"]) == 16 // count
         assert len(seen["opened"]["data x model"]) == {1: 16, 2: 16, 4: 8}[count]
@@ -49,4 +51,4 @@ def test_every_topology_gives_the_same_global_batches(tmp_path, count, devices):
             causes = "seed", "data", "color", "exif", "loss", "pixels"
             for refusal, cause in zip(seen["refusals"], causes, strict=True):
                 assert "hosts see different" in refusal and f" in {cause} " in refusal
-    assert len(reports[0]["digests"]) == 5
+    assert len(reports[0]["digests"]) == 6

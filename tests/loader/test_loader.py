@@ -1,12 +1,10 @@
 import dataclasses
 import pickle
-import warnings
 
 import grain
 import jax
 import numpy as np
 import pytest
-import simplejpeg
 from helpers import digest, digests, make_tree, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +14,7 @@ from programs.recipes import WHOLE_RECIPE
 
 import jaxdata as jd
 from jaxdata import ops
+from jaxdata.imaging.jpeg import decoder
 
 CROP = [ops.RandomResizedCrop(16), ops.RandomFlip()]
 IMAGES = noise(21, 12, 12, 3)
@@ -103,7 +102,18 @@ def test_a_short_last_batch_is_filled_and_masked():
     )
     assert last["index"].tolist() == [16, 17, 18, 19, 20, -1, -1, -1]
     assert last["mask"].tolist() == [True] * 5 + [False] * 3
-    np.testing.assert_array_equal(last["image"], IMAGES[np.arange(16, 24) % 21])
+    np.testing.assert_array_equal(last["image"], IMAGES[last["index"]])
+
+
+@pytest.mark.parametrize("transforms", [[], CROP], ids=["as they are", "cropped"])
+def test_writing_rows_by_their_index_keeps_the_last_example(transforms):
+    expected = np.asarray(
+        jd.Loader(ARRAYS, transforms, batch_size=21, sharding=over(1))[0]["image"]
+    )
+    out = np.zeros_like(expected)
+    for batch in jd.Loader(ARRAYS, transforms, batch_size=8):
+        out[batch["index"]] = batch["image"]
+    np.testing.assert_array_equal(out, expected)
 
 
 def test_drop_remainder_leaves_out_a_short_last_batch():
@@ -122,12 +132,44 @@ def test_an_endless_unlabelled_loader():
         len(loader)
 
 
-def test_the_same_shuffled_epoch_twice_warns_once():
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"weights": "balanced"}], ids=str)
+@pytest.mark.parametrize("on_host", [False, True], ids=["on devices", "host batches"])
+def test_a_finished_shuffled_loader_does_not_start_again(options, on_host):
+    loader = jd.Loader(ARRAYS, batch_size=8, **options)
+    batches = loader.host_batches if on_host else loader
+    next(iter(batches))  # a look at one batch finishes nothing
+    iterator = iter(batches)
+    state, expected = iterator.get_state(), [digest(next(iterator)) for _ in range(3)]
+    with pytest.raises(ValueError, match="epochs=" if on_host else r"loader\.epoch\(e\)"):
+        list(batches)
+    (iterator := iter(batches)).set_state(state)
+    assert digests(iterator) == expected == digests(loader.epoch(0)) != digests(loader.epoch(1))
+
+
+def test_a_resumed_epoch_finishes_the_loader_too():
     loader = jd.Loader(ARRAYS, batch_size=8, shuffle=True)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert digests(loader) == digests(loader) == digests(loader)
-    assert ["loader.epoch(e)" in str(warning.message) for warning in caught] == [True]
+    (batches := iter(loader)).set_state(loader.iter(2).get_state())
+    assert len(list(batches)) == 1
+    with pytest.raises(ValueError, match="its one epoch"):
+        list(loader)
+
+
+def test_grains_repeat_does_not_give_a_shuffled_epoch_again_unless_it_was_stated():
+    unstated, stated = (
+        jd.Loader(ARRAYS, batch_size=8, shuffle=True, **options).host_batches.map(digest).repeat(2)
+        for options in ({}, {"epochs": 1})
+    )
+    assert unstated[0] == stated[0] == stated[3]
+    with pytest.raises(ValueError, match="give the loader epochs="):
+        list(unstated)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": True, "epochs": 1}], ids=["in order", "stated"]
+)
+def test_other_loaders_give_their_epoch_again(options):
+    loader = jd.Loader(ARRAYS, CROP, batch_size=8, **options)
+    assert digests(loader) == digests(loader) == digests(loader.host_batches)
 
 
 @pytest.mark.parametrize(
@@ -180,10 +222,8 @@ def test_a_users_transform_is_keyed_and_its_fields_are_batched():
 
 
 def test_views_are_drawn_independently_from_one_decode(tree, monkeypatch):
-    decoded, decode = [], simplejpeg.decode_jpeg
-    monkeypatch.setattr(
-        simplejpeg, "decode_jpeg", lambda *a, **k: decoded.append(1) or decode(*a, **k)
-    )
+    decoded, decode = [], decoder.decode
+    monkeypatch.setattr(decoder, "decode", lambda *a: decoded.extend(a[1]) or decode(*a))
     views = {"first": CROP, "second": CROP, "small": [ops.Resize((4, 4)), ops.Cast("float32")]}
     batch = jd.Loader(jd.FolderSource(tree), views, batch_size=8)[0]
     assert len(decoded) == 8 and "image" not in batch

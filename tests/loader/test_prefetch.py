@@ -115,3 +115,19 @@ def test_start_prefetch_is_refused_once_closed():
     batches.close()
     with pytest.raises(ValueError, match="closed"):
         batches.start_prefetch()
+
+
+@pytest.mark.parametrize("start", [0, 5])
+def test_batches_that_are_gathered_in_groups_equal_those_built_alone(start):
+    source = jd.ArraySource(noise(300, 6, 6, 3), np.arange(300) % 7)
+    crop = [ops.RandomCrop(6, padding=2), ops.RandomFlip()]
+    loader = jd.Loader(source, crop, batch_size=8, shuffle=True, epochs=2)
+    assert digests(loader.iter(start)) == digests(loader[k] for k in range(start, len(loader)))
+
+
+def test_an_error_in_a_group_comes_at_its_own_step():
+    ids = np.where(np.arange(200) == 99, 1 << 40, 1)
+    batches = iter(jd.Loader(jd.ArraySource(noise(200, 4, 4, 3), fields={"id": ids}), batch_size=8))
+    assert [int(next(batches)["index"][0]) for _ in range(12)] == list(range(0, 96, 8))
+    with pytest.raises(jd.DataError, match="field 'id'"):
+        next(batches)

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
-from helpers import FIXTURES, digest, digests, make_tree, noise, write
+from helpers import FIXTURES, digest, digests, encoded, make_tree, noise, tar_bytes, write
 from programs.recipes import WHOLE_RECIPE
+from scenes import blocks, coco_file, mask_folders, scenes
 
 import jaxdata as jd
 from jaxdata import ops
@@ -114,10 +115,11 @@ def test_a_version_1_state_resumes_on_a_folder_that_now_has_a_tables_labels(tmp_
         restored(loader, state)
 
 
-def test_a_version_2_state_still_resumes():
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_state_of_each_later_version_still_resumes(version):
     source = jd.PackedSource(FIXTURES / "pack-v2/tiled")
     loader = jd.Loader(source, WHOLE_RECIPE, batch_size=8, seed=3, shuffle=True, epochs=9)
-    with restored(loader, json.loads((FIXTURES / "state-v2.json").read_text())) as batches:
+    with restored(loader, json.loads((FIXTURES / f"state-v{version}.json").read_text())) as batches:
         assert digest(next(batches)) == digest(loader[4])
 
 
@@ -168,9 +170,96 @@ def test_other_data_of_the_same_length_is_noticed(tree, make):
         restored(jd.Loader(make(tree, 1), batch_size=8), state)
 
 
-def test_a_resume_on_a_lossy_pack_warns_and_on_a_lossless_one_does_not(tree, tmp_path, recwarn):
-    state = iter(jd.Loader(folder := jd.FolderSource(tree), **OPTIONS)).get_state()
-    for encoding, warnings in [("original", 0), ("tiled", 1)]:
-        jd.pack(folder, tmp_path / encoding, encoding=encoding)
-        restored(jd.Loader(jd.load(tmp_path / encoding), **OPTIONS), state)
-        assert sum("other pixels" in str(warning.message) for warning in recwarn) == warnings
+def state_of(source):
+    return iter(jd.Loader(source, batch_size=8)).get_state()
+
+
+def resumes(state, source):
+    return restored(jd.Loader(source, batch_size=8), state).get_state()["step"] == state["step"]
+
+
+@pytest.mark.parametrize(
+    "make", [jd.FolderSource, lambda _: scenes()], ids=["a folder", "every kind of field"]
+)
+def test_a_state_resumes_on_a_lossless_pack_and_not_on_a_lossy_one(tree, tmp_path, make):
+    state = state_of(source := make(tree))
+    for encoding in ("original", "raw", "tiled"):
+        jd.pack(source, tmp_path / encoding, encoding=encoding)
+    assert resumes(state, jd.load(tmp_path / "original")) and resumes(
+        state, jd.load(tmp_path / "raw")
+    )
+    with pytest.raises(ValueError, match="were as they came and are now packed"):
+        resumes(state, jd.load(tmp_path / "tiled"))
+
+
+def test_other_images_under_the_same_names_are_noticed_and_a_few_bad_files_are_not(tmp_path):
+    state = state_of(jd.load(root := make_tree(tmp_path, 20, size=(8, 8))))
+    write(root / "ant/000.jpg", ""), write(root / "bee/001.jpg"), write(root / "cat/002.jpg")
+    assert resumes(state, jd.load(root))
+    with pytest.raises(ValueError, match="20 of 20 sampled examples have other images"):
+        resumes(state, jd.load(make_tree(root, 20, size=(8, 8), seed=1)))
+
+
+def stereo(folder, column="left.png", **fields):
+    members = {}
+    for n in range(100):
+        members |= {
+            f"{n}.{side}.png": encoded(noise(4, 4, seed=n + len(side)), "PNG")
+            for side in ("left", "right")
+        }
+        members[f"{n}.json"] = json.dumps({"age": n, "size": n + 1, "rare": n + (n == 10)}).encode()
+    return jd.load(write(folder / "0.tar", tar_bytes(members)), image_column=column, fields=fields)
+
+
+def table(folder, column):
+    write(folder / "a.jpg")
+    rows = "".join(f"a.jpg,{n},{n + (n == 10)}\n" for n in range(100))
+    return jd.load(
+        write(folder / "a.csv", f"path,age,rare\n{rows}"), labeled=False, fields={"y": column}
+    )
+
+
+def masked(folder, seed):
+    images, masks = mask_folders(folder, masks=f"masks{seed}")
+    for file in masks.iterdir():
+        write(file, encoded(blocks(20, 30, seed), "PNG"))
+    return jd.SegmentationSource(images, masks)
+
+
+def boxed(folder, left):
+    objects = [{"id": 1, "image_id": 5, "category_id": 3, "bbox": [left, 0, 5, 5]}]
+    return jd.load(coco_file(folder, annotations=objects))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda folder, n: stereo(folder, ["left.png", "right.png"][n]), "other images"),
+        (lambda folder, n: stereo(folder, y=["json.age", "json.size"][n]), "other 'y'"),
+        (lambda folder, n: stereo(folder, y=["json.age", "json.rare"][n]), "was json.age"),
+        (lambda folder, n: stereo(folder, **{"ab"[n]: "json.age"}), "'a' is gone"),
+        (lambda folder, n: table(folder, ["age", "rare"][n]), "other 'y'"),
+        (masked, "other 'segmentation'"),
+        (lambda folder, n: jd.SegmentationSource(*mask_folders(folder), ignore=99 + n), "ignore"),
+        (boxed, "other 'boxes'"),
+    ],
+    ids=[
+        "image column",
+        "targets",
+        "nearly equal targets",
+        "keys",
+        "in a table",
+        "masks",
+        "padding",
+        "boxes",
+    ],
+)
+def test_other_columns_and_fields_are_noticed(tmp_path, make, message):
+    state = state_of(make(tmp_path, 0))
+    assert resumes(state, make(tmp_path / "moved", 0))
+    with pytest.raises(ValueError, match=message):
+        resumes(state, make(tmp_path, 1))
+
+
+def test_a_field_may_be_added(tmp_path):
+    assert resumes(state_of(stereo(tmp_path)), stereo(tmp_path, y="json.age"))

@@ -1,10 +1,12 @@
 import colorsys
 
+import grain
 import numpy as np
 import pytest
 from helpers import FIXTURES, drawn
 from PIL import Image, ImageEnhance, ImageOps
 
+import jaxdata as jd
 from jaxdata import ops
 from jaxdata.imaging import adjust
 
@@ -93,3 +95,26 @@ def test_trivialaugment_makes_the_same_images_as_often_as_torchvision():
 def test_a_fixed_change_is_within_a_level_of_torchvision(name, op, levels):
     ours = op.random_map(V2["image"], np.random.default_rng(0))
     np.testing.assert_allclose(ours.astype(int), V2[name], atol=levels, rtol=0)
+
+
+PHOTOS = np.stack([drawn(12, 12, seed) for seed in range(64)])
+COLOR_OPS = [
+    ops.ColorJitter(0.4, 0.4, 0.8, 0.3),
+    ops.RandomGrayscale(0.5),
+    ops.RandAugment(3, 20),
+    ops.TrivialAugment(),
+    ops.RandomChoice([None, [ops.RandomApply([ops.ColorJitter(hue=0.3)])]]),
+]
+
+
+@pytest.mark.parametrize("op", COLOR_OPS, ids=lambda op: type(op).__name__)
+@pytest.mark.parametrize("way", ["a loader", "Grain", "Grain and then a loader"])
+def test_bgr_images_get_the_colours_that_rgb_images_do(op, way):
+    def images(color):
+        source = jd.subset(jd.ArraySource(PHOTOS, color=color), range(64))
+        dataset = grain.MapDataset.source(source).map(ops.CenterCrop(12))
+        if way == "Grain":
+            return dataset.random_map(op, seed=0).batch(64)[0]["image"]
+        return jd.Loader(source if way == "a loader" else dataset, [op], batch_size=64)[0]["image"]
+
+    np.testing.assert_array_equal(images("bgr")[..., ::-1], images("rgb"))

@@ -23,7 +23,7 @@ from jaxdata import keys, ops
 from jaxdata.batches.compiling import compile_views
 from jaxdata.imaging.window import Window
 from jaxdata.ops.base import Deterministic, GeometryOp
-from jaxdata.order.steps import Order
+from jaxdata.samplers.steps import Order
 
 
 def images_of(source, transforms):

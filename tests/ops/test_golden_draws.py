@@ -25,5 +25,7 @@ def test_an_op_gives_the_released_results(name):
 
 def test_every_random_op_is_pinned():
     fixed = {"Cast", "CenterCrop", "CenterFractionCrop", "Flatten", "Normalize", "OneHot", "Resize"}
-    fixed |= {"Apply", "PadToSize", "ResizeToFit"}
+    fixed |= {"Apply", "PadToSize", "ResizeToFit", "ResizeToCover", "ResizeToPatches", "Patchify"}
+    fixed |= {"Of", "CenterFrames", "UniformFrames"}
+    fixed |= {"RandomFrames"}  # which needs clips, and is pinned among their tests
     assert set(ops.__all__) - fixed <= {name.split()[0] for name in CASES}

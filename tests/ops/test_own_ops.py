@@ -17,6 +17,9 @@ def test_a_subclass_of_a_crop_may_plan_another_size(tree):
             window = super().plan(window, draws)
             return window.resize(2 * window.size, "nearest")
 
+    with pytest.raises(ValueError, match="sets `fixed_size = None`"):
+        jd.Loader(jd.FolderSource(tree), [Doubled(8)], batch_size=8)[0]
+    Doubled.fixed_size = None
     batch = jd.Loader(jd.FolderSource(tree), [Doubled(8)], batch_size=8)[0]
     assert batch["image"].shape == (8, 16, 16, 3)
 

@@ -53,10 +53,12 @@ def mutated(data, rng):
     )
 
 
+# The libraries that reading loads take address space too, so they come before the cap.
+for name, good in GOOD.items():
+    assert read(name, good)
 cap = psutil.Process().memory_info().vms + (1 << 30)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for name, good in GOOD.items():
-    assert read(name, good)
     rng, slowest = random.Random(name), 0
     for _ in range(500):
         start, data = time.process_time(), mutated(good, rng)

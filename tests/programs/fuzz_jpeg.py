@@ -1,9 +1,9 @@
-"""Feeds the header parser, the seek index and the splice mutated JPEGs and mutated marks.
+"""Feeds the header parser, the seek index and the decoder mutated JPEGs and mutated marks.
 
     JAXDATA_CHECK_KERNELS=1 PYTHONPATH=tests python tests/programs/fuzz_jpeg.py SEED CASES [FOLDER]
 
-A case is a pure function of its seed. Any access out of bounds raises `IndexError`, and a file that
-gets marks must give the same windows with them as without.
+A run is a pure function of its seed. Any access out of bounds raises `IndexError`, and every
+window must be libjpeg-turbo's, with marks and without.
 """
 
 import collections
@@ -19,12 +19,14 @@ import simplejpeg
 from programs.jpegs import (
     SAMPLINGS,
     decoded,
+    decoded_together,
     jpeg,
     lossless,
     marks_of,
     opened,
     progressive,
     random_box,
+    resized_crops,
     turned,
 )
 
@@ -33,6 +35,7 @@ from jaxdata.imaging.decode import open_image
 from jaxdata.imaging.jpeg import marks as marking
 from jaxdata.imaging.jpeg.header import READY, read_headers
 from jaxdata.imaging.jpeg.seek_index import SeekIndex
+from jaxdata.imaging.jpeg.streams import decode_streams
 from jaxdata.system.blobs import Blobs
 
 MAX_PIXELS = 2_000_000  # larger claims only make a case slow
@@ -52,6 +55,7 @@ def originals(folder):
     return [
         *files,
         jpeg(40, 60).replace(b"\xff\xdb", b"\xff\xe1\0%c%s\xff\xdb" % (len(XMP) + 2, XMP), 1),
+        jpeg(200, 260, "444", 100, grain=1),  # more than a lane's buffer holds
         lossless(40, 40),
         progressive(files[3]),
         *(file.read_bytes() for file in real if file.stat().st_size < 60_000),
@@ -92,15 +96,15 @@ def guarded(decode):
     return call
 
 
-def window(data, marks, box, reduction):
-    """With None for `marks`, none are found either."""
+def window(data, marks, box, reduction, color="rgb"):
+    """With None for `marks`, it is libjpeg-turbo's."""
     try:
-        return decoded(opened(data, marks), box, reduction).crop(box).pixels.tobytes()
+        return decoded(opened(data, marks, color), box, reduction).crop(box).pixels.tobytes()
     except jd.DataError:
         return None
 
 
-def run_case(files, rng, index_file, counts):
+def run_case(files, rng, index_file, counts, waiting):
     good = rng.choice(files)
     data = mutated(good, rng, good.find(b"\xff\xda") + 20) if rng.random() < 0.7 else good
     (header,) = headers = read_headers(blobs := Blobs.of([data]))
@@ -116,10 +120,22 @@ def run_case(files, rng, index_file, counts):
     reduction = rng.choice([1, 1, 2, 4, 8]) if min(size) > 64 else 1
     marks = marks_of(data, spacing)
     counts["with marks" if marks else "without marks"] += 1
-    plain = window(data, None, box, reduction)
-    assert window(data, marks, box, reduction) == window(data, b"", box, reduction) == plain
-    whole = window(data, None, (0, 0, *size), 1)
+    color = rng.choice(["rgb", "rgb", "bgr", "gray"])
+    plain, *ours = (window(data, own, box, reduction, color) for own in (None, marks, b""))
+    assert ours == [plain, plain]
+    whole = window(data, None, (0, 0, *size), 1, color)
+    assert window(data, b"", (0, 0, *size), 1, color) == whole
     assert (whole is None) == (plain is None), "whether it fails depends on the crop"
+
+    # In a run, a damaged file shares the lanes with others.
+    waiting.append((data, rng.choice([marks, b""]), box, window(data, None, box, 1)))
+    if len(waiting) == 9:
+        *run, expected = zip(*waiting, strict=True)
+        assert decoded_together(*run) == list(expected)
+        if readable := [data for data, *_, pixels in waiting if pixels]:
+            seed = rng.randrange(10**6)
+            assert resized_crops(readable, seed) == resized_crops(readable, seed, by_libjpeg=True)
+        waiting.clear()
 
     # Wrong marks, which only a checksum's collision would let through, may give any pixels.
     other = marks_of(rng.choice([good, good, rng.choice(files)]), spacing)
@@ -139,11 +155,12 @@ def main(first, count, folder=None):
     assert os.environ.get("JAXDATA_CHECK_KERNELS") == "1"
     simplejpeg.decode_jpeg = guarded(simplejpeg.decode_jpeg)
     marking.MIN_FILE_BYTES = 0
-    files, counts = originals(folder), collections.Counter()
+    decode_streams.load()
+    files, counts, waiting = originals(folder), collections.Counter(), []
     with tempfile.TemporaryDirectory() as cache:
         for seed in range(int(first), int(first) + int(count)):
             try:
-                run_case(files, random.Random(seed), pathlib.Path(cache, "index"), counts)
+                run_case(files, random.Random(seed), pathlib.Path(cache, "index"), counts, waiting)
             except BaseException as error:
                 error.add_note(f"in case {seed}, after {dict(counts)}")
                 raise

@@ -3,6 +3,7 @@
 import argparse
 import json
 
+import grain
 import jax
 import numpy as np
 from helpers import digest
@@ -13,16 +14,22 @@ from programs.recipes import FIELDS_RECIPE, WHOLE_RECIPE
 from scenes import scenes
 
 import jaxdata as jd
+from jaxdata.sources.base import Source
 
 OPTIONS = {"batch_size": 16, "shuffle": True, "epochs": 2, "on_error": "skip"}
 
 
-class Watched(jd.FolderSource):
-    opened = None
+class Watched(Source):
+    def __init__(self, folder):
+        self._folder, self.opened = jd.FolderSource(folder), []
+        self.names = self._folder.names
+
+    def __len__(self):
+        return len(self._folder)
 
     def picture(self, index):
         self.opened.append(index)
-        return super().picture(index)
+        return self._folder.picture(index)
 
 
 def whole(batches):
@@ -47,7 +54,6 @@ def main(args):
     for name, sharding in shardings.items():
         seen["digests"][name] = whole(jd.Loader(source, WHOLE_RECIPE, **OPTIONS, sharding=sharding))
         watched = Watched(args.folder)
-        watched.opened = []
         batch = jd.Loader(watched, WHOLE_RECIPE[:1], batch_size=16, sharding=sharding)[0]
         seen["opened"][name] = sorted(watched.opened)
         shards = batch["index"].addressable_shards
@@ -68,6 +74,24 @@ def main(args):
     seen["buffered"] = whole(buffered) + whole(buffered.iter(2))
 
     seen["fields"] = whole(jd.Loader(scenes(20), FIELDS_RECIPE, **OPTIONS))
+
+    pinned = shardings["explicit"].with_memory_kind("pinned_host")
+    with jax.transfer_guard("disallow"):
+        guarded = list(jd.Loader(source, WHOLE_RECIPE, **OPTIONS, sharding=pinned))
+    shards = [shard for array in guarded[0].values() for shard in array.addressable_shards]
+    seen["memory kinds"] = list({shard.data.sharding.memory_kind for shard in shards})
+    seen["digests"]["guarded"] = whole(jax.device_put(guarded, shardings["explicit"]))
+
+    seen["on another thread"] = []
+    for transforms in (WHOLE_RECIPE[:1], WHOLE_RECIPE):
+        loader = jd.Loader(source, transforms, **OPTIONS)
+        try:
+            ahead = grain.experimental.ThreadPrefetchIterDataset(loader, prefetch_buffer_size=1)
+            seen["on another thread"].append(len(list(ahead)))
+        except RuntimeError as error:
+            seen["on another thread"].append(
+                "ThreadPrefetchIterDataset" in str(error) and "refused"
+            )
 
     if args.process_id == 0:  # the others take no part
         local = jd.Loader(source, WHOLE_RECIPE, **OPTIONS, sharding=jax.local_devices()[0])

@@ -1,18 +1,23 @@
 """JPEGs of every layout, and their windows as the loader decodes them."""
 
 import struct
+from unittest import mock
 
 import cv2
+import jax
 import numpy as np
 from helpers import by_pillow, drawn, encoded, noise
 
+import jaxdata as jd
+from jaxdata.imaging.jpeg import decoder
+from jaxdata.imaging.jpeg.decoder import find_marks
 from jaxdata.imaging.jpeg.header import read_headers
 from jaxdata.imaging.jpeg.jpegs import Jpegs
-from jaxdata.imaging.jpeg.marks import find_marks
 from jaxdata.imaging.pictures import Unreadable
 from jaxdata.system.blobs import Blobs
 
-SAMPLINGS = ("grey", "444", "422", "420", "440", "411")
+COMMON = ("grey", "444", "422", "420")
+SAMPLINGS = (*COMMON, "440", "411")
 
 
 def jpeg(height, width, sampling="420", quality=90, restarts=0, optimised=False, grain=0.2, seed=0):
@@ -57,14 +62,15 @@ def lossless(height, width):
 
 
 def marks_of(data, spacing=None):
-    files = Blobs.of([data])
-    return find_marks(files.memory, read_headers(files), spacing and np.array([spacing])).at(0)
+    if not (headers := read_headers(files := Blobs.of([data])))["is_common"]:
+        return b""
+    return find_marks(files.memory, headers, spacing and np.array([spacing])).at(0)
 
 
 def opened(data, marks=b"", color="rgb"):
-    """With None for `marks`, it is decoded from its start."""
+    """With None for `marks`, libjpeg-turbo decodes it."""
     headers = read_headers(files := Blobs.of([data]))
-    headers["spliceable"] &= marks is not None
+    headers["is_common"] &= marks is not None
     return Jpegs(files, headers, np.zeros(1, np.int64), color, True, Blobs.of([marks or b""]))
 
 
@@ -76,8 +82,39 @@ def decoded(jpegs, box, reduction=1):
     return result.patch(0)
 
 
+def decoded_together(files, marks, boxes, color="rgb"):
+    """The pixels under each box, or None for a file that is unreadable."""
+    blobs, count, results = Blobs.of(files), len(files), {}
+    jpegs = Jpegs(blobs, read_headers(blobs), np.arange(count), color, True, Blobs.of(marks))
+    for patches in jpegs.decode(np.array(boxes), np.ones(count, np.int64)):
+        if isinstance(patches, Unreadable):
+            results[patches.number] = None
+            continue
+        for n, patch in zip(patches.numbers.tolist(), patches.each(), strict=True):
+            results[n] = patch.crop(boxes[n]).pixels.tobytes()
+    return [results[n] for n in range(count)]
+
+
+def resized_crops(files, seed, by_libjpeg=False):
+    """A batch of them, for which our decoder also resamples each window."""
+    interpolation = ["bilinear", "bicubic"][seed % 2]
+    ops = [
+        jd.ops.RandomResizedCrop(seed % 50 + 1, interpolation=interpolation),
+        jd.ops.RandomFlip(),
+    ]
+    source = jd.ExternalSource([{"image": data} for data in files], color="rgb")
+    with mock.patch.object(decoder, "is_ready", lambda: not by_libjpeg):
+        loader = jd.Loader(source, ops, batch_size=len(files), seed=seed, sharding=jax.devices()[0])
+        return loader.host_batches[0]["image"].tobytes()
+
+
 def random_box(rng, height, width):
     (top, bottom), (left, right) = (
         sorted(rng.sample(range(side + 1), 2)) for side in (height, width)
     )
     return top, left, bottom, right
+
+
+def is_windowed(patch, jpegs):
+    """Whether our decoder made it. libjpeg-turbo gives the whole image."""
+    return bool((np.array(patch.pixels.shape[:2]) < jpegs.sizes[0] // patch.reduction).any())

@@ -164,7 +164,7 @@ def test_a_hugging_face_datasets_columns():
     source = jd.ExternalSource(dataset.with_format("numpy"), fields=["box", "text"])
     assert source.columns == ["box", "text"] and values(source, "text") == ["a", "b", "c"]
     assert values(source, "box") == [[1.5, 2]] * 3
-    with pytest.raises(ValueError, match="no 'caption', only"):
+    with pytest.raises(ValueError, match="no column 'caption', only"):
         jd.ExternalSource(dataset, fields=["caption"])
 
 

@@ -113,8 +113,8 @@ def test_a_datasets_two_classes_of_one_name_are_not_merged():
     assert jd.concat([renamed, renamed]).labels.tolist() == [0, 1, 2] * 2
 
 
-def test_numbered_classes_beside_named_ones_warn():
-    with pytest.warns(UserWarning, match="only number them"):
+def test_numbered_classes_beside_named_ones_are_refused():
+    with pytest.raises(ValueError, match=r"only number them.*classes="):
         jd.concat([arrays([0], ["a"]), arrays([0], None)])
 
 

@@ -132,7 +132,7 @@ def test_files_keep_their_depth_and_channels_on_request(tmp_path, kind):
             jd.Loader(source, **crop)
         )
     with pytest.raises(ValueError, match='encoding="raw"'):
-        jd.pack(source, tmp_path / "lossy")
+        jd.pack(source, tmp_path / "lossy", encoding="tiled")
 
 
 def test_many_channels_are_never_taken_for_a_picture(tmp_path):

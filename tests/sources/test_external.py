@@ -53,7 +53,7 @@ def test_a_hugging_face_dataset_equals_its_folder(tmp_path):
     features = datasets.Features(
         image=datasets.Image(), label=datasets.ClassLabel(names=folder.classes)
     )
-    columns = {"image": folder.files(np.arange(9)), "label": folder.labels.tolist()}
+    columns = {"image": list(map(folder.locate, range(9))), "label": folder.labels.tolist()}
     datasets.Dataset.from_dict(columns, features).save_to_disk(tmp_path / "saved")
     dataset = datasets.load_from_disk(tmp_path / "saved")
     assert pickle.loads(pickle.dumps(jd.ExternalSource(dataset))).classes == folder.classes
@@ -87,3 +87,34 @@ def test_bad_content_inside_a_dataset_can_be_skipped():
 def test_a_path_is_not_a_source(tmp_path):
     with pytest.raises(TypeError, match=r"jd\.load"):
         jd.Loader(write(tmp_path / "a.jpg"), batch_size=8)
+
+
+GRAINS = grain.MapDataset.source(jd.ArraySource(IMAGES)).seed(0)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "message"),
+    [
+        (GRAINS.random_map(ops.RandomFlip()), "the loader's list of ops"),
+        (GRAINS.random_map(ops.RandomFlip()).map(dict).shuffle()[2:], "the loader's list of ops"),
+        (grain.MapDataset.mix([GRAINS, GRAINS[:2]]), r"jd\.mix"),
+        (GRAINS.filter(bool), r"jd\.subset"),
+        (GRAINS.batch(2), "batch_size="),
+        (GRAINS.repeat(), "epochs=None"),
+    ],
+    ids=["random_map", "further up", "mix", "filter", "batch", "repeat"],
+)
+def test_a_grain_dataset_without_a_fixed_example_for_each_index_is_refused(dataset, message):
+    with pytest.raises(ValueError, match=message):
+        jd.Loader(dataset, batch_size=8)
+
+
+def test_a_grain_dataset_of_fixed_examples_gives_them_all():
+    dataset = grain.MapDataset.concatenate([GRAINS[:3].repeat(2), GRAINS.shuffle()[:2]]).map(dict)
+    expected = [example["image"] for example in dataset]
+    np.testing.assert_array_equal(jd.Loader(dataset, batch_size=8)[0]["image"], expected)
+
+
+def test_a_slice_gives_an_endless_grain_dataset_an_end():
+    batch = jd.Loader(GRAINS[:3].repeat()[:8], batch_size=8)[0]
+    np.testing.assert_array_equal(batch["image"], IMAGES[np.arange(8) % 3])

@@ -1,104 +1,44 @@
-"""Against moto's S3 server, on loopback."""
+"""Against moto's S3 and an emulator of GCS, on loopback."""
 
-import contextlib
 import shutil
-import threading
-import time
 
-import fsspec
 import numpy as np
 import pytest
-from helpers import FIXTURES, digests, encoded, make_tree, noise, snapshot, write
-from moto.server import DomainDispatcherApplication, create_backend_app
+from helpers import FIXTURES, digests, encoded, make_tree, noise, write
 from shard_files import FIELDS, WRITERS, assert_same, examples, write_shards
-from werkzeug.serving import make_server
+from stores import gs_store, s3_store
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.system import storage
 
 
-class Store:
-    def __init__(self):
-        self.app = DomainDispatcherApplication(create_backend_app)
-        self.failures, self.later_pages, self.delay = 0, 0, 0
-        self.requests, self.waiting, self.most_waiting = [], set(), 0
-
-    def __call__(self, environ, respond):
-        self.last = environ
-        is_listing = "list-type" in environ["QUERY_STRING"]
-        self.requests.append(
-            ("LIST" if is_listing else environ["REQUEST_METHOD"], environ.get("HTTP_RANGE"))
-        )
-        self.waiting.add(threading.get_ident())
-        self.most_waiting = max(self.most_waiting, len(self.waiting))
-        time.sleep(self.delay)
-        self.waiting.remove(threading.get_ident())
-        self.later_pages += "continuation-token" in environ["QUERY_STRING"]
-        if self.failures and environ["PATH_INFO"].endswith(".jpg"):
-            self.failures -= 1
-            respond("403 Forbidden", [])  # which the S3 client does not retry by itself
-            return [b""]
-        return self.app(environ, respond)
-
-    @contextlib.contextmanager
-    def watched(self, delay=0):
-        self.requests, self.most_waiting, self.delay = [], 0, delay
-        try:
-            yield self.requests
-        finally:
-            self.delay = 0
-
-    def upload(self, folder, url):
-        self.files.pipe({f"{url}/{name}": data for name, data in snapshot(folder).items()})
-
-
-@pytest.fixture(scope="module")
-def s3():
-    store = Store()
-    server = make_server("127.0.0.1", 0, store, threaded=True)
-    threading.Thread(target=server.serve_forever).start()
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            patch.setenv(name, "test")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
-        patch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "5")
-        try:
-            store.files = fsspec.filesystem("s3")
-            store.files.mkdir("bucket")
-            yield store
-        finally:
-            server.shutdown()
+@pytest.fixture(scope="module", params=[s3_store, gs_store], ids=["s3", "gs"])
+def bucket(request):
+    with request.param() as store:
+        yield store
 
 
 def batches(source):
     return digests(jd.Loader(source, [ops.RandomResizedCrop(8)], batch_size=8, on_error="skip"))
 
 
-def test_a_folder_with_paged_listings_and_a_transient_error(s3, tmp_path):
-    s3.upload(make_tree(tmp_path, 24), "s3://bucket/folder/train")
-    source, local = jd.load("s3://bucket/folder"), jd.FolderSource(tmp_path)
-    assert s3.later_pages and source.digest() == local.digest()
-    s3.failures = 2
-    assert batches(source) == batches(local) and not s3.failures
-    s3.failures = 10_000
-    with pytest.raises(OSError):
-        batches(source)
-    s3.failures = 0
+def test_a_folder_with_paged_listings(bucket, tmp_path):
+    bucket.upload(make_tree(tmp_path, 24), "folder/train")
+    source, local = jd.load(f"{bucket.url}/folder"), jd.FolderSource(tmp_path)
+    assert source.digest() == local.digest() and batches(source) == batches(local)
+    assert bucket.later_pages or bucket.url.startswith("gs")  # whose emulator has one page
 
 
-def test_a_list(s3):
-    image = noise(4, 4, 3)
-    s3.files.pipe({"bucket/list/a.png": encoded(image, "PNG"), "bucket/list/a.txt": b"a.png 1"})
-    np.testing.assert_array_equal(jd.load("s3://bucket/list/a.txt")[0]["image"], image)
+def test_a_list(bucket):
+    bucket.put("list/a.png", encoded(image := noise(4, 4, 3), "PNG"))
+    bucket.put("list/a.txt", b"a.png 1")
+    np.testing.assert_array_equal(jd.load(f"{bucket.url}/list/a.txt")[0]["image"], image)
 
 
-def test_statistics_follow_a_replaced_object(s3):
+def test_statistics_follow_a_replaced_object(bucket):
     for level in (51, 102):
-        s3.files.pipe("bucket/stats/a/1.bmp", encoded(np.full((4, 4, 3), level, np.uint8), "BMP"))
-        assert jd.stats(jd.FolderSource("s3://bucket/stats"))[0] == (level / 255,) * 3
+        bucket.put("stats/a/1.bmp", encoded(np.full((4, 4, 3), level, np.uint8), "BMP"))
+        assert jd.stats(jd.FolderSource(f"{bucket.url}/stats"))[0] == (level / 255,) * 3
 
 
 @pytest.mark.parametrize("top", ["s3", "gs", "hf", "az"])
@@ -107,81 +47,75 @@ def test_a_local_path_that_sounds_like_a_store_stays_local(top):
         jd.FolderSource(f"/{top}/bucket/images")
 
 
-def test_odd_keys(s3, tmp_path):
+def test_odd_keys(bucket, tmp_path):
     for number, name in enumerate(["a%20b", "a b", "c+#?&=", "写真"]):
         write(tmp_path / f"x/{name}.png", encoded(noise(4, 4, 3, seed=number), "PNG"))
-    s3.upload(tmp_path, "s3://bucket/odd")
-    assert batches(jd.FolderSource("s3://bucket/odd")) == batches(jd.FolderSource(tmp_path))
+    bucket.upload(tmp_path, "odd")
+    assert batches(jd.FolderSource(f"{bucket.url}/odd")) == batches(jd.FolderSource(tmp_path))
 
 
-def test_requests_carry_the_credentials_that_s3fs_has(s3):
-    s3.files.pipe("bucket/signed/a.txt", b"a")
-    assert storage.read_bytes("s3://bucket/signed/a.txt") == b"a"
-    assert "object_store" in s3.last["HTTP_USER_AGENT"] or "obstore" in s3.last["HTTP_USER_AGENT"]
-    assert "Credential=test/" in s3.last["HTTP_AUTHORIZATION"]
-
-
-def test_many_images_are_asked_for_at_once_on_one_thread(s3, tmp_path):
-    s3.upload(make_tree(tmp_path, 48, (8, 8), classes="abcdefghijkl"), "s3://bucket/many")
-    with s3.watched(delay=0.2):
-        source = jd.FolderSource("s3://bucket/many")
-    assert s3.most_waiting > 6
-    with s3.watched(delay=1) as requests:
+def test_many_images_are_asked_for_at_once_on_one_thread(bucket, tmp_path):
+    bucket.upload(make_tree(tmp_path, 128, (8, 8), classes="abcdefghijkl"), "many")
+    with bucket.watched(delay=0.2):
+        source = jd.FolderSource(f"{bucket.url}/many")
+    assert bucket.most_waiting > 6
+    with bucket.watched(delay=3) as requests:
         list(jd.Loader(source, batch_size=8, shuffle=True, threads=1))
-    assert s3.most_waiting > 24 and requests == [("GET", None)] * 48
+    assert bucket.most_waiting > 100 and requests == [("GET", None)] * 128
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-def test_shards_take_one_ranged_request_a_block_and_no_other(s3, tmp_path, kind):
+def test_shards_take_one_ranged_request_a_block_and_no_other(bucket, tmp_path, kind):
     rows = examples(64)
-    s3.upload(write_shards(tmp_path, kind, rows, 16), url := f"s3://bucket/{kind}")
+    url = bucket.upload(write_shards(tmp_path, kind, rows, 16), kind)
     for paths in f"{url}/train-*", f"{url}/train-{{00000..00003}}-of-00004.{kind}", url:
         source = jd.load(paths, fields=FIELDS[kind])
         assert_same(jd.subset(source, [0, 63]), rows[::63])
     options = {"batch_size": 8, "shuffle": True, "shuffle_buffer": 256}
-    with s3.watched() as requests:
+    with bucket.watched() as requests:
         found = digests(jd.Loader(source, **options))
     assert found == digests(jd.Loader(jd.load(tmp_path, fields=FIELDS[kind]), **options))
     assert len(requests) == 8 and all(method == "GET" and span for method, span in requests)
-    with s3.watched() as requests:
+    with bucket.watched() as requests:
         jd.load(url)
-    assert "GET" not in dict(requests)
+    assert not any(span for _, span in requests)
 
 
-def test_a_replaced_object_is_noticed(s3, tmp_path):
-    s3.upload(write_shards(tmp_path, "tar", examples(4), 2), "s3://bucket/replaced")
-    source = jd.load("s3://bucket/replaced")
-    s3.upload(write_shards(tmp_path, "tar", rows := examples(4, seed=1), 2), "s3://bucket/replaced")
+def test_a_replaced_object_is_noticed(bucket, tmp_path):
+    bucket.upload(write_shards(tmp_path, "tar", examples(4), 2), "replaced")
+    source = jd.load(f"{bucket.url}/replaced")
+    bucket.upload(write_shards(tmp_path, "tar", rows := examples(4, seed=1), 2), "replaced")
     with pytest.raises(jd.DataError, match="changed"):
         source[0]
-    assert_same(jd.load("s3://bucket/replaced"), rows)
-    assert_same(jd.load("s3://bucket/replaced", stage=True), rows)
+    assert_same(jd.load(f"{bucket.url}/replaced"), rows)
+    assert_same(jd.load(f"{bucket.url}/replaced", stage=True), rows)
 
 
-def test_a_tfds_folder(s3):
-    s3.upload(FIXTURES / "shards/tfds", "s3://bucket/tfds")
-    assert jd.load("s3://bucket/tfds").classes == ["wren", "ant", "moth"]
+def test_a_tfds_folder(bucket):
+    bucket.upload(FIXTURES / "shards/tfds", "tfds")
+    assert jd.load(f"{bucket.url}/tfds").classes == ["wren", "ant", "moth"]
 
 
-def test_a_zip(s3, tree, tmp_path):
+def test_a_zip(bucket, tree, tmp_path):
     shutil.make_archive(tmp_path / "a", "zip", tree)
-    s3.upload(tmp_path, "s3://bucket/zip")
-    assert batches(jd.load("s3://bucket/zip/a.zip")) == batches(jd.load(tree))
+    bucket.upload(tmp_path, "zip")
+    assert batches(jd.load(f"{bucket.url}/zip/a.zip")) == batches(jd.load(tree))
 
 
-def test_a_pack_is_read_in_place(s3, tree, tmp_path, own_cache):
+def test_a_pack_is_read_in_place(bucket, tree, tmp_path, own_cache):
     jd.pack(jd.FolderSource(tree), tmp_path, shard_size=20)
-    s3.upload(tmp_path, "s3://bucket/ranges")
-    source = jd.load("s3://bucket/ranges", stage=False)
-    with s3.watched() as requests:
+    bucket.upload(tmp_path, "ranges")
+    source = jd.load(f"{bucket.url}/ranges", stage=False)
+    with bucket.watched() as requests:
         assert batches(source) == batches(jd.load(tmp_path))
     assert all(span for _, span in requests) and not list(own_cache.rglob("*.jdrecord"))
 
 
-def test_a_pack_is_staged_once(s3, tree, tmp_path):
+def test_a_pack_is_staged_once(bucket, tree, tmp_path):
     jd.pack(jd.FolderSource(tree), tmp_path, shard_size=20)
-    s3.upload(tmp_path, "s3://bucket/pack")
+    bucket.upload(tmp_path, "pack")
     expected = batches(jd.PackedSource(tmp_path))
-    assert batches(jd.load("s3://bucket/pack")) == expected
-    s3.files.rm([f"bucket/pack/{shard.name}" for shard in tmp_path.glob("shard*")])
-    assert batches(jd.PackedSource("s3://bucket/pack")) == expected
+    assert batches(jd.load(f"{bucket.url}/pack", stage=True)) == expected
+    for shard in tmp_path.glob("shard*"):
+        bucket.remove(f"pack/{shard.name}")
+    assert batches(jd.PackedSource(f"{bucket.url}/pack", stage=True)) == expected

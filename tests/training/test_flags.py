@@ -62,9 +62,10 @@ def test_a_flag_without_a_value_does_not_swallow_the_next(config_of, capsys):
     assert "--config.data.options.exif needs a value" in capsys.readouterr().err
 
 
-def test_epochs_beside_steps_warn_that_they_are_not_used(config_of):
-    with pytest.warns(UserWarning, match="epochs is not used while steps is set"):
+def test_epochs_beside_steps_are_refused(config_of):
+    with pytest.raises(ValueError, match=r"epochs is not used while steps.*steps=None"):
         config_of("--config.epochs=1", "--config.steps=5")
+    assert config_of("--config.epochs=1", "--config.steps=5", "--config.steps=None").epochs == 1
 
 
 def test_a_flagfile_stands_for_its_lines_and_later_flags_win(config_of, tmp_path):
@@ -83,9 +84,10 @@ def test_a_missing_flagfile_is_named(config_of, capsys):
     assert "nothing.txt" in capsys.readouterr().err
 
 
-def test_a_repeated_tuple_flag_warns_that_the_last_wins(config_of):
-    with pytest.warns(UserWarning, match="only the last data.mean counts"):
-        assert config_of("--config.data.mean=0.1", "--config.data.mean=0.2").data.mean == (0.2,)
+def test_a_repeated_tuple_flag_must_say_what_it_means(config_of):
+    with pytest.raises(ValueError, match=r"data\.mean is given twice"):
+        config_of("--config.data.mean=0.1", "--config.data.mean=0.2")
+    assert config_of("--config.data.mean=0.1", "--config.data.mean=(0.2,)").data.mean == (0.2,)
 
 
 def test_a_config_file_can_import_the_file_beside_it(config_of, tmp_path, monkeypatch):

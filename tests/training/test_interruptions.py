@@ -99,7 +99,7 @@ def test_a_failed_host_ends_the_others_within_a_minute(command, tmp_path, fault)
         errors = [process.communicate(timeout=60)[1] for process in processes]
     assert all(process.returncode for process in processes) and "Traceback" not in "".join(errors)
     assert "another host has failed" in errors[1 - victim] or "task died" in errors[1 - victim]
-    assert fault == "killed" or "003.jpg: the file is empty" in errors[1]
+    assert fault == "killed" or "003.jpg: it was changed or removed" in errors[1]
 
 
 @pytest.mark.long

@@ -6,6 +6,7 @@ import pytest
 from helpers import FIXTURES, metrics
 
 from jaxdata import training
+from jaxdata.training import experiment
 from jaxdata.training.config import checked
 from jaxdata.training.optimizers import make_optimizer
 
@@ -28,7 +29,7 @@ def test_lamb_makes_timms_updates(decay):
             )
 
 
-def test_a_run_with_the_earlier_lamb_opens_and_resumes_with_a_warning(tmp_path):
+def test_a_run_with_the_earlier_lamb_opens_and_goes_on_with_it(tmp_path):
     workdir = shutil.copytree(FIXTURES / "run-v2-lamb", tmp_path / "run")
     config = {"epochs": 2, "batch_size": 8, "optimizer": "lamb", "learning_rate": 0.01}
     config["data"] = {"source": str(FIXTURES / "pack-v1/images"), "holdout": 0.34}
@@ -36,6 +37,9 @@ def test_a_run_with_the_earlier_lamb_opens_and_resumes_with_a_warning(tmp_path):
     assert training.evaluate(config, workdir)["eval_loss"] == pytest.approx(
         saved["eval_loss"], 1e-3
     )
-    with pytest.warns(UserWarning, match="goes on with timm's"):
-        training.train(config, workdir)
-    assert [row["step"] for row in metrics(workdir)] == [1, 2]
+    training.train(config | {"epochs": 3}, workdir)
+    # What the release that began it gives. With timm's LAMB, the last is 0.7571.
+    assert [row["loss"] for row in metrics(workdir)] == pytest.approx(
+        [0.74833, 0.68763, 0.73405], 1e-3
+    )
+    assert experiment.uses_optax_lamb(experiment.read(workdir))  # for the next resume too

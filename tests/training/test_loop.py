@@ -15,8 +15,9 @@ import jaxdata as jd
 from jaxdata import training
 from jaxdata.cli import main
 from jaxdata.training import steps, weights
-from jaxdata.training.data import open_splits
+from jaxdata.training.config import checked
 from jaxdata.training.resnet import abstract_resnet
+from jaxdata.training.splits import open_splits
 
 
 def tiny(source, **fields):
@@ -62,7 +63,7 @@ def test_a_mixture_of_shards_with_groups(tmp_path):
     assert training.load(work).classes == ["wren", "ant", "moth", "bee", "cat"]
     assert metrics(work)[-1]["eval_examples"] == 10
     assert main(["train", "--eval-only", f"--workdir={work}"]) == 0
-    with pytest.warns(UserWarning, match="may have been trained on these images"):
+    with pytest.raises(jd.DataError, match="that the run did not hold out"):
         training.evaluate({"batch_size": 8, "data": {**data, "holdout": 0.5}}, work)
 
 
@@ -74,6 +75,22 @@ def test_a_group_in_two_sources_stays_on_one_side(tmp_path):
     config.update({"data": data})
     train, evaluation, *_ = open_splits(config.data)
     assert len(evaluation) and not {e["text"] for e in train} & {e["text"] for e in evaluation}
+
+
+def test_groups_that_a_datasets_own_splits_share_are_refused(tmp_path):
+    def splits(val_group):
+        for split, group in ("train", "a"), ("val", val_group):
+            names = jd.FolderSource(make_tree(tmp_path / split, 4, size=(8, 8))).names
+            write(
+                tmp_path / split / "metadata.csv",
+                "file_name,who\n" + "".join(f"{n},{group}\n" for n in names),
+            )
+        data = {"source": str(tmp_path), "groups": "who", "options": {"fields": ["who"]}}
+        return open_splits(checked({"data": data}).data)
+
+    assert len(splits("b").evaluation) == 4
+    with pytest.raises(jd.DataError, match="such as a, are in both"):
+        splits("a")
 
 
 def test_one_seed_gives_one_run(run, tmp_path):
@@ -159,6 +176,28 @@ def test_evaluation_counts_each_example_once(count):
     assert results["eval_examples"] == count
     assert results["eval_accuracy"] == pytest.approx(ranks[:, 0].mean())
     assert results["eval_accuracy_top5"] == pytest.approx(ranks[:, :5].any(axis=1).mean())
+
+
+class Logits(nnx.Module):
+    def __call__(self, images):
+        return images[:, 0, :, 0]
+
+
+@pytest.mark.parametrize("bad", [[np.nan, 1], [0, np.inf], [-np.inf, -np.inf]], ids=str)
+def test_logits_that_rank_no_class_are_not_scored(bad):
+    source = jd.ArraySource(np.float32([[[1, 0]], [bad], [[0, 1]]]), [0, 0, 1])
+    with pytest.raises(ValueError, match="NaN or infinite for 1 of 3 evaluation examples"):
+        steps.make_evaluation(Logits(), jd.Loader(source, batch_size=8), "softmax")({})
+
+
+def test_a_resnet_in_bfloat16_evaluates_as_in_float32():
+    def loss(dtype):
+        model = training.ResNet("resnet8", 7, dtype=dtype, rngs=nnx.Rngs(0))
+        return steps.make_evaluation(model, loader, "softmax")(weights.of_model(model))["eval_loss"]
+
+    source = jd.ArraySource(noise(64, 28, 28, 3), np.arange(64) % 7)
+    loader = jd.Loader(source, [jd.ops.Normalize(0.5, 0.3)], batch_size=64)
+    assert loss("bfloat16") == pytest.approx(loss("float32"), rel=0.02)
 
 
 @pytest.mark.long

@@ -6,7 +6,7 @@ from safetensors.numpy import save_file
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.training import load_pretrained, weights
+from jaxdata.training import ResNet, load_pretrained, weights
 from jaxdata.training.resnet import abstract_resnet
 
 
@@ -64,3 +64,13 @@ def test_other_weights_are_refused(tmp_path):
         load_pretrained(tmp_path / "other.safetensors")
     with pytest.raises(jd.DataError, match="no weights could be read"):
         load_pretrained(tmp_path / "missing.safetensors")
+
+
+def test_features_are_what_the_last_layer_classifies():
+    model = ResNet("resnet8", 5, rngs=nnx.Rngs(0))
+    model.eval()
+    features = model.features(images := np.random.default_rng(0).random((2, 8, 8, 3), np.float32))
+    assert features.shape == (2, 64) and features.dtype == np.float32
+    np.testing.assert_allclose(
+        features @ model.fc.kernel[...] + model.fc.bias[...], model(images), 1e-5
+    )

@@ -72,22 +72,44 @@ def test_load_takes_the_function_and_gives_it_the_saved_options(run):
     assert model.norm.mean[...].any()
 
 
+class Edited(Stateful):
+    def __call__(self, images):
+        return super().__call__(images) / 2
+
+
+Edited.__name__ = "Stateful"
+
+
+def test_edited_code_is_another_experiment_with_its_own_default_directory(
+    data, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    first, second, again = (
+        training.train(config_for(data, model_fn=model_fn, steps=1))
+        for model_fn in (Stateful, Edited, Edited)
+    )
+    assert second == again == first.with_name(f"{first.name}-2")
+    with pytest.raises(ValueError, match=r"different experiment.*computes something else"):
+        training.train(config_for(data, model_fn=Edited), first)
+
+
 @pytest.mark.parametrize(
     ("model_fn", "message"),
     [
         (None, "made by Stateful. Pass it as model_fn="),
         (lambda count, rngs, widths: nnx.Linear(3, count, rngs=rngs), "makes another model"),
         (lambda count, rngs, widths: Stateful(count, rngs, (5,)), "the weights have no"),
+        (Edited, "it computes something else"),
     ],
-    ids=["none", "other layers", "other widths"],
+    ids=["none", "other layers", "other widths", "edited code"],
 )
 def test_load_refuses_another_function(run, model_fn, message):
     with pytest.raises(ValueError, match=message):
         training.load(run, model_fn=model_fn)
 
 
-def test_load_warns_of_a_function_with_other_arguments(run):
-    with pytest.warns(UserWarning, match="this run was trained with Stateful"):
+def test_load_refuses_a_function_with_other_arguments(run):
+    with pytest.raises(ValueError, match="this run was trained with Stateful"):
         training.load(run, model_fn=functools.partial(Stateful, widths=(6,)))
 
 
@@ -140,8 +162,9 @@ def test_a_mistake_is_named(data, tmp_path, fields, message):
         training.train(config_for(data, **fields), tmp_path)
 
 
-def test_a_version_3_work_directory_still_loads_and_resumes(tmp_path):
-    workdir = shutil.copytree(FIXTURES / "run-v3", tmp_path / "run")
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_work_directory_of_each_later_version_still_loads_and_resumes(tmp_path, version):
+    workdir = shutil.copytree(FIXTURES / f"run-v{version}", tmp_path / "run")
     config, (saved,) = config_for(FIXTURES / "pack-v1/images", steps=2), metrics(workdir)
     config["data"]["holdout"] = 0.34
     assert training.evaluate(config, workdir)["eval_loss"] == pytest.approx(

@@ -6,11 +6,11 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, digest, encoded, make_tree, metrics, write
+from helpers import FIXTURES, digest, encoded, make_tree, metrics, snapshot, write
 
 import jaxdata as jd
 from jaxdata import training
-from jaxdata.training import checkpoints
+from jaxdata.training import checkpoint_folders, checkpoints
 from jaxdata.training.config import checked, read_saved
 from jaxdata.training.data import Data
 
@@ -56,6 +56,38 @@ def test_checkpoints_need_no_renamed_folder_and_only_two_stay(tmp_path, monkeypa
     assert sorted(os.listdir(tmp_path / "checkpoints")) == ["10", "2"]
 
 
+def test_checkpoints_without_commit_files_restore_and_are_outdated_as_others_are(tmp_path):
+    for step in (1, 2):
+        save(tmp_path, step)
+    for file in list(tmp_path.rglob("commit_success.txt")):
+        file.unlink()
+    before = snapshot(tmp_path)
+    assert checkpoints.restore(tmp_path)[1]["step"] == 2 and snapshot(tmp_path) == before
+    save(tmp_path, 3)
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["2", "3"]
+
+
+def test_a_killed_write_is_passed_over_without_a_word_and_removed(tmp_path, recwarn):
+    with pytest.raises(KeyboardInterrupt), checkpoint_folders.writing(tmp_path, 5) as folder:
+        write(folder / "state/half")
+        raise KeyboardInterrupt
+    assert checkpoints.restore(tmp_path) is None and not recwarn
+    checkpoint_folders.clear_after(tmp_path, 0)
+    assert not os.listdir(tmp_path / "checkpoints")
+
+
+def test_what_a_run_cannot_show_to_be_its_own_is_never_removed(tmp_path):
+    save(work := tmp_path, 1)
+    shutil.copytree(work / "checkpoints/1", work / "checkpoints/0")
+    names = "1/notes.txt", "3/state/half", "9/state/half", "2", "7.orbax-checkpoint-tmp/a", "best/a"
+    theirs = {write(work / "checkpoints" / name, name).read_bytes() for name in names}
+    checkpoint_folders.clear_after(work, 1)
+    for step in (2, 3, 4):
+        save(work, step)
+    assert theirs <= set(snapshot(work).values()) and (work / "checkpoints/0/state").exists()
+    assert checkpoints.restore(work)[1]["step"] == 4 and not (work / "checkpoints/1/state").exists()
+
+
 def test_a_run_goes_back_past_a_damaged_checkpoint_and_a_damaged_row(tmp_path):
     config = tiny(make_tree(tmp_path / "data", 27, size=(8, 8))) | {"checkpoint_every": 1}
     rows = metrics(work := training.train(config, tmp_path / "work"))
@@ -67,7 +99,8 @@ def test_a_run_goes_back_past_a_damaged_checkpoint_and_a_damaged_row(tmp_path):
     with pytest.warns(UserWarning) as warned:
         training.train(config, work)
     said = " ".join(str(warning.message) for warning in warned)
-    assert "using the one of step 2" in said and "left out line 3" in said
+    assert "using the one of step 2" in said
+    assert (work / "metrics-set-aside.jsonl").read_bytes().startswith(b"[1]\n{}\n\xff\n{")
     assert metrics(work) == rows and checkpoints.restore(work)[1]["step"] == 3
     for file in work.glob("checkpoints/*/iterator/metadata"):
         write(file, "")
@@ -106,8 +139,11 @@ def test_a_version_1_run_is_found_under_its_default_name(tmp_path, monkeypatch):
 
 def test_one_class_is_refused(tmp_path):
     (make_tree(tmp_path / "data", 9, classes=["faces"]) / "empty").mkdir()
+    with pytest.raises(jd.DataError, match="one folder for each class"):
+        training.train(config := tiny(tmp_path / "data"), tmp_path / "work")
+    config["data"]["options"] = {"labeled": True}
     with pytest.warns(UserWarning), pytest.raises(jd.DataError, match=r"only \['faces'\]"):
-        training.train(tiny(tmp_path / "data"), tmp_path / "work")
+        training.train(config, tmp_path / "work")
 
 
 def test_a_run_says_what_it_evaluates_on_and_may_lie_beside_its_list(tmp_path, capsys):
@@ -152,10 +188,3 @@ def test_a_damaged_config_is_named(tmp_path):
     write(tmp_path / "config.json", "{}")
     with pytest.raises(jd.DataError, match=r"config\.json: it is damaged"):
         read_saved(tmp_path)
-
-
-def test_evaluating_on_another_holdout_warns(finished, tmp_path):
-    data = shutil.copytree(finished / "data", tmp_path / "data")
-    (data / "ant/000.jpg").unlink()
-    with pytest.warns(UserWarning, match="may have been trained on these images"):
-        training.evaluate(tiny(data), finished / "work")

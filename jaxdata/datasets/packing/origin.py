@@ -5,23 +5,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import pathlib
 from collections.abc import Container
-from typing import Any
 
 import numpy as np
 
 from jaxdata.datasets.packing.encoding import encode_example
 from jaxdata.datasets.packing.plan import Plan
-from jaxdata.datasets.stamps import files_stamp
 from jaxdata.errors import DataError
 from jaxdata.fields.base import Example
-from jaxdata.fields.spatial import spatial_among
+from jaxdata.fields.spatial import independent_among, spatial_among
 from jaxdata.sources.base import Source, open_example, with_fields_open
+from jaxdata.sources.contents import Sample
 from jaxdata.sources.holding import map_examples
-from jaxdata.sources.runs import Opened
-from jaxdata.sources.sample import Sample
-from jaxdata.system import storage
+from jaxdata.sources.reader import Opened
+from jaxdata.system.disk_cache import DiskCache
+from jaxdata.system.numeric import as_bytes
 
 
 class Origin:
@@ -32,24 +30,23 @@ class Origin:
         self._has_pixels = Sample(*plan.sample).repeats_pixels
         self._digest = hashlib.sha256(ascii((plan, indices)).encode())
         self.add = self._digest.update
+        self._disk = DiskCache(None, source.places())
         self._stamp = self._stamp_now()  # before they are read
 
     def of(self, example: Opened) -> bytes:
         picture, values = with_fields_open(self._source, example)
         digest = hashlib.sha256(self._values(values))
         if self._has_pixels:
-            digest.update(picture.encoded() or _as_bytes(picture.pixels()))
+            digest.update(picture.encoded() or as_bytes(picture.pixels()))
         return digest.digest()
 
     def finish(self) -> bytes:
         """The digest. The cache notes it, which spares reading the same files to check it."""
-        if (note := self._note(digest := self._digest.digest())) is not None:
-            with contextlib.suppress(OSError):
-                storage.write_text(note, "")
+        self._disk.put("packed", self._note(digest := self._digest.digest()), None)
         return digest
 
     def matches(self, stored: bytes, skipped: Container[int], threads: int | None) -> bool:
-        if (note := self._note(stored)) is not None and note.exists():
+        if self._disk.get("packed", self._note(stored)):
             return True
         for digest in map_examples(
             functools.partial(self._read, skipped), self._source, self._indices, threads
@@ -67,25 +64,16 @@ class Origin:
 
     def _values(self, values: Example) -> bytes:
         keys = [key for key in ("label", *self._source.fields) if key in values]
-        return b"".join(_as_bytes(values[key]) for key in keys)
+        return b"".join(as_bytes(values[key]) for key in keys)
 
-    def _stamp_now(self) -> bytes | None:
-        if spatial_among(self._source.fields):  # they depend on other files, and on options
+    def _stamp_now(self) -> str | None:
+        """None if the fields come from other files, or from columns that no stamp names."""
+        indices, fields = np.asarray(self._indices), self._source.fields
+        values = self._source.held_values(indices)
+        if spatial_among(fields) or independent_among(fields) or fields.keys() - values.keys():
             return None
-        indices = np.asarray(self._indices)
-        if (stamp := files_stamp(self._source, indices)) is None:
-            return None
-        held = b"".join(map(_as_bytes, self._source.held_values(indices).values()))
-        return self._digest.digest() + (stamp + self._source.choice_of_images).encode() + held
+        held = hashlib.sha256(self._digest.digest() + b"".join(map(as_bytes, values.values())))
+        return (stamp := self._source.stamp(indices)) and stamp + held.hexdigest()
 
-    def _note(self, digest: bytes) -> pathlib.Path | None:
-        if self._stamp is None:
-            return None
-        note = storage.cache_root() / "packed" / hashlib.sha256(self._stamp + digest).hexdigest()
-        return None if self._source.holds(note) else note
-
-
-def _as_bytes(value: Any) -> bytes:
-    array = np.asarray(value)
-    content = ascii(array.tolist()).encode() if array.dtype.kind in "OU" else array.tobytes()
-    return repr(array.shape).encode() + content
+    def _note(self, digest: bytes) -> object:
+        return self._stamp and (self._stamp, digest)

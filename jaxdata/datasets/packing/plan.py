@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import pathlib
 from typing import Any
 
+import numpy as np
+
+from jaxdata.errors import DataError
 from jaxdata.fields.spatial import spatial_among
-from jaxdata.sources.base import Source
-from jaxdata.sources.formats.pack import shards
-from jaxdata.sources.formats.pack.fields import describe_fields
-from jaxdata.sources.formats.pack.manifest import ENCODINGS, PLAN, classes_digest
-from jaxdata.sources.sample import Sample
+from jaxdata.formats.pack import shards
+from jaxdata.formats.pack.fields import describe_fields
+from jaxdata.formats.pack.manifest import ENCODINGS, PLAN, classes_digest
+from jaxdata.samplers import permutation
+from jaxdata.sources.base import Source, require_images
+from jaxdata.sources.contents import Sample
 from jaxdata.system import checks, storage
 
 _TILED_MAX_SIDE, _TILED_QUALITY = 500, 90
 _MIN_SHARD_SIZE, _MAX_SHARDS = 4096, 256
+_TRIES = 32
+_SETTINGS = ("encoding", "max_side", "quality", "shard_size")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,16 +51,39 @@ class Plan:
         }
 
 
-def make_plan(
-    source: Source, encoding: str, max_side: int | None, quality: int | None, shard_size: int | None
-) -> Plan:
+def chosen_encoding(encoding: str | None, max_side: int | None, quality: int | None) -> str:
+    if encoding is None:
+        return "original" if max_side is None and quality is None else "tiled"
     checks.one_of("encoding", encoding, ENCODINGS)
+    return encoding
+
+
+def make_plan(
+    source: Source,
+    encoding: str | None,
+    max_side: int | None,
+    quality: int | None,
+    shard_size: int | None,
+) -> Plan:
+    encoding = chosen_encoding(encoding, max_side, quality)
+    require_images(source, "a pack")
+    if source.has_frames:
+        raise ValueError(
+            "a pack holds single images. Videos are read as they are; for other clips, pack the "
+            "frames with their groups as a field, and pass that pack to jd.clips"
+        )
+    if source.drawn_mixture is not None:
+        raise ValueError(
+            "a pack cannot keep a mixture's shares. Pack each part, and pass those packs to jd.mix"
+        )
     if not len(source):
         raise ValueError("the source has no examples")
     if max_side is not None and encoding == "original":
         raise ValueError('max_side does not apply to encoding="original"')
     if quality is not None and encoding != "tiled":
         raise ValueError('quality applies only to encoding="tiled"')
+    if encoding == "original" and not _has_files(source):
+        encoding = "raw"
     if encoding == "tiled":
         if max_side is None and not spatial_among(source.fields):  # which would shrink too
             max_side = _TILED_MAX_SIDE
@@ -67,12 +97,28 @@ def make_plan(
         encoding=encoding,
         max_side=None if max_side is None else checks.integer("max_side", max_side),
         quality=quality,
-        color=source.color,
+        color=color_of_pack(source),
         exif=source.exif,
         shard_size=checks.integer("shard_size", shard_size),
         fields=describe_fields(source.fields),
         sample=list(Sample.of(source)),
     )
+
+
+def color_of_pack(source: Source) -> str | None:
+    return "bgr" if source.gives_bgr else source.color
+
+
+def _has_files(source: Source) -> bool:
+    """Whether any of its stores keeps its examples as image files."""
+    for reader, _, own in source.table.by_reader(np.arange(len(source))):
+        for record in own[permutation.sample(len(own), _TRIES)].tolist():
+            with contextlib.suppress(DataError):
+                if reader.example(record)[0].encoded() is not None:
+                    return True
+                if not reader.store.is_foreign:
+                    break  # a format stores all of its examples in one way
+    return False
 
 
 def claim(folder: pathlib.Path, plan: Plan) -> None:
@@ -86,4 +132,12 @@ def claim(folder: pathlib.Path, plan: Plan) -> None:
     lacked_by_version_1 = {"fields": [], "sample": plan.sample}
     saved = lacked_by_version_1 | json.loads(file.read_text())
     if differing := [key for key, value in wanted.items() if saved.get(key) != value]:
-        raise ValueError(f"{folder} holds a pack with other {', '.join(differing)}; choose another")
+        settings = ", ".join(f"{key}={saved.get(key)!r}" for key in _SETTINGS if key in differing)
+        way = (
+            f"Pass {settings} to go on with it, or choose"
+            if {*differing} <= {*_SETTINGS}
+            else "Choose"
+        )
+        raise ValueError(
+            f"{folder} holds a pack with other {', '.join(differing)}. {way} a new folder"
+        )

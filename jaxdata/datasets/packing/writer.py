@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import io
@@ -16,28 +17,30 @@ from typing import Any
 import filelock
 import numpy as np
 
-from jaxdata.datasets.packing.encoding import encode_example
+from jaxdata.datasets.packing.encoding import encode_example, is_shrunk
 from jaxdata.datasets.packing.origin import Origin
-from jaxdata.datasets.packing.plan import Plan, claim, make_plan
+from jaxdata.datasets.packing.plan import Plan, claim, color_of_pack, make_plan
 from jaxdata.errors import DataError
+from jaxdata.formats.pack.fields import with_stated_kinds
+from jaxdata.formats.pack.manifest import LABELS, MANIFEST, NAMES, VERSION, Manifest, Shard
+from jaxdata.formats.pack.records import plain_color
+from jaxdata.formats.pack.shards import ShardWriter, read_origin, read_table
 from jaxdata.imaging.pixels import NATIVE
 from jaxdata.keys import Flags
 from jaxdata.sources.base import Source, open_example
-from jaxdata.sources.formats.external import as_source
-from jaxdata.sources.formats.pack.manifest import LABELS, MANIFEST, NAMES, VERSION, Manifest, Shard
-from jaxdata.sources.formats.pack.records import plain_color
-from jaxdata.sources.formats.pack.shards import ShardWriter, read_origin, read_table
+from jaxdata.sources.external import as_source
 from jaxdata.sources.holding import map_examples
 from jaxdata.sources.unreadable import SkipGuard
 from jaxdata.system import checks, storage
 from jaxdata.system import progress as bars
+from jaxdata.system.places import File, Place
 
 
 def pack(
     source: Any,
     out: storage.PathLike,
     *,
-    encoding: str = "tiled",
+    encoding: str | None = None,
     max_side: int | None = None,
     quality: int | None = None,
     shard_size: int | None = None,
@@ -48,12 +51,14 @@ def pack(
 ) -> bool:
     """Writes `source` and its fields to the folder `out`. Run again, it does what is left.
 
-    The default encoding is lossy: it shrinks and re-encodes the images.
+    By default the pack gives the same batches as `source`.
 
     Args:
-        source: Any source.
+        source: Any source but a mixture.
         out: A local folder that is new, empty, or holds this same pack.
-        encoding: "tiled" JPEG, "raw" pixels, or the "original" bytes.
+        encoding: The "original" files, "raw" pixels, or lossy "tiled" JPEG. By default it is
+            "original", or "tiled" if `max_side` or `quality` is given. For a source without image
+            files, "original" means "raw".
         max_side: Shrinks images to this longer side. By default 500 for "tiled", and none for "raw"
             or with masks, boxes or other images, which shrink along.
         quality: The JPEG quality for "tiled"; by default 90.
@@ -73,23 +78,15 @@ def pack(
     if storage.is_remote(out):
         raise ValueError(f"a pack is written to a local folder; copy that to {out} afterwards")
     folder = pathlib.Path(storage.absolute(out))
-    if source.holds(folder):
-        raise storage.inside_error(folder, source.path or source)
+    storage.refuse_inside(folder, source.places())
     claim(folder, plan)
-    finished = Manifest.read(str(folder)) if (folder / MANIFEST).exists() else None
+    finished = Manifest.read(Place(folder)) if (folder / MANIFEST).exists() else None
     if finished and finished.version < VERSION:
-        warnings.warn(
-            f"{folder} is a version 1 pack, which cannot tell whether the images have changed. "
-            "If they have, pack them into a new folder",
-            stacklevel=2,
+        raise ValueError(
+            f"{folder} is a version 1 pack, which cannot tell whether it holds these images. "
+            "Open it as it is with jd.load, or pack into a new folder"
         )
-        return True
     _warn_about_columns(source)
-    if source.drawn_mixture is not None:
-        warnings.warn(
-            "a pack has each example of a mixture once. For its shares, mix packs of its parts",
-            stacklevel=2,
-        )
 
     def try_out(index: int) -> None:
         encode_example(source, open_example(source, index), plan)
@@ -103,29 +100,53 @@ def pack(
     check([name for name in own if name not in missing])
     if finished and (missing or not _has_labels_and_names(finished, folder)):
         (folder / MANIFEST).unlink(missing_ok=True)
+    elif finished and finished.fields != (stated := with_stated_kinds(plan.fields, source.fields)):
+        # Stating a kind changes no shard.
+        storage.write_text(
+            folder / MANIFEST, dataclasses.replace(finished, fields=stated).to_json()
+        )
     with bars.bar(show=progress and bool(missing)) as display:
         total = sum(map(len, missing.values()))
         task = display.add_task(f"Packing {folder.name}", total=total, note="")
+        shrunk = 0
         for name, indices in missing.items():
-            for _ in _write_shard(source, plan, folder / name, indices, guard, threads):
+            for was_shrunk in _write_shard(source, plan, folder / name, indices, guard, threads):
+                shrunk += was_shrunk
                 display.advance(task)
+    if shrunk:
+        message = f"shrank {shrunk:,} of {total:,} images to a longer side of {plan.max_side}"
+        warnings.warn(f"{folder}: {message}", stacklevel=2)
     complete = all((folder / name).exists() for name in plan.shards())
     if complete and not (folder / MANIFEST).exists():
         check([name for name in plan.shards() if name not in own])
         _write_manifest(source, plan, folder)
+    if complete:
+        _remove_leftovers(folder)
     return complete
+
+
+def _remove_leftovers(folder: pathlib.Path) -> None:
+    """Of commands that were killed."""
+    storage.remove_partials(folder)
+    for lock in folder.glob(".shard-*.lock"):
+        with contextlib.suppress(OSError):
+            lock.unlink()
+
+
+def _file(folder: pathlib.Path, shard: Shard) -> File:
+    return Place(folder / shard.file).file()
 
 
 def _check_tables(manifest: Manifest, folder: pathlib.Path) -> None:
     for shard in manifest.shards:
         if (folder / shard.file).exists():
-            manifest.checked(str(folder), shard.file, read_table(folder, shard))
+            manifest.checked(Place(folder), shard.file, read_table(_file(folder, shard), shard))
 
 
 def _has_labels_and_names(manifest: Manifest, folder: pathlib.Path) -> bool:
     with contextlib.suppress(DataError):
         for name in (LABELS, NAMES):
-            manifest.read_checked(str(folder), name)
+            manifest.read_checked(Place(folder), name)
         return True
     return False
 
@@ -142,7 +163,7 @@ def _check_origins(
     ranges = plan.shards()
     for name in bars.track(names, "Comparing", len(names), show=progress and bool(names)):
         shard, skipped = _written(folder / name, ranges[name])
-        stored = read_origin(folder, shard)
+        stored = read_origin(_file(folder, shard), shard)
         if not Origin(source, plan, ranges[name]).matches(stored, skipped, threads):
             raise ValueError(
                 f"{folder / name} was packed from other data than examples {ranges[name].start:,} "
@@ -181,15 +202,18 @@ def _write_shard(
     indices: range,
     guard: SkipGuard | None,
     threads: int | None,
-) -> Iterator[None]:
-    """Yields after each example."""
+) -> Iterator[bool]:
+    """Yields after each example whether it was shrunk."""
     origin = Origin(source, plan, indices)
 
-    def encode(index: int) -> tuple[bytes, bytes] | DataError:
+    def encode(index: int) -> tuple[bytes, bytes, bool] | DataError:
         try:
             example = open_example(source, index)
-            _check_label(source, index, example[1].get("label"))
-            return encode_example(source, example, plan), origin.of(example)
+            return (
+                encode_example(source, example, plan),
+                origin.of(example),
+                is_shrunk(example, plan),
+            )
         except DataError as error:
             return error.at(source.locate(index))
 
@@ -203,7 +227,7 @@ def _write_shard(
                 indices, map_examples(encode, source, indices, threads), strict=True
             ):
                 if isinstance(result, tuple):
-                    record, digest = result
+                    record, digest, _ = result
                     writer.add(record)
                     origin.add(digest)
                 elif guard is None:
@@ -212,7 +236,7 @@ def _write_shard(
                     guard.allow(result)
                     skipped[index] = str(result)
                     warnings.warn(f"skipped {result}", stacklevel=3)
-                yield
+                yield isinstance(result, tuple) and result[2]
             writer.finish(origin.finish())
             _skipped_file(file).unlink(missing_ok=True)
             if skipped:
@@ -220,21 +244,10 @@ def _write_shard(
         lock.unlink(missing_ok=True)
 
 
-def _check_label(source: Source, index: int, label: Any) -> None:
-    """A pack keeps `source.labels`, whatever a subclass's `example` makes of them."""
-    if not source.has_own_labels or source.labels is None:
-        return
-    if not np.array_equal(label, source.labels[index]):
-        raise ValueError(
-            f"{source.locate(index)} has the label {label}, but a pack keeps `labels`, which has "
-            f"{source.labels[index]}. Pack jd.ExternalSource(source) to keep its examples' own"
-        )
-
-
 def _color(source: Source, kept: Flags) -> str:
     """That in which the pack is read. It is grey only if every image is."""
-    if source.color:
-        return source.color
+    if color := color_of_pack(source):
+        return color
     indices = np.flatnonzero(kept)[: 1 if source.byte_channels else None].tolist()
     images = (open_example(source, index)[0].pixels() for index in indices)
     colors = (plain_color(image.dtype, image.shape[2]) for image in images)
@@ -256,7 +269,7 @@ def _write_manifest(source: Source, plan: Plan, folder: pathlib.Path) -> None:
     for name, data in contents.items():
         with storage.replacing(folder / name) as partial:
             partial.write_bytes(data)
-    contents |= {shard.file: read_table(folder, shard) for shard in shards}
+    contents |= {shard.file: read_table(_file(folder, shard), shard) for shard in shards}
     manifest = Manifest(
         version=VERSION,
         id=uuid.uuid4().hex,
@@ -268,7 +281,7 @@ def _write_manifest(source: Source, plan: Plan, folder: pathlib.Path) -> None:
         classes=source.classes,
         shards=shards,
         checksums={name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
-        fields=plan.fields,
+        fields=with_stated_kinds(plan.fields, source.fields),
     )
     storage.write_text(folder / MANIFEST, manifest.to_json())
     for outdated in folder.glob("shard-*.array_record"):  # of this pack, begun in version 1

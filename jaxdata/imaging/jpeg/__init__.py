@@ -1,1 +1,1 @@
-"""JPEG: headers, the seek index, splicing a window out of a file, and decoding."""
+"""JPEG: headers, the decoder of windows, its seek index, and libjpeg-turbo for the rest."""

@@ -18,7 +18,7 @@ from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
 # A status. Only a `READY` file goes to libjpeg-turbo. `RARE` ones are CMYK, lossless and the like.
 READY, NOT_JPEG, CUT_IN_HEADER, NO_FRAME, BAD_SIZE, NO_END, NOT_8_BITS, RARE = range(8)
 
-START_OF_SCAN, HUFFMAN_TABLES, RESTART_INTERVAL = 0xDA, 0xC4, 0xDD
+START_OF_SCAN, _HUFFMAN_TABLES, _QUANTISERS, _RESTART_INTERVAL = 0xDA, 0xC4, 0xDB, 0xDD
 FIRST_RESTART, END_OF_IMAGE = 0xD0, 0xD9
 
 _NUMBERS = (
@@ -26,11 +26,11 @@ _NUMBERS = (
     # Positions in memory: of the file, its frame's fields, its first scan's marker, and its data.
     *("start", "end", "frame", "scan_marker", "scan"),
     "single_scan",  # rows are stored top to bottom, so decoding can stop early
-    "spliceable",  # and the fields below are set
-    *("restart_interval", "mcu_height", "mcu_width", "mcu_rows", "mcu_columns", "subsampled"),
+    "is_common",  # so our decoder takes it, and the fields below are set
+    *("restart_interval", "mcu_height", "mcu_width", "mcu_rows", "mcu_columns"),
 )
-# For each component: its blocks in an MCU, its DC table's number, and where its tables are.
-_BY_COMPONENT = ("blocks", "dc_number", "dc_table", "ac_table")
+# For each component: where its tables are.
+_BY_COMPONENT = ("dc_table", "ac_table", "quantiser")
 
 _HEADER = np.dtype([*((n, np.int64) for n in _NUMBERS), *((n, np.int64, 3) for n in _BY_COMPONENT)])
 HEADER_TYPE = numba.from_dtype(_HEADER)
@@ -38,7 +38,12 @@ HEADER_TYPE = numba.from_dtype(_HEADER)
 Header = Any  # one record
 Headers = npt.NDArray[Any]
 
-_APP1 = 0xE1
+_APP0, _APP1, _APP2, _APP14, _COMMENT = 0xE0, 0xE1, 0xE2, 0xEE, 0xFE
+_JFIF, _ADOBE, _ICC = (int.from_bytes(name) for name in (b"JFIF\0", b"Adobe", b"ICC_PROF"))
+_RGB_NAMES = int.from_bytes(b"RGB")
+_LONGEST_SIDE = 65_500  # that libjpeg takes
+# What is noted of the segments. DC tables are at 0 to 3, and AC tables at 16 to 19.
+_FIRST_QUANTISER, _HAS_JFIF, _HAS_ADOBE, _ICC_SEEN, _ICC_DUE, _NOTES = 20, 24, 25, 26, 27, 28
 _EXIF, _XMP = int.from_bytes(b"Exif\0\0"), int.from_bytes(b"http://n")
 _XMP_TAG = int.from_bytes(b"tiff:Ori"), int.from_bytes(b"entation")
 _ATTRIBUTE, _ELEMENT_END = int.from_bytes(b'="'), ord(">")
@@ -98,7 +103,7 @@ def _xmp_orientation(data: Bytes, body: int, end: int) -> int:
 
 @helper
 def _note_tables(data: Bytes, at: int, end: int, tables: Integers) -> bool:
-    """Notes where each Huffman table of a segment starts: DC at 0 to 3, AC at 16 to 19."""
+    """Notes where each Huffman table of a segment starts."""
     while end - at > 16:
         symbols = 0
         for length in range(1, 17):
@@ -111,31 +116,60 @@ def _note_tables(data: Bytes, at: int, end: int, tables: Integers) -> bool:
 
 
 @helper
+def _note_segment(data: Bytes, marker: int, at: int, end: int, kind: int, tables: Integers) -> bool:
+    """Whether libjpeg takes it without a warning. `kind` is the frame's marker, if one has come."""
+    if marker == _HUFFMAN_TABLES:
+        return _note_tables(data, at, end, tables)
+    if marker == _QUANTISERS:
+        while end - at > 64 and data[at] < 4:  # of 8 bits
+            tables[_FIRST_QUANTISER + data[at]], at = at + 1, at + 65
+        return at == end
+    if marker == _APP0 and end - at >= 14 and _number(data, at, 5, False) == _JFIF:
+        tables[_HAS_JFIF] = True
+        return bool(data[at + 5] == 1)  # its version
+    if marker == _APP14 and end - at >= 12 and _number(data, at, 5, False) == _ADOBE:
+        tables[_HAS_ADOBE] = True
+        return bool(data[at + 11] == 1)  # which says YCbCr
+    if marker == _APP2 and end - at >= 14 and _number(data, at, 8, False) == _ICC:
+        tables[_ICC_SEEN] += 1
+        tables[_ICC_DUE] = tables[_ICC_DUE] or data[at + 13]
+        is_next = data[at + 12] == tables[_ICC_SEEN] and data[at + 13] == tables[_ICC_DUE]
+        return bool(is_next and end - at > 14)
+    if marker == _RESTART_INTERVAL:
+        return end - at == 2
+    if marker == _COMMENT or marker & 0xF0 == _APP0:
+        return True
+    return marker == START_OF_SCAN or (marker & 0xFE == 0xC0 and not kind)  # a sequential frame
+
+
+@helper
 def _note_layout(data: Bytes, header: Header, scan: int, tables: Integers) -> bool:
-    """Whether the one scan is laid out as the splice expects. The caller has checked lengths."""
-    count, tallest, widest = header.components, 1, 1
+    """Whether the one scan is grey, or YCbCr in 4:4:4, 4:2:2 or 4:2:0. Lengths are checked."""
+    count, names = header.components, 0
     for c in range(count):
         name, sampling = data[header.frame + 6 + 3 * c], data[header.frame + 7 + 3 * c]
-        across, down = (sampling >> 4, sampling & 15) if count > 1 else (1, 1)
-        choice = data[scan + 2 + 2 * c]
-        if (
-            name != data[scan + 1 + 2 * c]
-            or choice & 0xCC
-            or not (0 < across <= 4 and 0 < down <= 4)
-        ):
+        quantiser, choice = data[header.frame + 8 + 3 * c], data[scan + 2 + 2 * c]
+        is_repeated = c > 0 and (name == names & 255 or (c == 2 and name == names >> 8))
+        if name != data[scan + 1 + 2 * c] or is_repeated or choice & 0xCC or quantiser > 3:
             return False
-        header.blocks[c], header.dc_number[c] = across * down, choice >> 4
+        if not (sampling == 0x11 or (c == 0 and (sampling == 0x21 or sampling == 0x22))):
+            return False
+        names = names << 8 | name
         header.dc_table[c], header.ac_table[c] = tables[choice >> 4], tables[16 + (choice & 3)]
-        if not (header.dc_table[c] and header.ac_table[c]):
+        header.quantiser[c] = tables[_FIRST_QUANTISER + quantiser]
+        if not (header.dc_table[c] and header.ac_table[c] and header.quantiser[c]):
             return False
-        tallest, widest = max(tallest, down), max(widest, across)
-    header.mcu_height, header.mcu_width = 8 * tallest, 8 * widest
+    sampling = data[header.frame + 7] if count > 1 else 0x11
+    header.mcu_height, header.mcu_width = 8 * (sampling & 15), 8 * (sampling >> 4)
     header.mcu_rows = -(-header.height // header.mcu_height)
     header.mcu_columns = -(-header.width // header.mcu_width)
-    for c in range(count):
-        header.subsampled |= header.blocks[c] < tallest * widest
-    # Every coefficient, whole.
-    return bool(_number(data, scan + 1 + 2 * count, 3, False) == 63 << 8)
+    is_rgb = names == _RGB_NAMES and not (tables[_HAS_JFIF] or tables[_HAS_ADOBE])
+    return bool(
+        _number(data, scan + 1 + 2 * count, 3, False) == 63 << 8  # every coefficient, whole
+        and not is_rgb
+        and tables[_ICC_SEEN] == tables[_ICC_DUE]
+        and max(header.height, header.width) <= _LONGEST_SIDE
+    )
 
 
 @helper
@@ -147,18 +181,19 @@ def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
     kind, frame_end, marker, body, in_xmp, tidy = 0, 0, 0, 0, 0, True
     while marker != START_OF_SCAN:
         while at < end and data[at] != 0xFF:
-            at += 1
+            at, tidy = at + 1, False
         if at + 4 > end:
             return CUT_IN_HEADER
         at, marker = at + 1, data[at + 1]
         if marker <= 1 or marker == 0xFF or FIRST_RESTART <= marker <= END_OF_IMAGE:
+            tidy = False
             continue
-        body, at = at + 3, at + 1 + max(_number(data, at + 1, 2, False), 2)
+        length = _number(data, at + 1, 2, False)
+        body, at = at + 3, at + 1 + max(length, 2)
         if at > end:
             return CUT_IN_HEADER
-        if marker == HUFFMAN_TABLES:
-            tidy &= _note_tables(data, body, at, tables)
-        elif marker == RESTART_INTERVAL and at - body == 2:
+        tidy &= length >= 2 and _note_segment(data, marker, body, at, kind, tables)
+        if marker == _RESTART_INTERVAL and at - body == 2:
             header.restart_interval = _number(data, body, 2, False)
         elif marker == _APP1 and not header.orientation:
             header.orientation = _exif_orientation(data, body, at)
@@ -193,13 +228,13 @@ def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
         and at - body == 4 + 2 * count
         and frame_end - header.frame == 6 + 3 * count
     ):
-        header.spliceable = _note_layout(data, header, body, tables)
+        header.is_common = _note_layout(data, header, body, tables)
     return READY
 
 
 @kernel(reads(uint8), reads(int64, 2), writes(HEADER_TYPE))
 def _read_headers(memory: Bytes, spans: Integers, headers: Headers) -> None:
-    tables = np.zeros((len(spans), 20), np.int64)
+    tables = np.zeros((len(spans), _NOTES), np.int64)
     for i in range(len(spans)):
         header = headers[i]
         header.start, header.end = max(spans[i, 0], 0), min(spans[i, 1], len(memory))

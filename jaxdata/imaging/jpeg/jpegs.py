@@ -3,39 +3,36 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jaxdata.errors import DataError
-from jaxdata.imaging.jpeg.decode import (
-    MIN_REDUCIBLE_PIXELS,
-    JpegPicture,
-    decode_into,
-    working_bytes,
-)
+from jaxdata.imaging.jpeg import decoder
 from jaxdata.imaging.jpeg.header import READY, Headers, read_headers
-from jaxdata.imaging.jpeg.marks import find_marks, takes_marks
-from jaxdata.imaging.jpeg.splice import splice
+from jaxdata.imaging.jpeg.libjpeg import MIN_REDUCIBLE_PIXELS, JpegPicture
+from jaxdata.imaging.jpeg.marks import takes_marks, usual_spacing
+from jaxdata.imaging.jpeg.seek_index import Lookup, SeekIndex
 from jaxdata.imaging.orientation import FIRST_TRANSPOSED, stored_box, upright
 from jaxdata.imaging.picture import Picture
-from jaxdata.imaging.pictures import Patches, Pictures, Unreadable
+from jaxdata.imaging.pictures import Canvas, Patches, PictureList, Pictures, Unreadable
 from jaxdata.imaging.pixels import COLORS, Extent
-from jaxdata.keys import Flags, Integers
+from jaxdata.keys import Flags, Integers, Keys
 from jaxdata.system import budget, memory
 from jaxdata.system.blobs import Blobs
 
-# Enough to spread the cost of a call to the resampler, which holds the GIL at its start.
+# Enough to spread the cost of the calls to both kernels, which hold the GIL at their start.
 _BYTES_DECODED_AT_ONCE = 16 << 20
-_COST_OF_MARKS = 0.4  # of finding them and splicing, as a share of decoding the same rows
 
-# Looks up the marks of some examples' files. The flag says whether to find those that are missing.
-Marks = Callable[[Integers, Blobs, Headers, bool], Blobs]
+Marks = Callable[[], SeekIndex]  # which is opened only if some file takes marks
 
 
 def open_jpegs(
-    files: Blobs, examples: Integers, color: str, exif: bool, marks: Marks | Blobs
+    files: Blobs,
+    examples: Integers,
+    color: str,
+    exif: bool,
+    marks: Marks | Blobs,
+    sums: Keys | None = None,
 ) -> tuple[list[tuple[Integers, Jpegs]], Integers]:
     """The JPEGs among `files`, with their numbers, and the numbers of all the other files."""
     headers = read_headers(files)
@@ -49,12 +46,15 @@ def open_jpegs(
         if len(numbers := chosen.nonzero()[0]):
             own = marks.select(numbers) if isinstance(marks, Blobs) else marks
             run = Jpegs(files.select(numbers), headers[numbers], examples[numbers], name, exif, own)
+            run.checksums = None if sums is None else sums[numbers]
             jpegs.append((numbers, run))
     return jpegs, (~ready).nonzero()[0]
 
 
 class Jpegs(Pictures):
     """Files whose headers are `READY`, with their marks or a way to look them up."""
+
+    checksums: Keys | None = None  # of the files, if their reader had them
 
     def __init__(
         self,
@@ -90,11 +90,12 @@ class Jpegs(Pictures):
         return takes_marks(self._headers)
 
     def marks(self, finds: bool) -> Blobs:
+        """With `finds`, the index is first given those that it lacks."""
         if isinstance(self._marks, Blobs):
             return self._marks
         if not np.count_nonzero(self.take_marks):
             return Blobs.empty(len(self._headers))
-        return self._marks(self._examples, self._files, self._headers, finds)
+        return self._marks().marks(self._examples, self._files, self._headers, finds)
 
     def __getitem__(self, number: int) -> Picture:
         return JpegPicture(self._files.at(number), self._headers[number], self._color, self._exif)
@@ -102,71 +103,96 @@ class Jpegs(Pictures):
     def decode(
         self, boxes: Integers, reductions: Integers, revisited: bool = False
     ) -> Iterator[Patches | Unreadable]:
-        boxes = boxes.copy()
+        return self.decode_onto(None, boxes, reductions, revisited)
+
+    def decode_onto(
+        self, canvas: Canvas | None, boxes: Integers, reductions: Integers, revisited: bool
+    ) -> Iterator[Patches | Unreadable]:
+        is_done = np.zeros(len(boxes), np.bool_)
+        if np.count_nonzero(self._headers["is_common"]) and decoder.is_ready():
+            if canvas and self._turned:
+                canvas = canvas._replace(rows=np.where(self._orientations > 1, -1, canvas.rows))
+            windows = self._windows(boxes, reductions)
+            for patches in self._decode_windows(windows, revisited, canvas, is_done):
+                yield from self._upright(patches)
+        if len(numbers := (~is_done).nonzero()[0]):
+            yield from self._decode_by_libjpeg(numbers, boxes, reductions)
+
+    def _decode_windows(
+        self, windows: Integers, revisited: bool, canvas: Canvas | None, is_done: Flags
+    ) -> Iterator[Patches]:
+        """As many at a time as fit in one array, which is used again once they have been taken.
+
+        Those that go onto the canvas are not kept, so they all pass through its start.
+        """
+        channels, lookup = COLORS[self._color], self._look_up(windows, revisited)
+        spacing = usual_spacing(self._headers) * lookup.are_wanted
+        windows[self._headers["is_common"] == 0, 2:4] = 1  # so that the others are given no room
+        sizes = windows[:, 2] * windows[:, 3] * channels + decoder.ROOM_AFTER
+        is_kept = canvas.rows < 0 if canvas else np.ones(len(sizes), np.bool_)
+        passing, sizes = sizes.max(where=~is_kept, initial=0), sizes * is_kept
+        ends, first, out = sizes.cumsum(), 0, memory.empty((_BYTES_DECODED_AT_ONCE,))
+        while first < len(sizes):
+            start = ends[first] - sizes[first]
+            fitting = int(
+                ends.searchsorted(start + max(_BYTES_DECODED_AT_ONCE - passing, 0), "right")
+            )
+            part = slice(first, first := max(fitting, first + 1))
+            own, needed = windows[part], int(passing + ends[first - 1] - start)
+            own[:, 5] = (passing + ends[part] - sizes[part] - start) * is_kept[part]
+            if self.reducible is not None:  # some are large
+                budget.claim(needed + decoder.working_bytes(own))
+            if needed > len(out):
+                out = memory.empty((needed,))
+            is_done[part], found = decoder.decode(
+                self._files.memory, self._headers[part], own, self._color, out,
+                lookup.marks.select(part), spacing[part],
+                canvas and canvas._replace(cuts=canvas.cuts[part], rows=canvas.rows[part]),
+            )  # fmt: skip
+            lookup.store(part, found)
+            if len(kept := (is_done[part] & is_kept[part]).nonzero()[0]):
+                yield Patches(
+                    kept + part.start, out, channels, decoder.layouts_of(own[kept], channels)
+                )
+
+    def _windows(self, boxes: Integers, reductions: Integers) -> Integers:
+        """As `decoder.decode` takes them. Each has a pixel at least."""
+        boxes, reductions = boxes.copy(), reductions[:, None]
         for number in self._turned:
             boxes[number] = stored_box(boxes[number].tolist(), *self._stored_as(number))
-        marks = self._marks_for(boxes, revisited)
-        jpegs, frames = splice(self._files.memory, self._headers, marks, boxes, reductions)
-        return self._decode(jpegs, frames, reductions)
+        corners = np.minimum(boxes[:, :2], self._stored_sizes - 1) // reductions
+        sizes = np.maximum(-(-boxes[:, 2:] // reductions) - corners, 1)
+        return np.hstack([corners, sizes, reductions, reductions])
 
-    def _marks_for(self, boxes: Integers, revisited: bool) -> Blobs:
-        """Where none are stored, finding those above a small window beats decoding whole rows."""
-        if not np.count_nonzero(boxes[:, 2:] - boxes[:, :2] - self._stored_sizes):
-            return Blobs.empty(len(boxes))
-        marks = self.marks(revisited)
-        if not len(lacking := (self.take_marks & (marks.sizes == 0)).nonzero()[0]):
-            return marks
-        top, left, bottom, right = (boxes[lacking] / np.tile(self._stored_sizes[lacking], 2)).T
-        chosen = lacking[(bottom - top) * (right - left) + _COST_OF_MARKS * bottom < bottom]
-        found = find_marks(self._files.memory, self._headers[chosen], bottoms=boxes[chosen, 2])
-        return marks.replaced(chosen, found)
-
-    def _decode(
-        self, jpegs: Blobs, frames: Integers, reductions: Integers
-    ) -> Iterator[Patches | Unreadable]:
-        """As many at a time as fit in one array, which is used again once they have been taken."""
-        channels = COLORS[self._color]
-        heights, widths = -(-frames[:, 2:].T // reductions)
-        sizes = heights * widths * channels
-        ends, first = sizes.cumsum(), 0
-        layouts = np.column_stack(
-            [ends - sizes, widths * channels, heights, widths, frames[:, :2], reductions]
+    def _look_up(self, windows: Integers, revisited: bool) -> Lookup:
+        """Marks would save nothing where every window is its whole image."""
+        if isinstance(self._marks, Blobs):
+            return Lookup.of(self._marks)
+        is_cropped = windows[:, 2:4] * windows[:, 4:5] < self._stored_sizes
+        if not (np.count_nonzero(is_cropped) and np.count_nonzero(self.take_marks)):
+            return Lookup.of(Blobs.empty(len(windows)))
+        return self._marks().look_up(
+            self._examples, self._files, self.take_marks, revisited, self.checksums
         )
-        out = memory.empty((_BYTES_DECODED_AT_ONCE,))
-        while first < len(sizes):
-            fitting = int(ends.searchsorted(layouts[first, 0] + _BYTES_DECODED_AT_ONCE, "right"))
-            part = slice(first, first := max(fitting, first + 1))
-            layouts[part, 0] -= layouts[part.start, 0]
-            if self.reducible is not None:  # some are large
-                budget.claim(int((sizes[part] + working_bytes(self._headers[part])).max()))
-            if sizes[part.start] > len(out):
-                out = memory.empty((int(sizes[part.start]),))
-            patches = Patches(np.arange(part.start, part.stop), out, channels, layouts[part])
-            yield from self._upright(patches, self._fill(patches, jpegs))
 
-    def _fill(self, patches: Patches, jpegs: Blobs) -> dict[int, DataError]:
-        """This loop holds the GIL between decodes, so it does nothing else."""
-        data, room, color, errors = jpegs.memory.data, patches.memory.data, self._color, {}
-        table = np.column_stack([patches.numbers, jpegs.spans[patches.numbers], patches.layout])
-        for number, start, end, at, stride, height, width, _, _, reduction in table.tolist():
-            try:
-                part = room[at : at + height * stride]
-                decode_into(part, data[start:end], height, width, color, reduction)
-            except DataError as error:
-                errors[number] = error
-        return errors
-
-    def _upright(
-        self, patches: Patches, errors: dict[int, DataError]
+    def _decode_by_libjpeg(
+        self, numbers: Integers, boxes: Integers, reductions: Integers
     ) -> Iterator[Patches | Unreadable]:
-        if not (errors or self._turned):
+        pictures = PictureList([self[number] for number in numbers.tolist()])
+        for result in pictures.decode(boxes[numbers], reductions[numbers]):
+            if isinstance(result, Unreadable):
+                yield result._replace(number=int(numbers[result.number]))
+            else:
+                yield result._replace(numbers=numbers[result.numbers])
+
+    def _upright(self, patches: Patches) -> Iterator[Patches]:
+        if not self._turned:
             yield patches
             return
-        yield from itertools.starmap(Unreadable, errors.items())
-        is_plain = ~np.isin(patches.numbers, [*errors, *self._turned])
-        for number, patch in zip(patches.numbers.tolist(), patches.each(), strict=True):
-            if number in self._turned and number not in errors:
-                yield Patches.of({number: upright(patch, *self._stored_as(number))})
+        is_plain = ~np.isin(patches.numbers, list(self._turned))
+        turned = patches.part(~is_plain)
+        for number, patch in zip(turned.numbers.tolist(), turned.each(), strict=True):
+            yield Patches.of({number: upright(patch, *self._stored_as(number))})
         if is_plain.any():
             yield patches.part(is_plain)
 

@@ -15,15 +15,18 @@ import pathlib
 import shutil
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxdata.imaging.jpeg.decoder import find_marks
 from jaxdata.imaging.jpeg.header import Headers
-from jaxdata.imaging.jpeg.marks import find_marks, takes_marks
+from jaxdata.imaging.jpeg.marks import takes_marks
 from jaxdata.keys import Flags, Integers, Keys
-from jaxdata.system import checks, storage
+from jaxdata.system import checks
 from jaxdata.system.blobs import Blobs
 from jaxdata.system.checksums import checksums
+from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.local_reads import read_ranges
 
 _VERSION = 1
@@ -45,6 +48,18 @@ def _size_limit() -> int:
         ) from None
 
 
+class Lookup(NamedTuple):
+    """What an index knows of some files, and the way to give it marks for a part of them."""
+
+    marks: Blobs
+    are_wanted: Flags
+    store: Callable[[slice, Blobs], None]
+
+    @classmethod
+    def of(cls, marks: Blobs) -> Lookup:
+        return cls(marks, np.zeros(len(marks.spans), np.bool_), lambda *_: None)
+
+
 class SeekIndex:
     def __init__(self, file: pathlib.Path, count: int, limit: int) -> None:
         self.file, self._table_bytes, self._limit = file, 8 * count, limit
@@ -54,34 +69,46 @@ class SeekIndex:
             os.utime(file)  # which keeps it from being removed
 
     @classmethod
-    def of(
-        cls,
-        path: str | None,
-        count: int,
-        key: int,
-        cache_dir: storage.PathLike | None,
-        is_in_dataset: Callable[[pathlib.Path], bool],
-    ) -> SeekIndex:
+    def of(cls, path: str | None, count: int, key: int, disk: DiskCache) -> SeekIndex:
         name = hashlib.sha256(ascii((_VERSION, path, count, key)).encode()).hexdigest()[:32]
-        file = storage.cache_root(cache_dir).absolute() / "seek" / name
-        return cls(file, count, 0 if is_in_dataset(file) else _size_limit())
+        return cls(disk.root / "seek" / name, count, _size_limit() if disk.is_usable else 0)
+
+    def look_up(
+        self,
+        examples: Integers,
+        files: Blobs,
+        take_marks: Flags,
+        finds: bool,
+        sums: Keys | None = None,
+    ) -> Lookup:
+        """The marks of these examples' `files`. With `finds`, it wants those that it lacks.
+
+        `sums` are the files' checksums, if those are known.
+        """
+        finds = finds and self._limit > 0 and self._has_room()
+        lookup, wanted = Lookup.of(Blobs.empty(len(examples))), np.flatnonzero(take_marks)
+        if not (len(wanted) and self._limit and (finds or self.file.exists())):
+            return lookup
+        contents = np.zeros(len(examples), np.uint64)
+        contents[wanted] = checksums(files.select(wanted)) if sums is None else sums[wanted]
+        known, is_known = self._read(examples[wanted], contents[wanted])
+        lookup.marks.spans[wanted[is_known]] = known.spans[is_known]
+        lookup.are_wanted[wanted[~is_known]] = finds
+
+        def store(part: slice, found: Blobs) -> None:
+            if len(new := lookup.are_wanted[part].nonzero()[0]):
+                self._add(examples[part][new], contents[part][new], found.select(new))
+
+        return Lookup(Blobs(known.memory, lookup.marks.spans), lookup.are_wanted, store)
 
     def marks(self, examples: Integers, files: Blobs, headers: Headers, finds: bool) -> Blobs:
-        """The marks of these examples' `files`. With `finds`, those that it lacks are added."""
-        wanted = np.flatnonzero(takes_marks(headers))
-        finds = finds and self._limit > 0 and self._has_room()
-        if not (len(wanted) and self._limit and (finds or self.file.exists())):
-            return Blobs.empty(len(examples))
-        contents = checksums(files.select(wanted))
-        known, is_known = self._read(examples[wanted], contents)
-        marks = Blobs(known.memory, np.zeros((len(examples), 2), np.int64))
-        marks.spans[wanted[is_known]] = known.spans[is_known]
-        if not finds or is_known.all():
+        """The same, with those that it wants found and added now."""
+        marks, are_wanted, store = self.look_up(examples, files, takes_marks(headers), finds)
+        if not len(missing := are_wanted.nonzero()[0]):
             return marks
-        missing = wanted[~is_known]
-        found = find_marks(files.memory, headers[missing])
-        self._add(examples[missing], contents[~is_known], found)
-        return marks.replaced(missing, found)
+        marks = marks.replaced(missing, find_marks(files.memory, headers[missing]))
+        store(slice(None), marks)
+        return marks
 
     def _read(self, examples: Integers, contents: Keys) -> tuple[Blobs, Flags]:
         slots = _leading_words(self._read_ranges(8 * examples, 8))

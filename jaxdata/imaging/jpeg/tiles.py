@@ -12,7 +12,7 @@ import struct
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.imaging.jpeg.decode import decode
+from jaxdata.imaging.jpeg.libjpeg import decode
 from jaxdata.imaging.picture import Box, Patch, Picture
 from jaxdata.imaging.pixels import check_extent
 

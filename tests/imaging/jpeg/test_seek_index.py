@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 from helpers import digests, snapshot, write
-from programs.jpegs import SAMPLINGS, drawn_photo, jpeg
+from programs.jpegs import COMMON, drawn_photo, jpeg
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.datasets.indexing import build_index, coverage
+from jaxdata.datasets.indexing import coverage
 
 pytestmark = pytest.mark.kernels
 
@@ -21,9 +21,7 @@ EVERY = np.arange(16)
 @pytest.fixture
 def root(tmp_path):
     for n in range(16):
-        write(
-            tmp_path / f"images/a/{n:02}.jpg", jpeg(200, 240, SAMPLINGS[n % 6], 95, n % 3, seed=n)
-        )
+        write(tmp_path / f"images/a/{n:02}.jpg", jpeg(200, 240, COMMON[n % 4], 95, n % 3, seed=n))
     return tmp_path / "images"
 
 
@@ -59,14 +57,14 @@ def test_it_serves_every_source_of_jpeg_bytes(root, tmp_path, monkeypatch):
     items = jd.ExternalSource([(root / name).read_bytes() for name in folder.names])
     sources = [jd.subset(folder, EVERY), listed, jd.FolderSource(root, cache="bytes"), items]
     expected = [batches(source) for source in sources]
-    for module in ("jpegs", "seek_index"):
-        monkeypatch.setattr(f"jaxdata.imaging.jpeg.{module}.find_marks", None)
+    assert all(coverage(source, EVERY[:15]).indexed == 15 for source in sources)
+    monkeypatch.setattr("jaxdata.imaging.jpeg.seek_index.SeekIndex._add", None)
     assert [batches(source) for source in sources] == expected
     assert batches(jd.load(tmp_path / "pack")) == expected[0]  # which carries its own
 
 
 def test_a_file_that_is_replaced_under_its_name_size_and_time(root):
-    build_index(jd.FolderSource(root))
+    jd.index(jd.FolderSource(root))
     for file in root.glob("*/*"):
         status, other = file.stat(), jpeg(200, 240, quality=80, seed=99)
         file.write_bytes(other.ljust(status.st_size, b"\0"))
@@ -76,7 +74,7 @@ def test_a_file_that_is_replaced_under_its_name_size_and_time(root):
 
 @pytest.mark.parametrize("damage", ["flipped", "cut", "zeroed", "swapped", "random", "folder"])
 def test_a_damaged_index_costs_no_pixel(root, own_cache, damage):
-    build_index(source := jd.FolderSource(root))
+    jd.index(source := jd.FolderSource(root))
     (file,), rng = index_files(own_cache), random.Random(0)
     data = file.read_bytes()
     file.write_bytes(
@@ -104,9 +102,9 @@ def test_it_is_never_written_into_the_dataset_or_where_it_cannot_be(root, tmp_pa
 def test_it_stops_at_its_limit_and_then_displaces_only_unused_indexes(root, own_cache, monkeypatch):
     monkeypatch.setenv("JAXDATA_INDEX_GB", "0.001")
     other = write(own_cache / "seek/other", bytes(1_000_000))
-    assert build_index(jd.FolderSource(root)).unstored == 16 and index_files(own_cache) == [other]
+    assert jd.index(jd.FolderSource(root)).unstored == 16 and index_files(own_cache) == [other]
     os.utime(other, (0, 0))
-    assert build_index(jd.FolderSource(root)).indexed == 16 and not other.exists()
+    assert jd.index(jd.FolderSource(root)).indexed == 16 and not other.exists()
 
 
 @pytest.fixture(params=["drawn", "real"])
@@ -119,7 +117,7 @@ def photo_folder(request, tmp_path):
 
 
 def test_it_takes_at_most_5_percent_of_photos(photo_folder, own_cache):
-    found = build_index(source := jd.FolderSource(photo_folder))
+    found = jd.index(source := jd.FolderSource(photo_folder))
     total = sum((photo_folder / name).stat().st_size for name in source.names)
     assert found.indexed > 0.9 * len(source) and not found.unstored
     assert index_files(own_cache)[0].stat().st_size <= 0.05 * total

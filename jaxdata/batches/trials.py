@@ -1,0 +1,71 @@
+"""Builds single rows apart from any batch, to learn what a source and its transforms do."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxdata import keys
+from jaxdata.batches import unmoved
+from jaxdata.batches.buffer import BatchBuffer
+from jaxdata.batches.painter import Targets
+from jaxdata.batches.rows import RowWriter
+from jaxdata.batches.views import View
+from jaxdata.errors import DataError
+from jaxdata.samplers import permutation
+from jaxdata.sources.base import Source, open_example
+
+_TRIALS = 32
+
+
+def try_out(source: Source, views: list[View], index: int, draw: int = 0) -> BatchBuffer:
+    """Raises what building that example raises."""
+    out, key = BatchBuffer(source, views, 1), keys.named("try", index + draw * len(source))
+    one = Targets(np.zeros(1, np.int64), np.array([index]), np.array([key]))
+    for error in RowWriter(source, views, out, False).write(one).values():
+        raise error
+    return out
+
+
+def try_in_any(source: Source, bucket_views: Sequence[list[View]], index: int) -> None:
+    """Raises unless the views of some bucket can build that example."""
+    for views in bucket_views[1:]:
+        with contextlib.suppress(DataError):
+            try_out(source, views, index)
+            return
+    try_out(source, bucket_views[0], index)
+
+
+def refuse_unmoved(source: Source, views: list[View]) -> None:
+    """Does now what the first batch would, if an `Apply` makes something of a picture too early."""
+    suspects = (
+        unmoved.is_made_of_picture(op, view.fields)
+        for view in views
+        for place in range(len(view.ops))
+        for op in unmoved.before_geometry(view.ops[place:])
+    )
+    if any(suspects):
+        with contextlib.suppress(DataError, OSError):
+            try_out(source, views, 0)
+
+
+def changed_keys(source: Source, views: list[View]) -> frozenset[str]:
+    """The keys that the source does not declare, and that transforms change in a fixed sample.
+
+    Every batch has these, so that its keys do not depend on the values in its rows.
+    """
+    indices, changed = permutation.sample(len(source), _TRIALS).tolist(), set[str]()
+    for number in range(_TRIALS if _has_undeclared(source, indices) else 0):
+        draw, place = divmod(number, len(indices))
+        with contextlib.suppress(DataError):
+            changed |= try_out(source, views, indices[place], draw).changed
+    return frozenset(changed)
+
+
+def _has_undeclared(source: Source, indices: list[int]) -> bool:
+    for index in indices if any(store.is_foreign for store in source.stores) else ():
+        with contextlib.suppress(DataError):
+            return bool(open_example(source, index)[1].keys() - {"label", *source.fields})
+    return False

@@ -1,0 +1,52 @@
+"""What a mask's file shows to a person, which its stored values need not say."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from jaxdata.imaging.pixels import Pixels
+
+Palette = dict[tuple[int, ...], set[int]]  # the indices that stand for each colour
+
+_NOISE = 48  # levels, by which JPEG moves black and white
+_CLEAR_SHARE = 0.5
+_PLATEAU = np.ones((3, 3), np.uint8)
+_PNG_COLOR_TYPE, _WITH_PALETTE = 25, b"\x03"
+
+
+def is_jpeg(data: bytes | None) -> bool:
+    return data is not None and data.startswith(b"\xff\xd8")
+
+
+def is_black_and_white(mask: Pixels) -> bool:
+    """Whether a grey mask has white, and between that and black only soft edges or noise."""
+    if mask.dtype != np.uint8 or mask.max() < 255 - _NOISE:
+        return False
+    counts = np.bincount(mask.ravel(), minlength=256)
+    if not counts[1:255].any():
+        return True
+    is_soft = counts[128:255].any() and counts[_NOISE:-_NOISE].sum() < _CLEAR_SHARE * mask.size
+    if not is_soft or not counts[_NOISE:-_NOISE].any():
+        return bool(is_soft)
+    # A class covers an area with one level, and an edge does not.
+    levels = np.ascontiguousarray(mask)
+    is_even = cv2.erode(levels, _PLATEAU, iterations=2) == cv2.dilate(
+        levels, _PLATEAU, iterations=2
+    )
+    return not (is_even & (levels >= _NOISE) & (levels < 256 - _NOISE)).any()
+
+
+def palette_of(data: bytes | None) -> bytes:
+    """That of a PNG which has one."""
+    if not data or data[_PNG_COLOR_TYPE : _PNG_COLOR_TYPE + 1] != _WITH_PALETTE:
+        return b""
+    at = data.find(b"PLTE") if data.startswith(b"\x89PNG") else -1
+    return data[at + 4 :][: int.from_bytes(data[at - 4 : at])] if at > 0 else b""
+
+
+def used_colors(palette: bytes, mask: Pixels) -> Palette:
+    used: Palette = {}
+    for index in np.flatnonzero(np.bincount(mask.ravel())).tolist():
+        used.setdefault(tuple(palette[3 * index : 3 * index + 3]), set()).add(index)
+    return used

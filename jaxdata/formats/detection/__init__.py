@@ -1,0 +1,1 @@
+"""Images with boxes: COCO, YOLO and VOC."""

@@ -1,0 +1,299 @@
+"""Tells which format a tree is in, and where its splits lie. It opens no source.
+
+A tree is a folder on a disk, in a bucket or in an archive. Each format has a rule, which gives
+nothing for data of another. Class folders are a format too: they are refused unless they explain
+all of a tree's images and annotations.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jaxdata.errors import DataError
+from jaxdata.formats import arrays, cifar, idx, segmentation, videos
+from jaxdata.formats.archives import Archived, as_tree
+from jaxdata.formats.detection import coco, voc, yolo
+from jaxdata.formats.folder import layouts as folder_layouts
+from jaxdata.formats.folder.labelled import TABLE_OPTIONS, tables_among
+from jaxdata.formats.folder.source import FolderSource
+from jaxdata.formats.lists import ListSource, list_of_split
+from jaxdata.formats.pack.manifest import MANIFEST
+from jaxdata.formats.pack.source import PackedSource
+from jaxdata.formats.parquet.source import ParquetSource
+from jaxdata.formats.sequence_files import SequenceFileSource, is_sequence_file
+from jaxdata.formats.shards import layouts as shard_layouts
+from jaxdata.formats.shards import paths as shard_paths
+from jaxdata.formats.splits import Folder, Spec, Splits, by_split
+from jaxdata.formats.survey import Survey
+from jaxdata.formats.tfrecord.source import TFRecordSource, starts_as_tfrecord
+from jaxdata.formats.webdataset import WebDatasetSource, is_tar
+from jaxdata.sources.base import Source
+from jaxdata.sources.file_names import (
+    is_example,
+    is_image,
+    is_list,
+    is_video,
+    says_annotations,
+    split_name,
+)
+from jaxdata.sources.names import decode
+from jaxdata.sources.opening import Options
+from jaxdata.sources.stores.arrays import read_numpy
+from jaxdata.system import checks
+from jaxdata.system.places import Place
+
+Given = Mapping[str, Any]  # the options of `jd.load`
+
+FORMATS: dict[str, Callable[..., Source]] = {
+    "folder": FolderSource,
+    "list": ListSource,
+    "coco": coco.CocoSource,
+    "yolo": yolo.YoloSource,
+    "voc": voc.VocSource,
+    "segmentation": segmentation.SegmentationSource,
+    "webdataset": WebDatasetSource,
+    "tfrecord": TFRecordSource,
+    "parquet": ParquetSource,
+    "pack": PackedSource,
+    "arrays": arrays.ArraySource,
+    "idx": idx.IdxSource,
+    "cifar": cifar.CifarSource,
+    "sequence": SequenceFileSource,
+    "video": videos.VideoSource,
+}
+_OF_SHARDS = ("webdataset", "tfrecord", "parquet", "sequence")
+
+
+class NowhereError(DataError):
+    """Nothing is at a path."""
+
+
+def discover(paths: shard_paths.Paths, given: Given) -> Splits:
+    shared, format = Options.among(given), given.get("format")
+    checks.one_of("format", format, (None, *FORMATS))
+    if not isinstance(paths, str | os.PathLike | Place):
+        if isinstance(paths, list | tuple) and paths and is_video(shared.place(paths[0]).name):
+            return _only(True, videos.VideoSource, paths)
+        return _in_shards(paths, shared, given)
+    if (place := shared.place(paths)).is_on_web:  # where only a pack can be a folder
+        is_there = "." not in place.name and (place / MANIFEST).exists()
+        found = _only(is_there, PackedSource, place) or _in_file(place, format)
+        return found or _in_shards(place, shared, given)
+    if (stat := place.stat()) is None and not shard_paths.is_pattern(place):
+        raise NowhereError("there is no such file or folder", place)
+    if stat is None or not stat.is_folder:
+        return (stat and _in_file(place, format)) or _in_shards(place, shared, given)
+    return _in_folder(Folder.at(place), shared, given)
+
+
+def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:
+    survey, format = Survey(folder), given.get("format")
+    rules: dict[str, Callable[[], Splits]] = {
+        "coco": lambda: coco.find(survey, shared.kinds),
+        "yolo": lambda: yolo.find(survey),
+        "voc": lambda: voc.find(survey, shared),
+        "segmentation": lambda: segmentation.find(survey, format is not None),
+    }
+    if format is not None:
+        rules |= {
+            "yolo": lambda: yolo.splits_of(folder.place, survey),
+            "voc": lambda: voc.splits_of(folder.place, shared),
+            "folder": lambda: folder_layouts.find(folder, given),
+            "video": lambda: videos.find(survey, is_forced=True),
+            "list": lambda: _in_lists(folder, is_forced=True),
+            "idx": lambda: _in_named_files(folder),
+            "cifar": lambda: _cifar_splits(True, folder.place),
+            "pack": lambda: _only(True, PackedSource, folder.place),
+            **dict.fromkeys(_OF_SHARDS, lambda: shard_layouts.in_folder(folder, FORMATS[format])),
+        }
+        if not (found := rules.get(format, dict)()) and format not in _OF_SHARDS:
+            raise DataError(f"it is not laid out as format={format!r} is", folder.place)
+        return found or _only(True, FORMATS[format], folder.place)
+    if found := folder_layouts.in_one_split(folder) or _in_named_files(folder):
+        return found
+    if glob := shard_layouts.partitions(folder):
+        return _in_shards(glob, shared, given)
+    annotated = {} if _asks_for_plain_images(folder, shared, given) else rules
+    if {*segmentation.OPTIONS} & {*given}:
+        annotated = {"segmentation": rules["segmentation"]}
+    fitting = {name: splits for name, rule in annotated.items() if (splits := rule())}
+    if len(fitting) > 1:
+        ways = " or ".join(f'format="{name}"' for name in fitting)
+        raise DataError(f"it has annotations in several formats. Choose with {ways}", folder.place)
+    found = next(iter(fitting.values()), {}) if "segmentation" not in fitting else {}
+    lists = {} if found or (annotated and _lists_pairs(folder)) else _in_lists(folder)
+    found = found or lists or fitting.get("segmentation", {})
+    shards = {} if found or isinstance(folder.place, Archived) else shard_layouts.in_folder(folder)
+    found = found or {split: _perhaps_archive(spec) for split, spec in shards.items()}
+    return found or videos.find(survey, False) or folder_layouts.find(folder, given)
+
+
+def _asks_for_plain_images(folder: Folder, shared: Options, given: Given) -> bool:
+    names_folders = len(folder.folders) > 1 and {*folder.folders} <= {*(shared.classes or ())}
+    has_columns = shared.kinds.keys() - {*coco.FIELDS}
+    return bool(names_folders or has_columns or {"labeled", *TABLE_OPTIONS} & {*given})
+
+
+def _only(is_found: object, source: Callable[..., Source], *arguments: Any) -> Splits:
+    return {"train": Spec(source, arguments)} if is_found else {}
+
+
+def _cifar_splits(is_found: object, place: Place) -> Splits:
+    splits = ("train", "test") if is_found else ()
+    return {split: Spec(cifar.CifarSource, (place,), {"split": split}) for split in splits}
+
+
+def _in_file(place: Place, format: str | None) -> Splits:
+    name = place.name.lower()
+    if format not in (None, "cifar") and (name.endswith(".zip") or is_tar(name)):
+        return {}  # the format is that of the tree in it
+    if format == "yolo" or (format is None and name.endswith((".yaml", ".yml"))):
+        return yolo.splits_of(place)
+    if format == "cifar":
+        return _cifar_splits(True, place)
+    if format in ("list", "coco", "pack", "video"):
+        return _only(True, FORMATS[format], place)
+    if format not in (None, "arrays", "idx") or (format and "." not in name):
+        return _only(format in ("arrays", "idx"), FORMATS[format], place)
+    if name.endswith(arrays.SUFFIXES):
+        names = read_numpy(place.path)
+        named = arrays.images_by_split(names) if isinstance(names, list) else {}
+        spec = functools.partial(Spec, arrays.ArraySource, (place,))
+        found = {split: spec({"image_column": name}) for split, name in named.items()}
+        return found or _only(True, arrays.ArraySource, place)
+    if match := idx.NAME.fullmatch(place.name):
+        pairs = idx.pairs_among(place.parent, [place.name, *place.parent.listing().files])
+        return _only(True, idx.open_pair, pairs[match[1]])
+    return (
+        _only(is_list(name), ListSource, place)
+        or _only(is_video(name), videos.VideoSource, place)
+        or _only(is_sequence_file(name), SequenceFileSource, place)
+        or (coco.in_file(place) if name.endswith(".json") else {})
+        or _only(cifar.is_batch(name), cifar.CifarSource, place)
+        or _cifar_splits(re.match(r"cifar-100?-(binary|python)", name), place)
+    )
+
+
+def _in_named_files(folder: Folder) -> Splits:
+    pairs = idx.pairs_among(folder.place, folder.files + folder.folders)
+    last_words = (re.split("[-_.]", prefix.lower())[-1].replace("t10k", "test") for prefix in pairs)
+    splits = (split_name(word) or "train" for word in last_words)
+    prefixes = by_split(folder.place, dict(zip(pairs, splits, strict=True)))
+    found = {split: Spec(idx.open_pair, (pairs[prefix],)) for split, prefix in prefixes.items()}
+    has_batches = not found and any(map(cifar.is_batch, cifar.find_files(folder.place)))
+    return found or _cifar_splits(has_batches, folder.place)
+
+
+def _lists_pairs(folder: Folder) -> bool:
+    """Whether its train.txt has an image and its mask on each row, and so no labels."""
+    files = [folder.place / name for name in folder.files if name.lower() == "train.txt"]
+    rows = (row for file in files for row in file.file().read((0, 1 << 12)).splitlines()[:1])
+    return any(sum(map(is_image, decode(row).split())) > 1 for row in rows)
+
+
+def _in_lists(folder: Folder, is_forced: bool = False) -> Splits:
+    """Class folders win. Lists give the labels where there are none, as in train.csv and train/."""
+    stems = {file: file.rpartition(".")[0] for file in filter(is_list, folder.files)}
+    if "train" not in map(split_name, stems.values()):
+        return {}
+    train = (parts := folder.split_places()).get("train")
+    if not is_forced and train and split_name(train.name) and len(train.listing().folders) > 1:
+        return {}
+    lists, found = {s: folder.place / name for s, name in by_split(folder.place, stems).items()}, {}
+    for split, file in lists.items():
+        # Paths start either inside the split's folder, or with its name.
+        roots = [parts[split], folder.place] if split in parts else [folder.place]
+        arguments = file, roots, None if split == "train" else lists["train"]
+        found[split] = Spec(list_of_split, arguments, shares_classes=True)
+    return found
+
+
+def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Splits:
+    """For a file that is in no other format, a glob, a range or a list."""
+    formats = {**shard_layouts.FORMATS, is_sequence_file: SequenceFileSource}
+    found = shard_paths.find(
+        paths, shared, lambda n: any(is_its(n) for is_its in formats), has_splits=False
+    )
+    first, format = found.files[0], given.get("format")
+    sources = (
+        own for is_its, own in formats.items() if any(is_its(f.place.name) for f in found.files)
+    )
+    source = FORMATS[format] if format in _OF_SHARDS else next(sources, None)
+    is_glob = isinstance(paths, str | os.PathLike | Place) and shard_paths.is_glob(
+        shared.place(paths)
+    )
+    for is_its in (is_its for is_its in formats if is_glob and formats[is_its] is source):
+        found = shard_paths.gathered(
+            [f for f in found.files if is_its(f.place.name)] or found.files
+        )
+    names = shard_paths.splits_among(found) if is_glob else []
+    if (
+        len(names) < 2
+        and format not in _OF_SHARDS
+        and (splits := _in_archive(found, shared, given))
+    ):
+        return splits
+    if source is None and not starts_as_tfrecord(first.read((0, 12))):
+        cause = "its format is unknown; see docs/sources.md for what can be loaded"
+        if is_image(first.place.name):
+            cause = "this is an image. Pass its folder, or a list of images in a file"
+        elif is_video(first.place.name):
+            cause = "these are videos. Pass their folder, or a list of them"
+        raise DataError(cause, first.place)
+    if len(names) < 2:
+        return _only(True, source or TFRecordSource, found)
+    spec = functools.partial(Spec, source or TFRecordSource, (found,), shares_classes=True)
+    return {name: _perhaps_archive(spec({"split": name})) for name in names}
+
+
+def _perhaps_archive(spec: Spec) -> Spec:
+    """A split's tars may hold class folders, which shows only once it is asked for."""
+    return spec._replace(open=_open_tars) if spec.open is WebDatasetSource else spec
+
+
+def _open_tars(paths: shard_paths.Paths, /, split: str, **given: Any) -> Source:
+    shared = Options.among(given)
+    found = shard_paths.find(paths, shared, is_tar, split)
+    if not (splits := _in_archive(found, shared, given)):
+        return WebDatasetSource(found, **given)
+    if len(splits) > 1:
+        raise DataError(
+            f"it holds the splits {list(splits)}; pass it to jd.load", found.files[0].place
+        )
+    return open_spec(splits.popitem()[1], given)
+
+
+def open_spec(spec: Spec, given: Given) -> Source:
+    is_archived = any(isinstance(one, Archived) for one in spec.arguments)
+    own = {name: v for name, v in given.items() if name not in ("format", "folder" * is_archived)}
+    source = spec.open(*spec.arguments, **{**spec.options, **own})
+    source.format = next(name for name, kind in FORMATS.items() if type(source) is kind)
+    return source
+
+
+def _in_archive(found: shard_paths.Found, shared: Options, given: Given) -> Splits:
+    if (archive := as_tree(found, shared, given)) is None:
+        return {}
+    inner = given.get("folder")
+    folder = Folder.at(Archived(archive) / (inner or "").strip("/"))
+    filled = {
+        n[: at.start()] for n in archive.records if is_example(n) for at in re.finditer("/", n)
+    }
+    while inner is None and not any(map(is_example, folder.files)):  # past any wrappers
+        names = [name for name in folder.folders if (folder.place / name).inner in filled]  # type: ignore[attr-defined]
+        if len(names) != 1 or split_name(names[0]) or names[0] in (shared.classes or ()):
+            break
+        deeper = folder.inner(names[0])
+        has_notes = any(name.lower().endswith((".json", ".yaml", ".xml")) for name in folder.files)
+        if (
+            has_notes
+            or any(map(says_annotations, folder.folders))
+            or (not deeper.folders and tables_among(folder.place, folder.files))
+        ):
+            break
+        folder = deeper
+    return _in_folder(folder, shared, given)

@@ -1,0 +1,1 @@
+"""What all formats of sharded files share: finding, staging and scanning them."""

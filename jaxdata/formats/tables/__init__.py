@@ -1,0 +1,1 @@
+"""Text files that name images: lists, CSV and JSON lines."""

@@ -1,0 +1,178 @@
+"""The decoder's kernel: deals the streams of some images out to the lanes.
+
+With marks, each row of MCUs under a window is a stream. Without, the file is one, up to the
+window's end. An image that is unclean in any way is given up, and left to libjpeg.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba import boolean, int64, uint8
+
+from jaxdata.imaging.jpeg.chunks import begin_chunk, end_chunk
+from jaxdata.imaging.jpeg.header import HEADER_TYPE, Header, Headers
+from jaxdata.imaging.jpeg.huffman import run_lanes, run_lanes_noting_ends
+from jaxdata.imaging.jpeg.marks import (
+    MAX_FILE_BYTES,
+    bytes_of_marks,
+    read_mark,
+    spacing_of,
+    write_mark,
+)
+from jaxdata.imaging.jpeg.planes import lay_out, to_pixels
+from jaxdata.imaging.jpeg.scan import end_of_image, restart, start_at
+from jaxdata.imaging.jpeg.tables import choose_tables, load_fixed_tables, load_tables
+from jaxdata.imaging.jpeg.workspace import (
+    BUFFER,
+    IDLE,
+    LANE_COEFFICIENTS,
+    LANES,
+    REQUESTS_TYPE,
+    STATE_TYPES,
+    Record,
+)
+from jaxdata.imaging.resample import RESAMPLING_TYPES, resample_patch, room_for
+from jaxdata.keys import Flags, Integers
+from jaxdata.system.blobs import Bytes
+from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
+from jaxdata.system.simd import fill
+from jaxdata.system.words import store_64
+
+
+@inlined
+def _reset(space: Record, lanes: Any, slots: Any) -> None:
+    load_fixed_tables(space)
+    fill(space.coefficients, 0, LANES * LANE_COEFFICIENTS, 0)
+    fill(space.bits, IDLE * BUFFER, LANE_COEFFICIENTS // 8, 0)
+    for number in range(LANES):
+        lanes[number].slot = lanes[number].layout = -1
+        lanes[number].buffer = number * BUFFER
+        slots[number].waiting = slots[number].running = 0
+
+
+@helper
+def _count_streams(
+    header: Header, request: Record, slot: Record, marks: Bytes, found: Bytes
+) -> int:
+    """0 if there is no room for the marks that are to be written."""
+    slot.spacing = 0
+    if request.spacing > 0:
+        size = bytes_of_marks(header.mcu_rows * header.mcu_columns, request.spacing)
+        if not 0 <= request.found <= len(found) - size or header.end - header.scan > MAX_FILE_BYTES:
+            return 0
+        store_64(found, request.found, request.spacing)
+        return 1
+    slot.spacing = spacing_of(header, marks, request.marks, request.marks_end)
+    return int(slot.bottom - slot.top if slot.spacing else slot.bottom > 0)
+
+
+@helper
+def _start_stream(
+    header: Header, request: Record, lane: Record, slot: Record, marks: Bytes
+) -> None:
+    row = slot.bottom - (slot.waiting if slot.spacing else 1)
+    lane.mcu, lane.last, lane.next_mark = 0, row * header.mcu_columns + slot.right, -1
+    lane.dc[0] = lane.dc[1] = lane.dc[2] = 0
+    start, lane.end = 0, header.end
+    if slot.spacing:
+        stop = read_mark(marks, request.marks, -(-lane.last // slot.spacing), lane.dc)
+        number = (row * header.mcu_columns + slot.left) // slot.spacing
+        start = read_mark(marks, request.marks, number, lane.dc)
+        lane.mcu, lane.end = number * slot.spacing, min(header.scan + (stop >> 3) + 1, header.end)
+    elif request.spacing > 0:
+        lane.last, lane.next_mark = header.mcu_rows * header.mcu_columns, 0
+    start_at(lane, header.scan + (start >> 3), start & 7)
+    slot.waiting, slot.running = slot.waiting - 1, slot.running + 1
+
+
+@helper
+def _ends_cleanly(
+    data: Bytes, header: Header, request: Record, lane: Record, slot: Record, found: Bytes
+) -> bool:
+    """A file that libjpeg gives up on further down must fail for every window."""
+    if slot.spacing:
+        return True
+    end = end_of_image(data, lane.at, header.end)
+    if end >= 0 and request.spacing > 0:
+        last = -(-lane.last // request.spacing)
+        return write_mark(found, request.found, last, 8 * (end - header.scan), lane.dc)
+    return end >= 0
+
+
+@kernel(
+    *(reads(uint8), reads(HEADER_TYPE), REQUESTS_TYPE, reads(int64), int64),
+    *(reads(uint8), writes(uint8), writes(uint8), writes(boolean), writes(uint8, 2)),
+    *STATE_TYPES,
+    *RESAMPLING_TYPES,
+)
+def decode_streams(
+    data: Bytes, headers: Headers, requests: Any, order: Integers, color: int,
+    marks: Bytes, found: Bytes, out: Bytes, are_done: Flags, planes: Bytes,
+    spaces: Any, lanes: Any, slots: Any,
+    layouts: Integers, channels: int, cuts: Integers, radius: int, batch: Bytes, rows: Integers,
+) -> None:  # fmt: skip
+    """Carries out the `requests` of the images in `order`, and notes which of them succeed.
+
+    `planes` has a row for each slot that can be in use at once. `spaces`, `lanes` and `slots` may
+    hold anything. An image with one of the `rows` is resampled into that row of `batch` at once,
+    while its pixels are still in the core's cache.
+    """
+    room = room_for(len(out), layouts, channels, cuts, radius, batch)
+    space, notes_ends = spaces[0], len(found) > 0
+    _reset(space, lanes, slots)
+    opened = newest = busy = turn = 0
+    while True:
+        if turn < LANES:
+            number, turn = turn, turn + 1
+        else:
+            number = run_lanes_noting_ends(space, lanes) if notes_ends else run_lanes(space, lanes)
+        lane = lanes[number]
+
+        if lane.slot >= 0:
+            slot, own = slots[lane.slot], planes[lane.slot]
+            header, request = headers[slot.image], requests[slot.image]
+            is_clean = end_chunk(header, request, space, lane, number, slot, own, found)
+            if is_clean and lane.mcu == lane.last:
+                is_clean = _ends_cleanly(data, header, request, lane, slot, found)
+            elif is_clean and header.restart_interval and lane.mcu % header.restart_interval == 0:
+                is_clean = restart(data, header, lane)
+            if not is_clean:
+                slot.has_failed, slot.waiting = True, 0
+            if slot.has_failed or lane.mcu == lane.last:
+                lane.slot, slot.running, busy = -1, slot.running - 1, busy - 1
+                if not (slot.has_failed or slot.waiting or slot.running):
+                    to_pixels(header, request, color, slot, own, out)
+                    image, are_done[slot.image] = slot.image, True
+                    if image < len(rows) and rows[image] >= 0:
+                        row = batch[rows[image]]
+                        resample_patch(
+                            out, layouts[image], channels, cuts[image], radius, row, room
+                        )
+
+        while lane.slot < 0 and not slots[newest].waiting and opened < len(order):
+            newest = 0
+            while slots[newest].running:
+                newest += 1
+            slot, image, opened = slots[newest], order[opened], opened + 1
+            header, request = headers[image], requests[image]
+            slot.image, slot.has_failed = image, False
+            if (
+                header.is_common
+                and lay_out(header, request, color, slot, planes.shape[1], len(out))
+                and load_tables(data, header, space, slot, newest)
+            ):
+                slot.waiting = _count_streams(header, request, slot, marks, found)
+
+        if lane.slot < 0 and slots[newest].waiting:
+            lane.slot, slot, busy = newest, slots[newest], busy + 1
+            _start_stream(headers[slot.image], requests[slot.image], lane, slot, marks)
+            choose_tables(space, lane, number, slot)
+
+        if lane.slot >= 0:
+            slot = slots[lane.slot]
+            begin_chunk(data, headers[slot.image], requests[slot.image], space, lane, number, slot)
+        elif busy:
+            lane.position, lane.coefficient = 8 * IDLE * BUFFER, IDLE * LANE_COEFFICIENTS
+        else:
+            return

@@ -1,0 +1,1 @@
+"""Exact frames of video files, through PyAV."""

@@ -1,1 +1,0 @@
-"""Step -> example indices."""

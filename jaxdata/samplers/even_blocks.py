@@ -1,0 +1,54 @@
+"""Passes over thousands of parts at once, each in blocks of one size. It keeps no table of them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jaxdata import keys
+from jaxdata.keys import Integers, Keys
+from jaxdata.samplers.permutation import permute
+
+
+class EvenBlocks:
+    """A pass shuffles a part's blocks, and then the examples within each window of blocks.
+
+    Each array has a number for each part: its examples, those in a block, and a window's blocks.
+    """
+
+    def __init__(self, sizes: Integers, block: Integers, window: Integers, key: np.uint64) -> None:
+        self._sizes, self._block, self._window, self._key = sizes, block, window, key
+
+    def places(self, parts: Integers, ranks: Integers) -> Integers:
+        """The example that each part gives after it has given `ranks` others."""
+        sizes, block = self._sizes[parts], self._block[parts]
+        passes, spots = np.divmod(ranks, sizes)
+        pass_keys, window = self._pass_keys(parts, passes), self._window[parts] * block
+        starts = spots - spots % window
+        lengths = np.minimum(window, sizes - starts)
+        spots = starts + permute(spots - starts, lengths, keys.at(pass_keys, starts))
+        places: Integers = self._blocks_at(parts, spots // block, pass_keys) * block + spots % block
+        return places
+
+    def in_play(self, starts: Integers, stops: Integers) -> tuple[Integers, Integers]:
+        """The part and the number of each block in the windows from rank `starts` up to `stops`.
+
+        A part that has no such rank keeps the window that it is in.
+        """
+        a_pass = -(-self._sizes // self._block)
+        passes, spots = np.divmod([starts, np.maximum(stops - 1, starts)], self._sizes)
+        windows = spots // (self._window * self._block)
+        first = passes[0] * a_pass + windows[0] * self._window
+        end = passes[1] * a_pass + np.minimum((windows[1] + 1) * self._window, a_pass)
+        counts = np.minimum(end - first, 2 * a_pass)  # which is sure to hold a whole pass
+        parts = np.arange(len(counts)).repeat(counts)
+        slots = (first + counts - counts.cumsum())[parts] + np.arange(len(parts))
+        passes, slots = np.divmod(slots, a_pass[parts])
+        return parts, self._blocks_at(parts, slots, self._pass_keys(parts, passes))
+
+    def _pass_keys(self, parts: Integers, passes: Integers) -> Keys:
+        return keys.at(keys.at(self._key, parts), passes)
+
+    def _blocks_at(self, parts: Integers, slots: Integers, pass_keys: Keys) -> Integers:
+        """A short last block stays last, so that every other starts at a multiple of its size."""
+        full = self._sizes[parts] // self._block[parts]
+        return np.where(slots < full, permute(slots % full, full, ~pass_keys), full)

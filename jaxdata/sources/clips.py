@@ -1,0 +1,162 @@
+"""`jd.clips`: examples that are groups of another source's examples."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxdata.errors import DataError
+from jaxdata.imaging.pictures import Unreadable
+from jaxdata.keys import Integers
+from jaxdata.sources import holding
+from jaxdata.sources.base import Source, open_example
+from jaxdata.sources.columns import Sheet
+from jaxdata.sources.external import as_source
+from jaxdata.sources.reader import Reader, Reading
+from jaxdata.sources.store import IMAGE, UNDECLARED, Decoding, Item
+from jaxdata.sources.stores.frames import FrameStore
+from jaxdata.sources.table import Part, Table
+from jaxdata.sources.views import group_values
+from jaxdata.system import checks
+from jaxdata.system.texts import canonical
+
+_DIGITS, _EXTENSION = re.compile("([0-9]+)"), re.compile(r"\.[A-Za-z]\w*$")
+
+
+def clips(
+    source: Any, groups: str | npt.ArrayLike, *, length: int | None = None, hop: int = 1
+) -> Source:
+    """Returns a source with a clip for each group of frames, or for each window within a group.
+
+    A clip's image and declared fields have a time axis, and its label is its first frame's. Frames
+    come in the order of the numbers in their names, or else as they are stored.
+
+    Args:
+        source: Any source of single frames.
+        groups: A column, a field's key, or one value for each frame, such as its video's name.
+        length: The frames in a window. A group that has fewer gives no clip.
+        hop: The frames from the start of one window to that of the next.
+    """
+    frames, hop = as_source(source), checks.integer("hop", hop)
+    if frames.has_frames or frames.drawn_mixture or not len(frames):
+        raise ValueError(f"clips needs single frames, and no mixture, which {frames} is not")
+    if length is None and hop != 1:
+        raise ValueError("hop goes with length=")
+    values = group_values(frames, frames.column(groups) if isinstance(groups, str) else groups)
+    members, counts = _grouped(values, frames.names)
+    starts, whole = counts.cumsum() - counts, Source()
+    if length is not None:
+        windows = np.maximum((counts - checks.integer("length", length)) // hop + 1, 0)
+        if not windows.any():
+            raise ValueError(f"no group has {length} frames; the longest has {counts.max()}")
+        if short := np.count_nonzero(windows == 0):
+            whole.left_out = [f"{short:,} groups of fewer than {length} frames"]
+        before = np.repeat(starts - hop * (windows.cumsum() - windows), windows)
+        starts = before + hop * np.arange(len(before))
+        counts = np.broadcast_to(np.int64(length), starts.shape)
+    store, labels = Clips(frames, members, starts, counts), frames.all_labels()
+    for name in ("classes", "fields", "path", "color", "exif", "loss", "format"):
+        setattr(whole, name, getattr(frames, name))
+    whole.labels = None if labels is None else labels[members[starts]]
+    origin = frames.table.parts[0].reader.origin._replace(places=frames.places())
+    decoding = Decoding(frames.color, frames.exif) if frames.has_images else None
+    whole.table = Table([Part(Reader(store, origin, decoding, sheet=_FirstFrames(store)))])
+    layout = b"".join(own.astype("<i8").tobytes() for own in (members, starts, counts))
+    whole._digest = hashlib.sha256(frames.digest().encode() + layout).hexdigest()[:16]
+    whole._description = f"clips({frames}, {len(starts)} examples)"
+    return whole
+
+
+def _grouped(values: Any, names: Sequence[str] | None) -> tuple[Integers, Integers]:
+    """The frames, group after group as those first appear, and how many each group has."""
+    _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
+    members = firsts[which].argsort(kind="stable")
+    counts = np.bincount(which)[firsts.argsort()]
+    for own in np.split(members, counts.cumsum()[:-1]) if names is not None else ():
+        own[:] = own[_order_in_time([names[index] for index in own.tolist()])]  # type: ignore[index]
+    return members, counts
+
+
+def _order_in_time(names: list[str]) -> list[int]:
+    """By the numbers in the names, unless those are ids in a stored order of their own."""
+    parts = [_DIGITS.split(_EXTENSION.sub("", name)) for name in names]
+    is_numbered = len({tuple(own[::2]) for own in parts}) == 1
+    if not is_numbered and names != sorted(names, key=canonical):
+        return list(range(len(names)))
+    keys: list[list[Any]] = [
+        [int(part) if n % 2 else part for n, part in enumerate(own)] for own in parts
+    ]
+    if is_numbered and parts[0][-3:-2] == ["."] and _are_decimals(parts):
+        keys = [[*key[:-2], float(f"0.{own[-2]}")] for key, own in zip(keys, parts, strict=True)]
+    return sorted(range(len(names)), key=keys.__getitem__)
+
+
+def _are_decimals(parts: list[list[str]]) -> bool:
+    """Whether names end in times such as 1.25 and 1.5, and not in counters such as 3.9 and 3.10."""
+    are_distinct = len({(*own[:-2], own[-2].rstrip("0")) for own in parts}) == len(parts)
+    return are_distinct and len(set(np.diff(sorted(int(own[-2]) for own in parts)))) > 1
+
+
+class Clips(FrameStore):
+    """Record r has `counts[r]` of the `members`, from `starts[r]` on."""
+
+    def __init__(self, frames: Source, members: Integers, starts: Integers, counts: Integers):
+        self.frames, self._members, self._starts, self._counts = frames, members, starts, counts
+        self.count, self.is_local, self.gives_bgr = len(starts), frames.is_local, frames.gives_bgr
+        self.length = None if np.ptp(counts) else int(counts[0])
+
+    def firsts(self, records: Any = slice(None)) -> Integers:
+        return self._members[self._starts[records]]
+
+    def locate(self, record: int) -> str:
+        return f"the clip from {self.frames.locate(int(self.firsts(record)))}"
+
+    def read(
+        self, records: Integers, columns: Sequence[Any], as_block: bool = False
+    ) -> list[Item | DataError]:
+        return list(map(self._first_frame, self.firsts(records).tolist()))
+
+    def _first_frame(self, index: int) -> Item | DataError:
+        try:
+            picture, values = open_example(self.frames, index)
+        except DataError as error:
+            return error.at(self.frames.locate(index))
+        return {IMAGE: picture, UNDECLARED: {key: values[key] for key in self.frames.fields}}
+
+    def frame_count(self, record: int) -> int:
+        return int(self._counts[record])
+
+    def read_frames(
+        self, records: Integers, numbers: Integers, decoding: Decoding | None
+    ) -> Reading:
+        indices = self._members[self._starts[records, None] + numbers].ravel()
+        held = holding.hold(self.frames, indices)  # so that a store gets all requests at once
+        for run in self.frames.read_run(indices):
+            if isinstance(run, Unreadable):
+                yield run._replace(error=run.error.at(self.frames.locate(int(indices[run.number]))))
+            else:
+                yield run._replace(undeclared=())
+        del held
+
+
+@dataclasses.dataclass
+class _FirstFrames(Sheet):
+    """A clip's value in any column is that of its first frame."""
+
+    clips: Clips
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.clips.frames.columns
+
+    def has(self, column: Any) -> bool:
+        return column in (*self.columns, *self.clips.frames.fields)
+
+    def values(self, column: str) -> Sequence[Any]:
+        return list(self.clips.frames.column(column)[self.clips.firsts()])

@@ -1,0 +1,158 @@
+"""Checksums of what some examples hold, which tell other data under the same names.
+
+States and work directories store them, so they never change.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxdata.errors import DataError
+from jaxdata.fields.spatial import Spatial
+from jaxdata.fields.stored import PictureField
+from jaxdata.keys import Integers
+from jaxdata.samplers import permutation
+from jaxdata.sources.base import Source, open_example, with_fields_open
+from jaxdata.sources.holding import map_examples
+from jaxdata.system.numeric import as_bytes
+
+Contents = dict[str, Any]  # plain JSON
+
+_RUNS, _RUN = 8, 4  # examples are sampled in runs, since Parquet reads a whole row group for each
+_HELD_SAMPLE = 4096  # of values that are known without reading
+_UNKNOWN = "-"
+_FEW, _FEW_AS_SHARE = 2, 0.25  # of the sampled files, which may have gone bad or been mended
+
+
+def sampled(count: int) -> Integers:
+    """Indices that are spread evenly, with the first and the last among them."""
+    starts = np.arange(_RUNS) * max(count - _RUN, 0) // (_RUNS - 1)
+    return np.unique(starts[:, None] + np.arange(min(_RUN, count)))
+
+
+def contents_of(source: Source, indices: Integers | None = None) -> Contents:
+    """That of the examples at `indices`, in which -1 stands for one that is gone."""
+    indices = sampled(len(source)) if indices is None else indices
+    present = indices[indices >= 0]
+    sums = np.full((len(indices), 2 + len(source.fields)), _UNKNOWN, object)
+    sums[indices >= 0] = _read(source, present)
+    readers = [reader for reader, _, _ in source.table.by_reader(present)]
+    if source.names is None or any(r.store.is_foreign for r in readers):  # so it may augment
+        sums[:, (sums[indices >= 0] != _read(source, present)).any(axis=0)] = _UNKNOWN
+    files, images, *values = map(" ".join, sums.T)
+    held = source.held_values(permutation.sample(len(source), _HELD_SAMPLE))
+    fields = {}
+    for (key, field), own in zip(source.fields.items(), values, strict=True):
+        fields[key] = described = {"values": own}
+        if key in held and not isinstance(field, PictureField):
+            described["more values"] = _checksum(as_bytes(held[key]))
+        elif key not in held and readers:
+            described[f"column in a {readers[0].origin.kind}"] = str(field.column)
+        options = field.options() if isinstance(field, Spatial) else {}
+        described |= {name: str(value) for name, value in options.items() if name != "labels"}
+    return {"files": files, "images": images, "fields": fields}
+
+
+def _read(source: Source, indices: Integers) -> Any:
+    def checksums(index: int) -> list[str]:
+        with contextlib.suppress(DataError, OSError):
+            picture, values = with_fields_open(source, open_example(source, index))
+            own = [picture.pixels(), *(values[key] for key in source.fields)]
+            return [_checksum(picture.encoded()), *(_checksum(as_bytes(value)) for value in own)]
+        return [_UNKNOWN] * (2 + len(source.fields))
+
+    # Another library's dataset may not bear a second reader.
+    rows = list(map_examples(checksums, source, indices, threads=1))
+    return np.array(rows, object).reshape(len(indices), 2 + len(source.fields))
+
+
+def _checksum(data: bytes | None) -> str:
+    return _UNKNOWN if data is None else f"{zlib.crc32(data):08x}"
+
+
+def other_images(saved: Contents, now: Contents, *, forgives: bool = True) -> str:
+    """What shows that these are other images, if anything does. It may forgive a few."""
+    files, images = (_compared(saved[key], now[key]) for key in ("files", "images"))
+    # Another decoder may give other pixels, and other metadata makes another file.
+    return _too_many(np.fmax(files, images), "images", forgives)
+
+
+def other_fields(saved: Contents, now: Contents, source: Source) -> Iterator[str]:
+    """What differs in the fields that were saved. A field that has been added changes none."""
+    for key, then in saved["fields"].items():
+        if (own := now["fields"].get(key)) is None:
+            yield f"the field {key!r} is gone"
+            continue
+        is_file = isinstance(source.fields[key], PictureField)
+        if other := _too_many(_compared(then["values"], own["values"]), repr(key), is_file):
+            yield other
+            continue
+        for name in sorted(then.keys() & own.keys() - {"values"}):
+            if then[name] != own[name] and name == "more values":
+                yield f"some examples have other {key!r}"
+            elif then[name] != own[name]:
+                yield f"the {name} of {key!r} was {then[name]} and is now {own[name]}"
+
+
+def images_among(source: Source, saved: Contents) -> Iterator[int]:
+    """Those of its examples that are among the sampled ones. It reads them all."""
+    known = set(saved["images"].split()) - {_UNKNOWN}
+
+    def is_known(index: int) -> bool:
+        with contextlib.suppress(DataError):
+            return _checksum(as_bytes(open_example(source, index)[0].pixels())) in known
+        return False
+
+    found = map_examples(is_known, source, range(len(source)))
+    return (index for index, is_among in enumerate(found) if is_among)
+
+
+def _compared(first: str, second: str) -> Any:
+    """1 where two checksums are equal, 0 where they differ, and NaN where one is unknown."""
+    pairs = zip(first.split(), second.split(), strict=False)
+    return np.array([np.nan if _UNKNOWN in pair else pair[0] == pair[1] for pair in pairs], float)
+
+
+def _too_many(are_same: Any, what: str, forgives: bool) -> str:
+    other, known = int((are_same == 0).sum()), int(np.isfinite(are_same).sum())
+    is_few = forgives and other < known and other <= max(_FEW, _FEW_AS_SHARE * known)
+    return f"{other} of {known} sampled examples have other {what}" if other and not is_few else ""
+
+
+class Sample(NamedTuple):
+    """For a source without names: a checksum of each sampled example, or None if it varies."""
+
+    labels: list[str | None]
+    pixels: list[str | None]
+
+    @classmethod
+    def of(cls, source: Source) -> Sample:
+        indices = [] if source.names else permutation.sample(len(source), _RUNS * _RUN).tolist()
+        reads = np.array([_label_and_pixels(source, index) for index in 2 * indices], object)
+        first, second = reads.reshape(2, len(indices), 2)
+        first[:, (first != second).any(axis=0)] = None  # the dataset augments by itself
+        return cls(*first.T.tolist())
+
+    @property
+    def repeats_pixels(self) -> bool:
+        return not self.pixels or any(self.pixels)
+
+
+def _label_and_pixels(source: Source, index: int) -> tuple[str | None, str | None]:
+    try:
+        picture, values = open_example(source, index)
+        label = np.asarray(values.get("label", ()), np.float64).ravel()
+        # A pack fills up short lists with -1.
+        return _array_checksum(label[label != -1]), _array_checksum(picture.pixels())
+    except (DataError, OSError):
+        return None, None
+
+
+def _array_checksum(array: Any) -> str:
+    layout = zlib.crc32(f"{array.shape} {array.dtype.name}".encode())
+    return f"{zlib.crc32(array.tobytes(), layout):08x}"

@@ -1,0 +1,88 @@
+"""Datasets of other libraries: Hugging Face, TFDS, ArrayRecord, torchvision, or a plain list."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import grain
+
+from jaxdata.fields import label
+from jaxdata.sources.base import Source
+from jaxdata.sources.opening import FormatSource, Inventory, Options
+from jaxdata.sources.stores.items import Items
+
+
+def as_source(source: Any) -> Source:
+    return source if isinstance(source, Source) else ExternalSource(source)
+
+
+class ExternalSource(FormatSource):
+    """Any dataset with `len` and indexing. jaxdata wraps one by itself; this sets the options.
+
+    An item is a dict, an (image, label) pair, or an image alone. An image is an array, a Pillow
+    image or encoded bytes. A column is a key (`"meta.score"` reaches into dicts) or a position.
+    """
+
+    def __init__(self, dataset: Any, **options: Any) -> None:
+        if isinstance(dataset, str | bytes | Mapping) or hasattr(dataset, "__fspath__"):
+            raise TypeError(
+                f"expected a source, not a {type(dataset).__name__}. Open a path with jd.load, "
+                "or pick one split of a dict"
+            )
+        if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
+            raise TypeError(f"a source needs len() and indexing, which {type(dataset)} lacks")
+        _refuse_unfixed(dataset)
+        own = Options.of(ExternalSource, options, ("first_label", "cache", "stage"))
+        store = Items(dataset, own)
+        # A dataset's own classes may predate a remapping, so labels are not held to them.
+        classes = own.classes or (store.classes and list(map(str, store.classes)))
+        labels = None if store.labels is None else label.Parsed(store.labels, classes)
+        if "label" in own.kinds and store.tells_labels():
+            raise ValueError("this dataset has labels, so give the field 'label' another key")
+        self.take(Inventory(store, [], None, labels, classes, holds_arrays=True), own)
+
+
+def _refuse_unfixed(dataset: Any) -> None:
+    """A loader can use only those of Grain's datasets that have one example for each index."""
+    if not isinstance(dataset, grain.MapDataset):
+        return
+    _refuse_steps(dataset)
+    if len(dataset) >= sys.maxsize:
+        raise ValueError(
+            "this Grain dataset has no end. Leave out its repeat(), and give the loader epochs=None"
+        )
+
+
+def _refuse_steps(dataset: grain.MapDataset[Any]) -> None:
+    for parent in dataset.parents:
+        _refuse_steps(parent)
+    fixed, advice = _kinds()
+    kind = type(dataset)
+    if kind.__module__.startswith("grain.") and kind not in fixed:
+        way = advice.get(kind, "Pass the dataset as it is before that step")
+        raise ValueError(
+            f"a loader needs one fixed example for each index, which Grain's {kind.__name__} does "
+            f"not give. {way}"
+        )
+
+
+@functools.cache
+def _kinds() -> tuple[set[type], dict[type, str]]:
+    """Grain exports the methods that make these classes, and not the classes."""
+    base = grain.MapDataset.range(1)
+    fixed = [
+        *(base, grain.MapDataset.source([0]), base.seed(0), base.shuffle(0), base.repeat(1)),
+        *(base[:], base.map(abs), base.map_with_index(max), grain.MapDataset.concatenate([base])),
+        grain.experimental.ZipMapDataset([base]),
+        grain.experimental.WindowShuffleMapDataset(base, window_size=1, seed=0),
+    ]
+    advice = [
+        (base.random_map(max, seed=0), "Put that transform in the loader's list of ops"),
+        (grain.MapDataset.mix([base]), "Pass its parts to jd.mix"),
+        (base.filter(bool), "Choose the examples with jd.subset"),
+        (base.batch(1), "Give the loader batch_size="),
+    ]
+    return set(map(type, fixed)), {type(dataset): way for dataset, way in advice}

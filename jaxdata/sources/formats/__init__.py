@@ -1,1 +1,0 @@
-"""One file or one folder for each format."""

@@ -1,1 +1,0 @@
-"""Text files and tables that name images."""

@@ -1,1 +1,0 @@
-"""BigDL's Hadoop SequenceFiles."""

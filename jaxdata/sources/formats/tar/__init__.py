@@ -1,1 +1,0 @@
-"""Tar archives that are read in place."""

@@ -1,0 +1,260 @@
+"""The options that all formats share, and the way from what a format has found to a source."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxdata.errors import DataError, UnknownOptionError
+from jaxdata.fields import Field, Fields, declared, label
+from jaxdata.fields.spatial import spatial_among
+from jaxdata.imaging.arrays import NPY_MAGIC
+from jaxdata.imaging.pixels import COLORS, NATIVE
+from jaxdata.sources import cache as caching
+from jaxdata.sources.base import Source
+from jaxdata.sources.columns import Settled, Sheet, settle_by_sample
+from jaxdata.sources.evidence import settle_by_looks
+from jaxdata.sources.names import Names
+from jaxdata.sources.reader import Reader
+from jaxdata.sources.store import IMAGE, Decoding, Store
+from jaxdata.sources.table import Part, Table
+from jaxdata.system import checks, storage
+from jaxdata.system.disk_cache import DiskCache
+from jaxdata.system.places import Place
+
+WITHOUT_COLUMNS = ("image_column", "label_column", "fields", "channels_first")
+
+
+class Borrowed(NamedTuple):
+    """As `classes`: those of the training split, which is opened only if they are needed."""
+
+    find: Callable[[], list[str] | None]
+
+
+@dataclasses.dataclass
+class Options:
+    """The options that every source takes.
+
+    Args:
+        classes: Class names in label order. By default, those that the data has.
+        labeled: If false, there are no labels.
+        label_column: The column of labels, if it is not a usual one.
+        first_label: The number of the first class, such as 1.
+        image_column: The column of images, if it is not a usual one. It may hold arrays. With
+            False, the source has no images, and only its fields.
+        fields: More columns for each example.
+        color: "rgb", "bgr", "gray", or "native" for each file's own depth and channels. By
+            default, files are RGB, and arrays stay as they are.
+        exif: Turns images upright by their EXIF orientation.
+        channels_first: Whether arrays are (channels, height, width).
+        cache: Keeps "bytes" or "pixels" in memory.
+        cache_dir: Where listings, offsets, columns, the seek index and staged shards are kept.
+        stage: Reads copies of shards in `cache_dir`, which are unpacked if need be.
+        storage_options: Settings for the store, as in pandas, such as `{"anon": True}`.
+    """
+
+    classes: Any = None
+    labeled: bool = True
+    label_column: Any = None
+    first_label: int = 0
+    image_column: Any = None
+    fields: Fields = None
+    color: str | None = None
+    exif: bool = True
+    channels_first: bool | None = None
+    cache: str | None = None
+    cache_dir: storage.PathLike | None = None
+    stage: bool | None = None
+    storage_options: Mapping[str, Any] | None = dataclasses.field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.borrowed = self.classes.find if isinstance(self.classes, Borrowed) else _none
+        self.classes = label.checked_classes(
+            None if isinstance(self.classes, Borrowed) else self.classes
+        )
+        self.kinds = declared(self.fields)
+        self.labeled = checks.flag("labeled", self.labeled)
+        self.exif = checks.flag("exif", self.exif)
+        checks.integer("first_label", self.first_label, 0)
+        checks.one_of("color", self.color, (None, *COLORS, NATIVE))
+        checks.one_of("cache", self.cache, caching.MODES)
+        checks.one_of("channels_first", self.channels_first, (None, True, False))
+        checks.flag("stage", self.stage or False)
+        if not isinstance(self.image_column, str | None) and self.image_column is not False:
+            raise TypeError(f"image_column must be a column's name or False: {self.image_column!r}")
+        if not isinstance(self.storage_options, Mapping | None):
+            raise TypeError("storage_options must be a dict")
+        self.has_images = self.image_column is not False
+
+    @classmethod
+    def of(cls, source: type, given: Mapping[str, Any], lacks: Sequence[str] = ()) -> Options:
+        """It refuses unknown options, and those that the format `lacks` a meaning for."""
+        shared = [field.name for field in dataclasses.fields(cls) if field.name not in lacks]
+        for name in given.keys() - set(shared):
+            if name not in lacks or given[name] is not None:
+                own = list(inspect.signature(source).parameters.values())
+                known = [*(p.name for p in own if p.kind == p.KEYWORD_ONLY), *shared]
+                close = ", ".join(difflib.get_close_matches(name, known) or known)
+                error = UnknownOptionError(
+                    f"{source.__name__} takes no argument {name!r}; try {close}"
+                )
+                error.option = name
+                raise error
+        return cls(**given)
+
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> Options:
+        """Those of some options that all formats share."""
+        return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
+
+    def place(self, path: storage.PathLike | Place) -> Place:
+        return path if isinstance(path, Place) else Place(path, self.storage_options)
+
+    def disk(self, dataset: Sequence[Place]) -> DiskCache:
+        return DiskCache(self.cache_dir, [place.path for place in dataset])
+
+    def known_classes(self) -> list[str] | None:
+        """Those that were given, or else training's."""
+        return self.classes or self.borrowed()
+
+    @property
+    def taken(self) -> list[Any]:
+        """The columns of the fields."""
+        return list(dict.fromkeys(c for kind in self.kinds.values() for c in kind.columns))
+
+
+@dataclasses.dataclass
+class Inventory:
+    """What a format has found, with one entry for each record of its store.
+
+    Attributes:
+        places: The files and folders of the dataset, of which the first names it.
+        labels: As they are stored, or as they have been parsed.
+        classes: Those that the data names.
+        held: Fields whose values are all at hand. The others are read from the store.
+        settled: Fields that are read from the store, and whose shapes and types it knows.
+        faults: The records that cannot be read, and why.
+        holds_arrays: Whether its images are arrays and not files, if it knows.
+        left_out: What the files hold and the source does not, in words, for `jaxdata info`.
+        former: The option that gives the labels or examples that earlier releases gave.
+        format_option: What the option is called that says how its boxes are stored.
+    """
+
+    store: Store
+    places: Sequence[Place]
+    names: Names | None = None
+    labels: label.Tokens | label.Parsed | None = None
+    classes: list[str] | None = None
+    held: Settled = dataclasses.field(default_factory=dict)
+    settled: dict[str, Field] | None = None
+    sheet: Sheet | None = None
+    faults: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    path: Place | None = None
+    holds_arrays: bool | None = None
+    left_out: list[str] = dataclasses.field(default_factory=list)
+    former: str | None = None
+    format_option: str = "format"
+
+
+class FormatSource(Source):
+    """A source that a format has opened."""
+
+    @classmethod
+    def of(cls, found: Inventory, options: Options) -> Self:
+        (source := cls.__new__(cls)).take(found, options)
+        return source
+
+    def take(self, found: Inventory, options: Options) -> None:
+        if type(self).picture is not Source.picture:
+            raise TypeError(
+                f"{type(self).__name__} overrides picture, which a format's source never calls. "
+                "Subclass Source instead, and call the picture of a source that it holds"
+            )
+        store, place = found.store, found.path or next(iter(found.places), None)
+        self.path, self.names = place.path if place else None, found.names
+        self.cache_dir = options.cache_dir
+        self.labels, self.classes, faults = _labels(found, options)
+        read = found.settled
+        if read is None:
+            kinds = {key: kind for key, kind in options.kinds.items() if key not in found.held}
+            read = settle_by_sample(kinds, store, self.path)
+        every = {key: field for key, (field, _) in found.held.items()} | read
+        self.fields = {key: every[key] for key in (*options.kinds, *every) if key in every}
+        if self.labels is None:
+            named = (getattr(field, "classes", None) for field in self.fields.values())
+            self.classes = self.classes or next(filter(None, named), None)
+        _check_fields(self, options, found)
+        self.color, self.exif = _color(found, options), options.exif
+        self.row_group_edges = store.group_edges
+        reader = Reader(
+            store,
+            self.origin_in([place.outermost.path for place in found.places]),
+            Decoding(self.color, self.exif, options.channels_first) if options.has_images else None,
+            read,
+            collections.ChainMap(found.faults, faults) if faults else found.faults,  # type: ignore[arg-type]
+            found.sheet,
+            options.cache,
+        )
+        self.table = Table([Part(reader, {key: own for key, (_, own) in found.held.items()})])
+        self.left_out, self.former = found.left_out, found.former
+        settle_by_looks(self, list(self.fields), found.format_option)
+
+
+def _none() -> None:
+    """Unlike a lambda, it can be pickled."""
+
+
+def _labels(found: Inventory, options: Options) -> label.Parsed:
+    labels, classes = found.labels, options.classes or found.classes
+    if not options.labeled or labels is None:
+        return label.Parsed(None, classes if labels is None else None)
+    if isinstance(labels, label.Parsed):
+        return labels
+    classes = classes or (options.borrowed() if labels.has_names else None)
+    return label.parse(labels, classes, options.first_label, found.store.locate)
+
+
+def numbers_as_labels(
+    values: Any, count: int, classes: list[str] | None, options: Options, path: object
+) -> label.Parsed:
+    """For formats whose labels are one array."""
+    if (values := np.asarray(values)).dtype.kind in "OSTU" and len(values) == count:
+        locate = functools.partial("{}, example {}".format, path or "the labels")
+        return label.parse(label.Tokens(values), classes, options.first_label, locate)
+    if options.first_label and values.dtype.kind in "iuf":
+        values = values.astype(np.result_type(values, np.int8)) - options.first_label
+    return label.Parsed(*label.checked_labels(values, count, classes, path))
+
+
+def _check_fields(source: Source, options: Options, found: Inventory) -> None:
+    if "label" in source.fields and source.labels is not None:
+        raise ValueError(
+            "this source has labels, so give the field 'label' another key or leave them out"
+        )
+    if options.has_images:
+        return
+    if moving := list(spatial_among(source.fields)):
+        raise ValueError(f"{moving[0]!r} lies on an image, so it needs one; declare it as an Array")
+    if not source.fields:
+        columns = [*(found.sheet.columns if found.sheet else ()), *found.store.columns]
+        raise ValueError(f"image_column=False needs fields=, which may name {columns}")
+
+
+def _color(found: Inventory, options: Options) -> str | None:
+    if options.color or found.holds_arrays or not options.has_images:
+        return options.color
+    if found.holds_arrays is None and options.image_column:
+        try:
+            image = found.store.sample([IMAGE])[0][IMAGE]
+        except DataError:  # which is raised again as each example is read
+            return "rgb"
+        if isinstance(image, np.ndarray | list) or image[: len(NPY_MAGIC)] == NPY_MAGIC:
+            return None
+    return "rgb"

@@ -1,0 +1,1 @@
+"""Where the bytes of examples lie: files, ranges of files, arrays and other libraries."""

@@ -1,0 +1,219 @@
+"""One file for each record, and perhaps others of the same name beside it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from jaxdata.errors import ChangedError, DataError
+from jaxdata.imaging.picture import Picture
+from jaxdata.imaging.tiff import open_tiff
+from jaxdata.keys import Integers
+from jaxdata.sources import extensions
+from jaxdata.sources.join import NOWHERE, join, normal_paths
+from jaxdata.sources.names import Names
+from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item, Store
+from jaxdata.system import storage
+from jaxdata.system.numeric import Values
+from jaxdata.system.places import File, Place
+from jaxdata.system.remote import Stat
+from jaxdata.system.threads import parallel_map
+
+BESIDE = ("npy", "txt", "json")  # the extensions of files that are columns
+
+_LARGE_BYTES = 1 << 20
+_LISTED_AT_ONCE = 32
+
+
+class Files(Store):
+    """The files at `names` under `root`.
+
+    Attributes:
+        stats: On object storage, each one's size and version as it was listed, as text.
+        absent: Which of them were not there when it was opened.
+    """
+
+    def __init__(
+        self, root: Place, names: Names, stats: Names | None = None, absent: Values | None = None
+    ) -> None:
+        self.root, self.names, self.stats, self.absent = root, names, stats, absent
+        self.count, self._opened_at = len(names), time.time()
+        self.is_local = root.is_on_disk and b"://" not in names.buffer
+        self._beside: dict[str, Files] = {}
+        self._asked: dict[int, Stat] = {}
+
+    @classmethod
+    def named(cls, root: Place, paths: Names) -> Files:
+        """For paths from a table, which may be spelt otherwise than their files, or have none."""
+        return cls.found(root, paths := normal_paths(paths), *listed(root, paths))[0]
+
+    @classmethod
+    def found(
+        cls, root: Place, paths: Names, files: Names, stats: Names | None
+    ) -> tuple[Files, Integers]:
+        """The same among some `files`, with the result of the join."""
+        if ((numbers := join(paths, files)) >= 0).all():
+            return cls(root, files.take(numbers), stats and stats.take(numbers)), numbers
+        pairs = zip(paths, numbers.tolist(), strict=True)
+        names = Names.of(files[n] if n > NOWHERE else path for path, n in pairs)
+        return cls(root, names, stats and stats.take(numbers.clip(0)), numbers < 0), numbers
+
+    def take(self, records: Integers) -> Files:
+        return Files(self.root, self.names.take(records), self.stats and self.stats.take(records))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_first_checksums"}
+
+    def locate(self, record: int) -> str:
+        return (self.root / self.names[record]).path
+
+    def pays_to_fetch(self, as_block: bool) -> bool:
+        return not (self.is_local or as_block)
+
+    def bytes_of(self, record: int) -> bytes:
+        if self.absent is not None and self.absent[record]:
+            raise DataError("there is no such file")
+        size, _, version = self.stats[record].partition(" ") if self.stats else ("", "", "")
+        stat = self._asked.get(record) or Stat(int(size) if size else None, version)
+        file = File(self.root / self.names[record], stat)
+        if stat.version:
+            return file.read()
+        for _ in range(1 + file.place.is_remote):  # where it may be the reply that is wrong
+            if self._are_as_first_read(record, xxhash.xxh64_intdigest(data := file.read())):
+                return data
+        raise ChangedError.of(file.place)
+
+    @functools.cached_property
+    def _first_checksums(self) -> Values:
+        return np.zeros(self.count, np.uint32)
+
+    def _are_as_first_read(self, records: Any, checksums: Any) -> Any:
+        """A local file's times change when it is only touched, so its content has to tell."""
+        now, first = np.uint32(checksums >> 32 | 1), self._first_checksums[records]
+        self._first_checksums[records] = first = np.where(first, first, now)
+        return first == now
+
+    def check_unchanged(self, record: int) -> None:
+        if self.is_local and os.path.exists(path := self.locate(record)):
+            status = os.stat(path)
+            if self._opened_at < min(status.st_mtime, status.st_ctime) <= time.time():
+                raise ChangedError.of(path)
+        elif (place := self.root / self.names[record]).is_on_web:
+            # Nothing has listed its size, by which the next reply can be told to be whole.
+            self._asked[record], self._first_checksums[record] = place.stat() or Stat(), 0
+
+    def read(
+        self, records: Integers, columns: Sequence[Any], as_block: bool = False
+    ) -> list[Item | DataError]:
+        return [self._item(record, columns) for record in records.tolist()]
+
+    def _item(self, record: int, columns: Sequence[Any]) -> Item | DataError:
+        others, files = [column for column in columns if column != IMAGE], {}
+        try:
+            for extension in {column.partition(".")[0] for column in others}:
+                if (store := self.beside(extension)).absent is None or not store.absent[record]:
+                    files[extension] = store.bytes_of(record)
+            item = extensions.values_of(files, others)
+            if IMAGE in columns:
+                item[IMAGE] = record if self._is_large_tiff(record) else self.bytes_of(record)
+        except DataError as error:
+            return error.at(None)
+        return item
+
+    def beside(self, extension: str) -> Files:
+        """The files with that extension in place of their own."""
+        if extension not in self._beside:
+            names = Names.of(f"{name.rpartition('.')[0]}.{extension}" for name in self.names)
+            is_own = names.buffer.lower() == self.names.buffer.lower()
+            self._beside[extension] = self if is_own else Files.named(self.root, names)
+        return self._beside[extension]
+
+    def may_have(self, column: Any) -> bool:
+        return isinstance(column, str) and column.partition(".")[0] in BESIDE
+
+    @functools.cached_property
+    def columns(self) -> list[str]:  # type: ignore[override]
+        """Those that lie beside the first file."""
+        stem = self.names[0].rpartition(".")[0]
+        places = {extension: self.root / f"{stem}.{extension}" for extension in BESIDE}
+        return extensions.columns_in(
+            {e: place.read() for e, place in places.items() if place.exists()}
+        )
+
+    @functools.cached_property
+    def _has_local_tiffs(self) -> bool:
+        return self.is_local and bool(re.search(rb"(?i)\.tif", self.names.buffer))
+
+    def _is_large_tiff(self, record: int) -> bool:
+        """Such a file is opened by its path, since a window may be a small part of it."""
+        if not (self._has_local_tiffs and self.names[record].lower().endswith((".tif", ".tiff"))):
+            return False
+        return os.path.isfile(path := self.locate(record)) and os.path.getsize(path) > _LARGE_BYTES
+
+    def open(self, image: Any, decoding: Decoding) -> Picture:
+        if isinstance(image, int):
+            with contextlib.suppress(OSError):  # which the usual read explains
+                if picture := open_tiff(self.locate(image), decoding.color or "rgb", decoding.exif):
+                    return picture
+            image = self.bytes_of(image)
+        return super().open(image, decoding)
+
+    def read_many(self, records: Integers, columns: Sequence[Any]) -> Iterator[Bulk]:
+        has_large = self._has_local_tiffs and any(map(self._is_large_tiff, records.tolist()))
+        if has_large or not self.is_local:
+            return
+        from jaxdata.system.checksums import checksums
+        from jaxdata.system.local_reads import WHOLE, read_ranges
+
+        ranges = np.zeros((len(records), 3), np.int64)
+        ranges[:, 0], ranges[:, 2] = self.names.starts[records], WHOLE
+        for places, files in read_ranges(self.root.path, self.names.memory, ranges):
+            sums, sound = checksums(files), files.sizes.nonzero()[0]
+            sound = sound[self._are_as_first_read(records[places[sound]], sums[sound])]
+            items = self.read(records[places[sound]], columns) if columns else ()
+            if len(sound) and not any(isinstance(item, DataError) for item in items):
+                yield Bulk(places[sound], files.select(sound), items, None, sums[sound])  # type: ignore[arg-type]
+
+    def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
+        if column != IMAGE:
+            return self.beside(column.partition(".")[0]).stamp(records)
+        names = self.names.take(records)
+        if self.is_local:
+            return storage.stamp(os.path.join(self.root.path, name) for name in names)
+        if not (self.stats and all(stat.partition(" ")[2] for stat in self.stats.take(records))):
+            return None
+        parts = ascii(self.root).encode(), names.buffer, self.stats.take(records).buffer
+        return hashlib.sha256(b"\0".join(parts)).hexdigest()
+
+
+def as_text(stat: Stat) -> str:
+    return f"{'' if stat.size is None else stat.size} {stat.version}"
+
+
+def listed(root: Place, paths: Names) -> tuple[Names, Names | None]:
+    """The files in the folders of these paths, from one listing of each, and their `stats`."""
+    folders = sorted({path[: path.rfind("/") + 1] for path in paths})
+
+    def files_in(folder: str) -> tuple[bytes, bytes]:
+        if (place := root / folder if folder else root).is_on_web:  # which lists no folders
+            return b"", b""
+        stats = place.file_stats()
+        names = Names.of(folder + name for name in stats).buffer
+        return names, Names.of(map(as_text, stats.values())).buffer if is_remote else b""
+
+    is_remote = root.is_remote or b"://" in paths.buffer
+    found = (
+        parallel_map(files_in, folders, _LISTED_AT_ONCE) if is_remote else map(files_in, folders)
+    )
+    names, stats = map(b"".join, zip(*found, (b"", b""), strict=True))
+    on_web = Names.of({p: None for p in paths if (root / p).is_on_web} if is_remote else ())
+    return Names(names + on_web.buffer), Names(stats + bytes(len(on_web))) if is_remote else None

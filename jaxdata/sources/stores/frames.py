@@ -1,0 +1,32 @@
+"""The interface of the stores whose examples have frames."""
+
+from __future__ import annotations
+
+import abc
+
+from jaxdata.keys import Integers
+from jaxdata.sources.reader import Reading
+from jaxdata.sources.store import Decoding, Store
+
+
+class FrameStore(Store):
+    """To all that reads one image of an example, such as `sizes()`, it gives the first frame.
+
+    Attributes:
+        length: The frames of each record, if all are known to have as many.
+    """
+
+    has_frames = True
+    length: int | None = None
+
+    @abc.abstractmethod
+    def frame_count(self, record: int) -> int: ...
+
+    @abc.abstractmethod
+    def read_frames(
+        self, records: Integers, numbers: Integers, decoding: Decoding | None
+    ) -> Reading:
+        """`numbers` has a row for each record. The places are those in `numbers.ravel()`.
+
+        After one of a record's frames is unreadable, its others may not come.
+        """

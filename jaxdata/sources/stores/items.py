@@ -1,0 +1,214 @@
+"""The items of another library's dataset."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import sys
+import threading
+import traceback
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import grain
+import numpy as np
+
+from jaxdata.errors import DataError
+from jaxdata.fields.base import Example, has_bgr_image
+from jaxdata.fields.declaration import flat_keys, look_up
+from jaxdata.fields.label import (
+    UNREADABLE,
+    USUAL_COLUMNS,
+    Labels,
+    foreign_labels,
+    look_like_vectors,
+)
+from jaxdata.imaging.pixels import COLORS
+from jaxdata.samplers import permutation
+from jaxdata.sources.store import IMAGE, SAMPLE, UNDECLARED, USUAL_IMAGES, Item
+from jaxdata.sources.stores.own import OwnPictures
+from jaxdata.system import storage
+from jaxdata.system.places import File, Place
+from jaxdata.system.remote import Stat
+from jaxdata.system.threads import parallel_map
+
+if TYPE_CHECKING:
+    from jaxdata.sources.opening import Options
+
+_OPEN_ARCHIVES = 32
+_opening = threading.Lock()
+
+
+class Items(OwnPictures):
+    """`labels` and `classes` are those that the dataset tells without being read."""
+
+    def __init__(self, dataset: Any, options: Options) -> None:
+        super().__init__(dataset)
+        self._taken = options.taken
+        self._options = dataclasses.replace(options, fields=None)
+        self.labels: Labels | None = None
+        self.classes = own if isinstance(own := getattr(dataset, "classes", None), list) else None
+        if isinstance(dataset, getattr(hugging_face := sys.modules.get("datasets"), "Dataset", ())):
+            self._use_columns(hugging_face)
+
+    def _use_columns(self, datasets: Any) -> None:
+        """Takes labels and encoded bytes straight from a Hugging Face table."""
+        if self._source.format["type"] == "custom":  # the user's transform decides what items are
+            return
+        dataset = self._source.with_format(None)
+        image, label = self._keys(dataset.features)
+        if isinstance(dataset.features.get(image), datasets.Image):
+            self._source = dataset.cast_column(image, datasets.Image(decode=False))
+        if label is not None and self._options.labeled:
+            labels = list(dataset.select_columns([label])[:][label])
+            feature = dataset.features[label]
+            self.labels = foreign_labels(labels, look_like_vectors(labels, None))
+            self.classes = getattr(getattr(feature, "feature", feature), "names", None)
+
+    def _keys(self, item: Mapping[str, Any]) -> tuple[Any, str | None]:
+        image = self._options.image_column
+        image = next((key for key in USUAL_IMAGES if key in item), None) if image is None else image
+        usual = (key for key in USUAL_COLUMNS if key in item and key not in self._taken)
+        label = self._options.label_column or next(usual, None)
+        if (image is not False and image not in item) or (label is not None and label not in item):
+            raise ValueError(
+                f"the items have the keys {list(item)}. Say which to use with "
+                "jd.ExternalSource(dataset, image_column=..., label_column=...)"
+            )
+        return image, label
+
+    def locate(self, record: int) -> str:
+        return f"{type(self._source).__name__}, example {record}"
+
+    def _stored(self, record: int) -> Any:
+        try:
+            return self._source[record]
+        except StopIteration as error:  # which would end the epoch
+            raise RuntimeError(f"{self.locate(record)} raised StopIteration") from error
+        except Exception as error:
+            if _is_bad_content(error):
+                raise DataError(str(error)) from None
+            raise
+
+    def _split(self, item: Any) -> tuple[Any, Example]:
+        """An item's image, and its label with all else that it holds."""
+        rest: Example = {}
+        if isinstance(item, Mapping):
+            image_key, label_key = self._keys(item)
+            rest = {key: item[key] for key in item if key not in (image_key, label_key, "label")}
+            image, label = item.get(image_key), item[label_key] if label_key else None
+        elif isinstance(item, tuple | list) and (len(item) in (1, 2) or self._taken):
+            is_field = any(str(column).partition(".")[0] == "1" for column in self._taken)
+            image, label = item[0], None if is_field else (*item, None)[1]
+        else:
+            image, label = item, None
+        return image, rest if label is None or not self._options.labeled else {
+            **rest,
+            "label": label,
+        }
+
+    def item(self, record: int, columns: Sequence[Any]) -> Item:
+        image, rest = self._split(stored := self._stored(record))
+        if self.labels is not None:
+            rest["label"] = self.labels[record]
+        elif isinstance(label := rest.get("label"), int | np.integer) and abs(int(label)) < 2**31:
+            rest["label"] = np.int32(label)
+        elif label is not None:
+            rest["label"] = foreign_labels([label], np.ndim(label) > 0 and self._has_vectors)[0]
+        classes = self._options.classes
+        if classes and np.max(rest.get("label", 0), initial=0) >= len(classes):
+            raise DataError(f"{len(classes)} classes cannot hold label {rest['label']}")
+        if IMAGE in columns and isinstance(image, Mapping) and "bytes" in image:  # Hugging Face's
+            image = image["bytes"] or self._read_file(image["path"])
+        elif isinstance(image, list) and self._options.image_column:
+            image = np.asarray(image, np.float32)
+        return {**{c: look_up(stored, c) for c in columns}, IMAGE: image, UNDECLARED: rest}
+
+    def _read_file(self, url: str) -> bytes:
+        """Hugging Face names a file in an archive as `zip://a.jpg::/data.zip`."""
+        inner, is_chained, outer = url.partition("::")
+        if not (is_chained and inner.startswith("zip://")):
+            return File(Place(url, self._options.storage_options), Stat()).read()
+        try:
+            with _opening:
+                archive = _archive(outer, os.getpid())
+            return archive.read(inner.removeprefix("zip://"))
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+            raise DataError(f"it cannot be read from its archive ({error})", url) from None
+
+    def _some_items(self) -> list[Any]:
+        items = []
+        for record in permutation.sample(self.count, SAMPLE).tolist():
+            with contextlib.suppress(DataError):
+                items.append(storage.retried(self._stored, record))
+        return items
+
+    def tells_labels(self) -> bool:
+        return any("label" in self._split(item)[1] for item in self._some_items())
+
+    @functools.cached_property
+    def _has_vectors(self) -> bool:
+        labels = [self._split(item)[1].get("label") for item in self._some_items()]
+        known = [label for label in labels if label is not None]
+        return look_like_vectors(known, self._options.classes or self.classes)
+
+    def may_have(self, column: Any) -> bool:
+        return True
+
+    @functools.cached_property
+    def columns(self) -> list[str]:  # type: ignore[override]
+        with contextlib.suppress(DataError, IndexError):
+            if isinstance(item := storage.retried(self._stored, 0), Mapping):
+                own = self._keys(item)
+                return flat_keys({key: item[key] for key in item if key not in own})
+        return []
+
+    @functools.cached_property
+    def gives_bgr(self) -> bool:  # type: ignore[override]
+        """Its items may come from a BGR source of ours, as through a Grain dataset."""
+        is_ours = isinstance(self._source, grain.MapDataset) or hasattr(self._source, "gives_bgr")
+        items = self._some_items() if is_ours and self._options.color not in COLORS else ()
+        return any(isinstance(item, Mapping) and has_bgr_image(item) for item in items)
+
+    def all_labels(self) -> Labels | None:
+        return self._read_labels
+
+    @functools.cached_property
+    def _read_labels(self) -> Labels | None:
+        def label(index: int) -> Any:
+            try:
+                return self._split(storage.retried(self._stored, index))[1].get("label")
+            except DataError:  # which is raised again, or skipped, where the example is used
+                return UNREADABLE
+
+        def is_read(label: Any) -> bool:
+            return label is not UNREADABLE
+
+        if next(filter(is_read, map(label, range(self.count))), None) is None:
+            return None
+        labels = list(parallel_map(label, range(self.count)))
+        read = list(filter(is_read, labels))
+        known = foreign_labels(read, np.ndim(read[0]) > 0 and self._has_vectors)
+        filler = 0 if known.dtype.kind == "f" else UNREADABLE
+        every = np.full((len(labels), *known.shape[1:]), filler, known.dtype)
+        every[list(map(is_read, labels))] = known
+        return every
+
+
+def _is_bad_content(error: Exception) -> bool:
+    """No type tells: Pillow reports a cut file as a plain `OSError`, as a user's timeout may be."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_pillows = frame.f_globals.get("__package__") == "PIL"
+    is_systems = isinstance(error, MemoryError) or getattr(error, "errno", None) is not None
+    return is_pillows and not is_systems
+
+
+@functools.lru_cache(_OPEN_ARCHIVES)
+def _archive(path: str, process: int) -> zipfile.ZipFile:
+    """Kept open, since opening reads the whole directory. Processes cannot share a position."""
+    place = Place(path)
+    return zipfile.ZipFile(place.file().open() if place.is_remote else path)

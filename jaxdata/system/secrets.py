@@ -1,0 +1,34 @@
+"""Keeps passwords and signatures out of all that jaxdata shows or stores."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Azure's container@account is no secret, so only web addresses lose a user who has no password.
+_USER = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?(?:[^\s'\"]*[^\s'\":,.)\]])?")
+_HARMLESS_OPTIONS = ("anon", "endpoint_url", "profile", "project", "requester_pays", "region_name")
+
+
+def without_secrets(value: Any) -> Any:
+    """A text, or a config's values, without addresses' users and queries or stores' credentials."""
+    if isinstance(value, str):
+        return _QUERY.sub(r"\1", _USER.sub("", value)) if "://" in value else value
+    if type(value) in (list, tuple):
+        return type(value)(map(without_secrets, value))
+    if isinstance(value, Mapping):
+        return {
+            key: without_secrets(_harmless(inner) if key == "storage_options" else inner)
+            for key, inner in value.items()
+        }
+    return value
+
+
+def _harmless(options: Any) -> Any:
+    return options and {
+        key: _harmless(value) if key == "client_kwargs" else value
+        for key, value in options.items()
+        if key in (*_HARMLESS_OPTIONS, "client_kwargs") or (key, value) == ("token", "anon")
+    }
