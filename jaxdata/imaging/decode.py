@@ -6,7 +6,6 @@ import contextlib
 import functools
 import importlib.util
 import io
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -27,19 +26,21 @@ from jaxdata.imaging.pixels import (
     to_color,
     with_channels,
 )
-from jaxdata.system import budget
+from jaxdata.system import budget, checks
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 
-# Pillow knows more, some through outside programs. A dataset has no business starting those.
+# Pillow knows more formats, but runs outside programs for some, which data must never cause.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
+_KNOWN_COLORS = (*COLORS, NATIVE, INDICES)
 _BYTES_A_PIXEL = 10  # while Pillow's image, its bytes and our array all exist
-_WHITE_IS_ZERO, _SIGNED = 0, (2,)  # values of a TIFF's tags
+_WHITE_IS_ZERO, _SIGNED = 0, (2,)  # values of TIFF tags
 _KEEP_THEM = 'pass color="native" to keep them as they are'
 _NO_RANGE = f"float, signed or 32-bit pixels have no known range; {_KEEP_THEM}"
 
 
 def reads_heic() -> bool:
+    """Whether the package that decodes HEIC is installed."""
     return importlib.util.find_spec("pillow_heif") is not None
 
 
@@ -52,7 +53,37 @@ def _formats() -> tuple[str, ...]:
 
 
 def open_image(data: bytes, color: str = "rgb", exif: bool = True) -> Picture:
-    """`color` is "rgb", "bgr" or "gray", or "native" for the file's own depth and channels."""
+    """Opens an image file's bytes as a `Picture`, which is what a source's `picture` returns.
+
+    The format is told from the content: JPEG, PNG, WebP, GIF, BMP, TIFF, PPM, JPEG 2000, AVIF, or
+    HEIC with the `heic` extra. Of an animation, the first frame is taken. Most JPEGs and large
+    TIFFs have only their headers read here, so that the loader can decode just the part that it
+    needs. Damage further into such a file is raised when its pixels are read.
+
+    Example:
+        >>> import io
+        >>> from PIL import Image
+        >>> from jaxdata.imaging.decode import open_image
+        >>> Image.new("RGBA", (40, 30), "red").save(file := io.BytesIO(), "PNG")
+        >>> picture = open_image(file.getvalue())
+        >>> picture.format, picture.height, picture.width
+        ('PNG', 30, 40)
+        >>> picture.pixels()[0, 0].tolist()
+        [255, 0, 0]
+        >>> open_image(file.getvalue(), "native").pixels().shape
+        (30, 40, 4)
+
+    Args:
+        data: The whole file.
+        color: "rgb", "bgr" or "gray" for uint8 pixels without alpha, or "native" for the file's
+            own bit depth and channels.
+        exif: Whether to turn the image upright by its EXIF orientation.
+
+    Raises:
+        DataError: If the bytes are no image, or a damaged one.
+    """
+    if color not in _KNOWN_COLORS:
+        checks.one_of("color", color, (*COLORS, NATIVE))
     if data.startswith(JPEG_SIGNATURE) and color != INDICES:
         from jaxdata.imaging.jpeg.libjpeg import open_jpeg
 
@@ -60,29 +91,30 @@ def open_image(data: bytes, color: str = "rgb", exif: bool = True) -> Picture:
             return picture
     if data.startswith(tiff.SIGNATURES):
         with contextlib.suppress(DataError):  # such as for a size past Pillow's limit
-            if (
-                color in COLORS
-                and math.prod((small := open_by_pillow(data)).size) < tiff.MIN_PIXELS
-            ):
-                return from_pillow(small, color, exif, data)
-        if (picture_of_parts := tiff.open_tiff(data, color, exif)) is not None:
-            return picture_of_parts
+            image = open_by_pillow(data) if color in COLORS else None
+            if image is not None and image.height * image.width < tiff.MIN_PIXELS:
+                return from_pillow(image, color, exif, data)
+        if (tiff_picture := tiff.open_tiff(data, color, exif)) is not None:
+            return tiff_picture
     *fuller, plainest = png.versions(data) if data.startswith(png.SIGNATURE) else [data]
     for version in fuller:
-        with contextlib.suppress(DataError):
+        with contextlib.suppress(DataError):  # Pillow may refuse a PNG's metadata
             return from_pillow(open_by_pillow(version), color, exif, data)
     return from_pillow(open_by_pillow(plainest), color, exif, data)
 
 
 def upright_size(data: bytes, exif: bool) -> tuple[int, int] | None:
-    """The height and width from a header, for the formats that `open_image` would decode whole."""
+    """The height and width from the header of a file that `open_image` would decode whole.
+
+    Returns None for other formats, and for a file that may have an orientation.
+    """
     if not re.match(rb"\x89PNG|GIF8|BM|RIFF", data) or (re.search(rb"(?i)exif|xmp", data) and exif):
         return None
     return (image := open_by_pillow(data)).height, image.width
 
 
 def open_by_pillow(data: bytes) -> Image.Image:
-    """Only its header is read."""
+    """Opens a file with Pillow, which reads only its header."""
     try:
         return Image.open(io.BytesIO(data), formats=_formats())
     except UnidentifiedImageError:
@@ -92,6 +124,7 @@ def open_by_pillow(data: bytes) -> Image.Image:
 
 
 def from_pillow(image: Image.Image, color: str, exif: bool, data: bytes | None = None) -> Picture:
+    """Decodes a Pillow image. `data` is the file that it was opened from, if there is one."""
     check_extent(image.height, image.width)
     budget.claim(_BYTES_A_PIXEL * image.height * image.width)
     # Pillow turns a TIFF upright as it loads it, unasked, and then forgets its orientation.
@@ -116,6 +149,7 @@ def _orientation(image: Image.Image) -> object:
 
 
 def _eight_bit_pixels(image: Image.Image) -> Pixels:
+    """An image's pixels as uint8 grey or RGB, with alpha if it has any."""
     tags = getattr(image, "tag_v2", {})
     is_signed = tags.get(ExifTags.Base.SampleFormat) == _SIGNED
     if is_signed and image.mode == "L" and np.asarray(image).max() > 127:  # Pillow wraps them
@@ -135,7 +169,11 @@ def _eight_bit_pixels(image: Image.Image) -> Pixels:
 
 
 def _top_level(tags: Mapping[int, Any], highest: int) -> int:
-    """The level of white. Some writers give one image's own maximum, which is no range."""
+    """The level of white in a deep grey image, whose brightest pixel is `highest`.
+
+    A TIFF's MaxSampleValue counts only if it is all ones, since some writers put the image's own
+    maximum there.
+    """
     (stated, *_), (bits, *_) = (
         np.ravel(tags.get(tag, 16)).tolist()
         for tag in (ExifTags.Base.MaxSampleValue, ExifTags.Base.BitsPerSample)

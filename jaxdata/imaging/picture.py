@@ -1,4 +1,4 @@
-"""An opened image: its size now, the pixels of a window later."""
+"""An opened image, whose size is known and whose pixels may not be decoded yet."""
 
 from __future__ import annotations
 
@@ -28,28 +28,36 @@ class Patch(NamedTuple):
 
 
 class Picture(abc.ABC):
+    """An opened image. Its `height` and `width` are those of the upright image."""
+
     height: int
     width: int
-    format: str
+    format: str  # such as "JPEG", "PNG" or "array"
     reducible = False  # whether `read` can decode at 1/2, 1/4 and 1/8 of the size
-    family: object = None  # the same for JPEGs that can be decoded as one run
-    marks = b""  # of a JPEG, where they came with the file
+    family: object = None  # JPEGs of one family can be decoded together
+    marks = b""  # a JPEG's marks, if they were stored with the file
     _encoded: bytes | None = None
 
     @abc.abstractmethod
     def read(self, box: Box, reduction: int = 1) -> Patch:
-        """Pixels that cover at least `box`. They may be shared: never write to them."""
+        """Decodes a patch that covers at least `box`. Never write to it, since it may be shared.
+
+        `reduction` is 1, or 2, 4 or 8 to shrink a `reducible` picture by that much.
+        """
 
     def pixels(self) -> Pixels:
+        """The whole image, as (height, width, channels). Never write to it either."""
         whole = (0, 0, self.height, self.width)
         return self.read(whole).crop(whole).pixels
 
     def encoded(self) -> bytes | None:
-        """The file as it was saved, if there is one."""
+        """The bytes of the image's file, or None if there is none."""
         return self._encoded
 
 
 class ArrayPicture(Picture):
+    """A picture whose pixels are already decoded."""
+
     def __init__(self, pixels: Pixels, format: str = "array", encoded: bytes | None = None) -> None:
         self._patch = Patch(pixels)
         self.height, self.width = pixels.shape[:2]

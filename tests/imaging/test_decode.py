@@ -43,6 +43,12 @@ def test_every_format_and_mode_is_read_by_content_in_any_colour(kind):
     assert mean_error(read(data, "gray")[..., 0], by_pillow(data, "L")) < 0.5
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_an_unknown_colour_is_refused(format):
+    with pytest.raises(ValueError, match="color must be one of 'rgb', 'bgr', 'gray', 'native'"):
+        open_image(encoded(IMAGE, format), "grey")
+
+
 @pytest.mark.parametrize("format", ["GIF", "MPO", "TIFF"])
 def test_the_first_frame_is_read(format):
     data = encoded(IMAGE, format, save_all=True, append_images=[Image.fromarray(~IMAGE)])
