@@ -1,1 +1,1 @@
-"""Bytes -> pixels: headers, decoding, tiles, resampling and pixel adjustments."""
+"""From bytes to pixels: opening and decoding images, windows, resampling and adjustments."""

@@ -10,7 +10,7 @@ import numpy as np
 from jaxdata.imaging.pixels import Pixels, to_color, with_channels
 
 _LEVELS = np.arange(256)
-_SIGMAS_REACHED = 3.5  # what lies further out weighs an eighth of a level
+_SIGMAS_REACHED = 3.5  # a Gaussian's tails beyond this add at most an eighth of a level
 _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 
 
@@ -98,12 +98,12 @@ def equalize(image: Pixels) -> Pixels:
 
 
 def grayscale(image: Pixels) -> Pixels:
-    """With as many channels as it had."""
+    """The image in grey, with as many channels as it had."""
     return image if image.shape[2] == 1 else _gray_as_rgb(image)
 
 
 def blur(image: Pixels, size: tuple[int, int], sigma: float) -> Pixels:
-    """By a Gaussian kernel of this width and height, with the image mirrored at its edges."""
+    """Blurs with a Gaussian kernel of `size`, width first. The image is mirrored at its edges."""
     needed = 2 * math.ceil(_SIGMAS_REACHED * sigma) + 1
     x, y = (cv2.getGaussianKernel(min(side, needed), sigma, cv2.CV_32F) for side in size)
     return with_channels(cv2.sepFilter2D(image, -1, x, y, borderType=cv2.BORDER_REFLECT_101))

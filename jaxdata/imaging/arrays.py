@@ -1,4 +1,4 @@
-"""Arrays that users give as images."""
+"""Checks and converts the arrays that users give as images."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ NPY_MAGIC = b"\x93NUMPY"
 
 
 def from_npy(data: bytes | bytearray | memoryview) -> Pixels:
+    """The array in the bytes of a .npy file."""
     try:
         return with_bfloat16(np.load(io.BytesIO(data), allow_pickle=False))
     except Exception as error:  # NumPy raises many types for a damaged header
@@ -21,7 +22,7 @@ def from_npy(data: bytes | bytearray | memoryview) -> Pixels:
 
 
 def with_bfloat16(array: Pixels) -> Pixels:
-    """NumPy saves bfloat16 as two bytes without a type."""
+    """The array viewed as bfloat16 if it has two untyped bytes, which is how NumPy saves that."""
     return array.view(ml_dtypes.bfloat16) if array.dtype == np.dtype("V2") else array
 
 
@@ -50,5 +51,5 @@ def as_images(pixels: Pixels, channels_first: bool | None, path: object = None) 
 
 
 def converted(images: Pixels, color: str | None) -> Pixels:
-    """Contiguous, in `color`, and in this machine's byte order."""
+    """The images as a contiguous array in `color`, and in this machine's byte order."""
     return np.ascontiguousarray(to_color(images, color), images.dtype.newbyteorder("="))

@@ -36,7 +36,10 @@ def _copy(source: Bytes, start: int, out: Bytes, at: int, count: int) -> None:
 
 @helper
 def _copy_mirrored(source: Bytes, start: int, out: Bytes, at: int, count: int, pixel: int) -> None:
-    """A move of four bytes may take a neighbour's too, which the next move then covers."""
+    """Copies `count` bytes as pixels of `pixel` bytes, in reverse order.
+
+    A move of four bytes may spill into the next pixel, which the next move then overwrites.
+    """
     for byte in range(0, count, pixel):
         if pixel <= _NARROW and byte + pixel >= _NARROW and byte + _NARROW <= count:
             _move_narrow(source, start + count - pixel - byte, out, at + byte)
@@ -46,10 +49,11 @@ def _copy_mirrored(source: Bytes, start: int, out: Bytes, at: int, count: int, p
 
 @kernel(reads(uint8, 4), reads(int64), reads(int64, 2), reads(uint8), writes(uint8, 4))
 def cut_images(images: Pixels, rows: Integers, cuts: Integers, fill: Bytes, out: Pixels) -> None:
-    """Writes a cut of each of `images[rows]` to `out`. The last axis of both is a pixel's bytes.
+    """Crops, pads and flips each of `images[rows]` into `out`.
 
-    A cut is its top and left, which may lie outside the image, and whether to mirror each axis.
-    `fill` is a line of the result, for what lies outside.
+    The last axis of both arrays is a pixel's bytes. A row of `cuts` holds the crop's top and left,
+    which may lie outside the image, and whether to mirror each axis. `fill` is one row of the
+    result, filled with the padding's colour.
     """
     _, height, width, pixel = images.shape
     _, out_height, out_width, _ = out.shape

@@ -1,4 +1,4 @@
-"""What a picture's file holds that its loaded pixels do not show."""
+"""Facts about a picture's file that its loaded pixels do not show, for inspecting datasets."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from jaxdata.imaging.decode import JPEG_SIGNATURE, open_by_pillow, open_image
 from jaxdata.imaging.picture import Picture
 from jaxdata.imaging.pixels import NATIVE, Pixels
 
-_DARK = 16  # of 255: the most that 12 bits in 16 come to
+_DARK = 16  # the highest 8-bit level of a 16-bit image that uses only 12 bits
 
 
 class _Facts(NamedTuple):
@@ -24,6 +24,7 @@ class _Facts(NamedTuple):
 
 
 def facts(picture: Picture) -> _Facts:
+    """The bit depth, alpha and number of frames of a picture as it is stored."""
     if (data := picture.encoded()) is not None:
         with contextlib.suppress(Exception):  # such as for metadata that loading leaves out
             image = open_by_pillow(data)
@@ -43,7 +44,7 @@ def verify(picture: Picture) -> None:
 
 
 def why_blank(picture: Picture, pixels: Pixels) -> str | None:
-    """Why `pixels` show nothing, or nearly nothing, if they do."""
+    """The reason why a picture's `pixels` are blank or nearly so, or None if they are not."""
     if pixels.dtype != np.uint8:
         return None
     is_dark = pixels.max() <= _DARK

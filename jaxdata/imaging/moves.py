@@ -1,4 +1,4 @@
-"""The two ways in which ops move pixels, as one thing for the fields that follow them."""
+"""A move is a window or a warp. Masks, boxes and points follow either kind."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ Move = Window | Warp
 
 
 def moved(move: Move, images: Sequence[Pixels]) -> list[Pixels]:
+    """What a move makes of each of its images."""
     return list(map(move.apply, images)) if isinstance(move, Warp) else rendered_each(move, images)
 
 
 def size_after(move: Move) -> Extent:
-    """Of one image."""
+    """The height and width of the result of a move of one image."""
     return move.size if isinstance(move, Warp) else tuple(move.size[0].tolist())

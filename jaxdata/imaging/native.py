@@ -1,4 +1,4 @@
-"""Files at their own depth and with all their channels, where Pillow would give 8-bit colour."""
+"""Reads files at their own depth and with all their channels, where Pillow would give 8 bits."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PNG_CHANNELS = {2: [2, 1, 0], 4: [0, 3], 6: [2, 1, 0, 3]}
 
 
 def pixels(image: Image.Image, data: bytes | None) -> Pixels:
-    """`data` is the file that `image` was opened from, if there is one."""
+    """An image's pixels as stored. `data` is the file that it was opened from, if there is one."""
     if image.format == "PPM" and image.mode == "I":
         return _pgm_numbers(image, data, np.uint16)
     image.load()
@@ -29,7 +29,10 @@ def pixels(image: Image.Image, data: bytes | None) -> Pixels:
 
 
 def _deep_color(image: Image.Image, data: bytes) -> Pixels | None:
-    """Colour of more than 8 bits, of which Pillow keeps only the top byte."""
+    """The pixels of a colour image with more than 8 bits, or None for any other image.
+
+    OpenCV decodes these, since Pillow keeps only the top byte.
+    """
     is_png = image.format == "PNG"
     may_be_deep = data[png.DEPTH] == 16 if is_png else image.format in ("PPM", "JPEG2000", "AVIF")
     if not may_be_deep or image.mode not in ("RGB", "RGBA", "LA"):
@@ -42,9 +45,9 @@ def _deep_color(image: Image.Image, data: bytes) -> Pixels | None:
 
 
 def _pgm_numbers(image: Image.Image, data: bytes | None, dtype: type[np.integer]) -> Pixels:
-    """Pillow stretches them, so that the maximum that the file states fills the type."""
+    """The numbers that a PGM file stores, without Pillow's scaling of them to the type's range."""
     stated = full = np.iinfo(dtype).max
-    # With `data` it is not yet loaded, and still has its decoder's arguments.
+    # An image that we opened is not yet loaded, so its decoder's arguments give the maximum.
     if data is not None and isinstance(image, ImageFile.ImageFile):
         decoder, _, _, arguments = image.tile[0]
         if decoder != "raw" and isinstance(arguments, tuple):
@@ -53,7 +56,7 @@ def _pgm_numbers(image: Image.Image, data: bytes | None, dtype: type[np.integer]
 
 
 def indices(image: Image.Image, data: bytes | None) -> Pixels:
-    """The numbers in the file, where `pixels` gives the levels that they stand for."""
+    """The numbers that a file stores, such as palette indices, not the levels they stand for."""
     if image.mode in ("P", "PA"):
         return with_channels(np.asarray(image))
     if image.format == "PPM" and image.mode == "L":

@@ -1,4 +1,4 @@
-"""EXIF orientation: between an image that is stored turned or mirrored, and the upright one."""
+"""EXIF orientation: maps boxes and patches between the stored image and the upright one."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from jaxdata.imaging.picture import Box, Patch
 from jaxdata.imaging.pixels import Extent, flip, suits_opencv, with_channels
 
 ORIENTATION_TAG = 0x0112
-FIRST_TRANSPOSED = 5
+FIRST_TRANSPOSED = 5  # orientations from this one on swap height and width
 
 # What makes the stored pixels upright, in order: flip rows, flip columns, transpose.
 _STEPS = {
@@ -30,7 +30,7 @@ def stored_box(box: Box, size: Extent, orientation: int) -> Box:
 
 
 def upright(patch: Patch, size: Extent, orientation: object) -> Patch:
-    """A patch of the stored image, which is of `size`, as a patch of the upright one."""
+    """Turns a patch of the stored image, which is of `size`, into one of the upright image."""
     if not isinstance(orientation, int) or orientation not in _STEPS:
         return patch
     pixels, top, left, reduction = patch

@@ -13,22 +13,22 @@ from jaxdata.imaging.picture import ArrayPicture, Patch, Picture
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.keys import Flags, Integers
 
-_MAX_JOINED_BYTES = 1 << 16  # copying so much costs less than going through the renderer alone
+_MAX_JOINED_BYTES = 1 << 16  # copying a patch this small costs less than a renderer's call for it
 
 
 class Patches(NamedTuple):
     """Patches that lie in one flat array, so that one kernel call can go through them all."""
 
-    numbers: Integers  # of the pictures that they are from
+    numbers: Integers  # which picture each patch is from
     memory: Pixels
     channels: int
-    # For each: its start in `memory`, the distance between its rows, its height and width, and
-    # then its `Patch`'s top, left and reduction.
+    # A row for each patch: its start in `memory`, the distance between its rows, its height and
+    # width, and then its top, left and reduction, as in `Patch`.
     layout: Integers
 
     @classmethod
     def of(cls, patches: Mapping[int, Patch]) -> Patches:
-        """By their pictures' numbers. They have one type and number of channels."""
+        """Joins patches of one type and number of channels, keyed by their pictures' numbers."""
         layout, start = [], 0
         for pixels, *position in patches.values():
             height, width, channels = pixels.shape
@@ -39,7 +39,15 @@ class Patches(NamedTuple):
         return cls(np.array(list(patches)), memory, channels, np.array(layout))
 
     @classmethod
+    def of_images(cls, images: Sequence[Pixels]) -> Patches | None:
+        """Whole images as patches, or None if they differ in type or in number of channels."""
+        if len({(image.dtype, image.shape[2]) for image in images}) != 1:
+            return None
+        return cls.of(dict(enumerate(map(Patch, images))))
+
+    @classmethod
     def whole(cls, memory: Pixels, channels: int, starts: Integers, sizes: Integers) -> Patches:
+        """Patches that are whole images of `sizes`, which lie at `starts` in `memory`."""
         layout = np.zeros((len(starts), 7), np.int64)
         layout[:, 0], layout[:, 1] = starts, sizes[:, 1] * channels
         layout[:, 2:4], layout[:, 6] = sizes, 1
@@ -58,20 +66,24 @@ class Patches(NamedTuple):
 
 
 class Canvas(NamedTuple):
-    """How some pictures are resampled, and the rows of a batch that they fill."""
+    """A batch that a decoder may resample its pictures into, and how to resample each."""
 
-    cuts: Integers
-    radius: int
+    windows: Integers  # in the form that `taps` describes
+    radius: int  # of the filter
     batch: Pixels
-    rows: Integers  # -1 for a picture that has to take the usual way
+    rows: Integers  # each picture's row of `batch`, or -1 to have its patch yielded
 
 
 class Unreadable(NamedTuple):
+    """A picture that could not be opened or decoded, by its number in the run."""
+
     number: int
     error: DataError
 
 
 class Pictures(abc.ABC):
+    """A run of opened images, which are decoded together."""
+
     sizes: Integers  # (n, 2): height and width
     reducible: Flags | None = None  # as `Picture.reducible`; None if none is
 
@@ -82,15 +94,16 @@ class Pictures(abc.ABC):
     def decode(
         self, boxes: Integers, reductions: Integers, revisited: bool = False
     ) -> Iterator[Patches | Unreadable]:
-        """Pixels that cover each picture's box, a few pictures at a time and in any order.
+        """Yields patches that cover each picture's box, a few at a time and in any order.
 
-        `revisited` says that the same images will be read again, so notes on them may pay.
+        Use each result before asking for the next, which may overwrite it. `revisited` says that
+        the same images will be read again, so that finding their marks will pay.
         """
 
     def decode_onto(
         self, canvas: Canvas, boxes: Integers, reductions: Integers, revisited: bool
     ) -> Iterator[Patches | Unreadable]:
-        """`decode`, without the pictures that it can put on the canvas itself, which is quicker."""
+        """Like `decode`, but may resample pictures onto `canvas` instead of yielding them."""
         return self.decode(boxes, reductions, revisited)
 
 
@@ -136,10 +149,9 @@ class RawPictures(Pictures):
 
     @classmethod
     def of(cls, images: Sequence[Pixels]) -> RawPictures | None:
-        """None unless they all have one type and number of channels."""
-        if len({(image.dtype, image.shape[2]) for image in images}) != 1:
+        """Joins images, or returns None if they differ in type or in number of channels."""
+        if (patches := Patches.of_images(images)) is None:
             return None
-        patches = Patches.of(dict(enumerate(map(Patch, images))))
         return cls(
             patches.memory, patches.channels, patches.layout[:, 0], patches.layout[:, 2:4], "raw"
         )

@@ -14,12 +14,13 @@ Pixels = npt.NDArray[Any]  # height x width x channels
 Extent = tuple[int, ...]  # height and width
 
 MAX_PIXELS = 250_000_000
-COLORS = {"rgb": 3, "bgr": 3, "gray": 1}  # and their channels, all of 8 bits
+COLORS = {"rgb": 3, "bgr": 3, "gray": 1}  # each colour's number of uint8 channels
 NATIVE = "native"  # in place of a colour: the depth and channels that an image is stored with
-INDICES = "indices"  # as that, but a palette is not applied, and few bits are not stretched to 8
+INDICES = "indices"  # like NATIVE, but applies no palette and does not scale 1, 2 or 4 bits to 8
 
 
 def check_extent(height: int, width: int) -> None:
+    """Raises `DataError` for an image with no pixels, or with too many."""
     if height <= 0 or width <= 0:
         raise DataError(f"the image has no pixels ({width}x{height})")
     if height * width > MAX_PIXELS:
@@ -27,12 +28,16 @@ def check_extent(height: int, width: int) -> None:
 
 
 def is_real(dtype: np.dtype[Any]) -> bool:
-    """Whether it holds integers or floats, of which JAX's bfloat16 is one."""
+    """Whether `dtype` holds integers or floats, which include JAX's bfloat16."""
     return dtype.kind != "b" and np.can_cast(dtype, np.float64, "same_kind")
 
 
 def clipped(levels: Pixels, dtype: np.dtype[Any]) -> Pixels:
-    """Floats, kept within an integer type's range. The top of 64 bits is no float itself."""
+    """Clips floats to an integer type's range, so that casting them cannot overflow.
+
+    The upper limit is the float just under the maximum plus 1, since no float equals a 64-bit
+    maximum.
+    """
     limits = np.iinfo(dtype)
     return levels.clip(limits.min, np.nextafter(limits.max + 1.0, 0))
 
@@ -57,7 +62,10 @@ def flip(pixels: Pixels, vertical: bool, horizontal: bool, out: Pixels | None = 
 
 
 def to_color(pixels: Pixels, color: str | None) -> Pixels:
-    """8-bit grey or RGB pixels, of one image or many, in `color`. Alpha is dropped."""
+    """Converts uint8 grey or RGB pixels, of one image or many, to `color`, and drops alpha.
+
+    Any `color` that is not in `COLORS` leaves them as they are.
+    """
     if color not in COLORS:
         return pixels
     if not suits_opencv(pixels):

@@ -1,4 +1,7 @@
-"""PNG's chunks. Pillow checks no checksum of the pixels, and refuses a file for its metadata."""
+"""Checks a PNG's chunks and strips its metadata.
+
+Pillow does not check the pixels' checksums, and refuses some files for their metadata alone.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ import zlib
 from jaxdata.errors import DataError
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-DEPTH, COLOR_TYPE = 24, 25  # where a file gives its bits for each sample, and its channels
+DEPTH, COLOR_TYPE = 24, 25  # the offsets of a file's bit depth and colour type
 
 _START = struct.Struct(">I4s")  # a chunk's length and type; a checksum follows its content
 _CHECKSUM_BYTES = 4
@@ -17,7 +20,11 @@ _MAY_TURN = re.compile(rb"eXIf|(tEXt|zTXt|iTXt)(exif|Raw profile type exif|XML:c
 
 
 def versions(data: bytes) -> list[bytes]:
-    """The file with its pixels and orientation alone, and then, if that differs, its pixels."""
+    """Stripped copies of a PNG to try in turn, of which the last has only what the pixels need.
+
+    If the file may state an orientation, a copy that keeps it comes first. Raises `DataError` if
+    the file is truncated, or if a chunk that the pixels need fails its checksum.
+    """
     view, at, kind = memoryview(data), len(SIGNATURE), b""
     plain: list[bytes | memoryview] = [SIGNATURE]
     turning = []

@@ -14,12 +14,12 @@ from jaxdata.imaging.window import INTERPOLATIONS, Window, checked_fill
 from jaxdata.keys import Integers
 from jaxdata.system import memory
 
-_DEEP_TYPES = np.uint16, np.float32, np.float64  # which have kernels
-_MAX_UNNARROWED_PIXELS = 1 << 20  # results of one size are made together, which is quicker
+_DEEP_TYPES = np.uint16, np.float32, np.float64  # the types besides uint8 that have a kernel
+_MAX_UNNARROWED_PIXELS = 1 << 20  # smaller results stay whole: one size for all is faster to make
 
 
 class Renderer:
-    """Carries out one window for each of some pictures."""
+    """Carries out a window on patches of the pictures that it was planned for."""
 
     def __init__(self, window: Window) -> None:
         self.window = window
@@ -40,26 +40,26 @@ class Renderer:
         return np.concatenate(origin + np.minimum(np.maximum(edges, 0), extent), axis=1)
 
     def reductions(self) -> Integers:
-        """How much a decoder may shrink each image. The resampler keeps at least 2x to do."""
+        """How much a decoder may shrink each image, leaving a factor of 2 or more to resample."""
         half_scale = (self.window.extent // (2 * self.window.scaled)).min(axis=1)
         if self.window.interpolation != "bilinear":
             return np.ones_like(half_scale)
         return np.array([1, 1, 2, 2, 4, 4, 4, 4, 8])[np.minimum(half_scale, 8)]
 
     @functools.cached_property
-    def _cuts(self) -> Integers:
-        """Each image's origin, extent, scaled size, offset and flip, by axis, for the kernels."""
+    def _for_kernels(self) -> Integers:
+        """The window as one array, in the form that `taps` describes."""
         return np.hstack([*self.window[:4], self.window.flip], dtype=np.int64).reshape(-1, 5, 2)
 
     def paint(self, patches: Patches, out: Pixels, rows: Integers) -> None:
         """Writes the result for each of `patches` to one of the `rows` of `out`."""
         if out.dtype == np.uint8 and self._resamples_any:
-            self._resample(patches, self._cuts.take(patches.numbers, 0), out, rows)
+            self._resample(patches, self._for_kernels.take(patches.numbers, 0), out, rows)
             return
         if out.dtype in _DEEP_TYPES and self._resamples_any and patches.memory.flags.aligned:
             chosen = self._resampled[patches.numbers]
             self._resample(
-                patches.part(chosen), self._cuts[patches.numbers[chosen]], out, rows[chosen]
+                patches.part(chosen), self._for_kernels[patches.numbers[chosen]], out, rows[chosen]
             )
             patches, rows = patches.part(~chosen), rows[~chosen]
         for number, row, patch in zip(
@@ -68,9 +68,9 @@ class Renderer:
             (self._as_floats if self._resampled[number] else self._copy)(number, patch, out[row])
 
     def canvas(self, out: Pixels, rows: Integers) -> Canvas | None:
-        """What `paint` would do, for a decoder that can do that itself."""
+        """The canvas on which a decoder can do the work of `paint`, or None if it cannot."""
         is_one_call = out.dtype == np.uint8 and self._resamples_any
-        return Canvas(self._cuts, self._radius, out, rows) if is_one_call else None
+        return Canvas(self._for_kernels, self._radius, out, rows) if is_one_call else None
 
     def images(self, patches: Patches) -> list[Pixels]:
         """The result for each of `patches`, in arrays of their own."""
@@ -83,11 +83,12 @@ class Renderer:
 
     @functools.cached_property
     def _copies(self) -> list[list[int]]:
-        """For windows that only copy: the box, where it lands in the result, and the flips."""
+        """Each image's box, the box's corner in the result, and its flips, for `_copy`."""
         start = self.window.origin + self.window.offset
         return list(np.hstack([self.boxes, self.boxes[:, :2] - start, self.window.flip]).tolist())
 
     def _copy(self, number: int, patch: Patch, out: Pixels) -> None:
+        """Crops, pads and flips an image that is not resampled."""
         top, left, bottom, right, y, x, vertical, horizontal = self._copies[number]
         pixels = patch.crop((top, left, bottom, right)).pixels
         if pixels.shape != out.shape:
@@ -99,26 +100,26 @@ class Renderer:
         elif pixels is not out:
             out[...] = pixels
 
-    def _resample(self, patches: Patches, cuts: Integers, out: Pixels, rows: Integers) -> None:
+    def _resample(self, patches: Patches, windows: Integers, out: Pixels, rows: Integers) -> None:
         from jaxdata.imaging import resample, resample_deep
 
         is_bytes = out.dtype == np.uint8
         kernel = resample.resample_bytes if is_bytes else getattr(resample_deep, out.dtype.name)
         lines = out.reshape(*out.shape[:2], -1)
-        kernel(patches.memory, patches.layout, patches.channels, cuts, self._radius, lines, rows)
+        kernel(patches.memory, patches.layout, patches.channels, windows, self._radius, lines, rows)
 
     def _as_floats(self, number: int, patch: Patch, out: Pixels) -> None:
         """Resamples pixels of a type that has no kernel."""
         patch = patch.crop(self.boxes[number].tolist())
         floats = Patches.of({0: patch._replace(pixels=patch.pixels.astype(np.float64, "C"))})
         result = np.empty((1, *out.shape))
-        self._resample(floats, self._cuts[number : number + 1], result, floats.numbers)
+        self._resample(floats, self._for_kernels[number : number + 1], result, floats.numbers)
         is_whole = out.dtype.kind in "iu"
         out[...] = clipped(np.floor(result[0] + 0.5), out.dtype) if is_whole else result[0]
 
 
 def narrowed(windows: Sequence[Window]) -> list[Window]:
-    """Windows that follow one another, with large ones cut down to what the next one reads."""
+    """The same chain of windows, with each large result cropped to what the next window reads."""
     *earlier, last = windows
     if not earlier:
         return [last]
@@ -136,7 +137,8 @@ def rendered(window: Window, image: Pixels) -> Pixels:
 
 
 def rendered_each(window: Window, images: Sequence[Pixels]) -> list[Pixels]:
-    renderer, first = Renderer(window), images[0]
-    if all((image.dtype, image.shape[2]) == (first.dtype, first.shape[2]) for image in images):
-        return renderer.images(Patches.of(dict(enumerate(map(Patch, images)))))
+    """What a window makes of each of its images."""
+    renderer = Renderer(window)
+    if (patches := Patches.of_images(images)) is not None:
+        return renderer.images(patches)
     return [renderer.images(Patches.of({n: Patch(image)}))[0] for n, image in enumerate(images)]

@@ -1,7 +1,7 @@
-"""The resampler for bytes: Pillow's separable convolution, for a run of images.
+"""The resampler for uint8 pixels: Pillow's separable convolution, for a run of images.
 
-Turning strips of 16 rows on their side makes the horizontal pass the same vector loop as the
-vertical one. Flips only reverse the order of the taps.
+Transposing strips of 16 rows makes the horizontal pass the same vector loop as the vertical one. A
+flip only reverses the order of the taps.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ import numpy as np
 from numba import int64, uint8
 
 from jaxdata.imaging.pixels import Pixels
-from jaxdata.imaging.taps import find_taps, largest
+from jaxdata.imaging.taps import EXTENT, REDUCTION, SCALED, START, STRIDE, find_taps, largest
 from jaxdata.imaging.vectors import (
-    BLOCK,
-    LANES,
     PRECISION,
+    SPAN,
+    VECTOR,
     columns_to_rows,
     convolve_one,
     convolve_three,
@@ -27,7 +27,7 @@ from jaxdata.keys import Integers
 from jaxdata.system.kernels import allocating, helper, inlined, kernel, reads, writes
 from jaxdata.system.simd import prefetch
 
-_WIDE = 3 * LANES
+_WIDE = 3 * VECTOR
 
 
 @helper
@@ -38,29 +38,29 @@ def _to_fixed_point(weights: Pixels, count: int, out: Pixels) -> None:
 
 @helper
 def _turn_strip(memory: Pixels, at: int, stride: int, rows: int, width: int, out: Pixels) -> None:
-    """Makes each of `width` bytes of some rows one vector."""
-    if width < BLOCK:
-        for row in range(min(rows, LANES)):
+    """Transposes a strip of rows, so that each of its `width` columns is one vector of `out`."""
+    if width < SPAN:
+        for row in range(min(rows, VECTOR)):
             for x in range(width):
-                out[x * LANES + row] = memory[at + row * stride + x]
+                out[x * VECTOR + row] = memory[at + row * stride + x]
         return
-    for start in range(0, width, BLOCK):
-        x = min(start, width - BLOCK)
-        rows_to_columns(memory, at + x, stride, rows, out, x * LANES)
+    for start in range(0, width, SPAN):
+        x = min(start, width - SPAN)
+        rows_to_columns(memory, at + x, stride, rows, out, x * VECTOR)
 
 
 @helper
 def _convolve_strip(
     strip: Pixels, firsts: Integers, weights: Pixels, taps: int, channels: int, out: Pixels
 ) -> None:
-    pixel, left = channels * LANES, min(firsts[0], firsts[-1])
+    pixel, left = channels * VECTOR, min(firsts[0], firsts[-1])
     if channels == 3:
         for x in range(len(firsts)):
             at = (firsts[x] - left) * _WIDE
             convolve_three(strip, at, _WIDE, weights, x * taps, taps, out, x * _WIDE)
         return
     for x in range(len(firsts)):
-        for channel in range(0, pixel, LANES):
+        for channel in range(0, pixel, VECTOR):
             at = (firsts[x] - left) * pixel + channel
             convolve_one(strip, at, pixel, weights, x * taps, taps, out, x * pixel + channel)
 
@@ -70,15 +70,15 @@ def _horizontal(
     source: Pixels, stride: int, rows: int, width: int, channels: int,
     firsts: Integers, weights: Pixels, taps: int, strips: Pixels, out: Pixels,
 ) -> None:  # fmt: skip
-    """From `rows` of `width` bytes to those of `out`, which has room for whole strips."""
-    for y in range(0, rows, LANES):
+    """Resamples `rows` of `width` bytes into `out`, which has room for whole strips."""
+    for y in range(0, rows, VECTOR):
         _turn_strip(source, y * stride, stride, rows - y, width, strips[0])
-        for row in range(y + LANES, min(y + 2 * LANES, rows)):
+        for row in range(y + VECTOR, min(y + 2 * VECTOR, rows)):
             for x in range(0, width, 64):
                 prefetch(source, row * stride + x)
         _convolve_strip(strips[0], firsts, weights, taps, channels, strips[1])
-        for x in range(0, out.shape[1], BLOCK):
-            columns_to_rows(strips[1], x * LANES, out, y * out.shape[1] + x, out.shape[1])
+        for x in range(0, out.shape[1], SPAN):
+            columns_to_rows(strips[1], x * VECTOR, out, y * out.shape[1] + x, out.shape[1])
 
 
 @helper
@@ -91,7 +91,7 @@ def _vertical(
     taps: int,
     out: Pixels,
 ) -> None:
-    """Fills the first `width` bytes of each row of `out`."""
+    """Resamples vertically into the first `width` bytes of each row of `out`."""
     top = min(firsts[0], firsts[-1])
     for y in range(len(firsts)):
         at = (firsts[y] - top) * stride
@@ -117,41 +117,45 @@ def _copy_rows(source: Pixels, out: Pixels) -> None:
 
 
 @inlined
-def _starts_vertically(cut: Integers, reduction: int) -> bool:
-    """Pillow's choice, which matters since the first pass is rounded to bytes."""
-    rows_lost, columns_lost = cut[1, 0] - cut[2, 0] * reduction, cut[1, 1] - cut[2, 1] * reduction
+def _starts_vertically(window: Integers, reduction: int) -> bool:
+    """Whether Pillow does the vertical pass first. It matters, since that pass rounds to bytes."""
+    rows_lost = window[EXTENT, 0] - window[SCALED, 0] * reduction
+    columns_lost = window[EXTENT, 1] - window[SCALED, 1] * reduction
     return bool(rows_lost > max(2 * columns_lost, 0))
 
 
 @allocating
-def room_for(
-    memory: int, layouts: Integers, channels: int, cuts: Integers, radius: int, out: Pixels
+def buffers_for(
+    memory_size: int, layouts: Integers, channels: int, windows: Integers, radius: int, out: Pixels
 ) -> Any:
-    """What `resample_patch` works in, for any of these patches in so many bytes of `memory`."""
+    """Allocates the buffers in which `resample_patch` can work on any of these patches."""
     height, width = out.shape[1], out.shape[2] // channels
-    line = -(-out.shape[2] // BLOCK) * BLOCK
-    tallest, widest, most = largest(memory, layouts, channels, cuts, radius, (height, width))
+    line = -(-out.shape[2] // SPAN) * SPAN
+    tallest, widest, most = largest(
+        memory_size, layouts, channels, windows, radius, (height, width)
+    )
     firsts = np.empty(height, np.int64), np.empty(width, np.int64)
     exact, weights = np.empty(most, np.float64), np.empty((2, most), np.int32)
-    strips = np.empty((2, max(widest * channels, line) * LANES), np.uint8)
-    narrowed = np.empty((max(tallest, height) + LANES, line), np.uint8)
+    strips = np.empty((2, max(widest * channels, line) * VECTOR), np.uint8)
+    narrowed = np.empty((max(tallest, height) + VECTOR, line), np.uint8)
     return firsts, exact, weights, strips, narrowed, np.empty((height, widest * channels), np.uint8)
 
 
 @helper
 def resample_patch(
-    memory: Pixels, layout: Integers, channels: int, cut: Integers, radius: int, out: Pixels,
-    room: Any,
+    memory: Pixels, layout: Integers, channels: int, window: Integers, radius: int, out: Pixels,
+    buffers: Any,
 ) -> None:  # fmt: skip
-    (ys, xs), exact, weights, strips, narrowed, lowered = room
-    y_taps = find_taps(radius, cut, layout, 0, ys, exact)
+    """Resamples one patch in `memory` into `out`."""
+    (ys, xs), exact, weights, strips, narrowed, lowered = buffers
+    y_taps = find_taps(radius, window, layout, 0, ys, exact)
     _to_fixed_point(exact, len(ys) * y_taps, weights[0])
-    x_taps = find_taps(radius, cut, layout, 1, xs, exact)
+    x_taps = find_taps(radius, window, layout, 1, xs, exact)
     _to_fixed_point(exact, len(xs) * x_taps, weights[1])
-    top, left, stride = min(ys[0], ys[-1]), min(xs[0], xs[-1]), layout[1]
-    source = memory[layout[0] + top * stride + left * channels :]
+    top, left, stride = min(ys[0], ys[-1]), min(xs[0], xs[-1]), layout[STRIDE]
+    source = memory[layout[START] + top * stride + left * channels :]
     tall, wide = abs(ys[-1] - ys[0]) + y_taps, (abs(xs[-1] - xs[0]) + x_taps) * channels
-    starts_vertically = _starts_vertically(cut, layout[6])
+    starts_vertically = _starts_vertically(window, layout[REDUCTION])
     if starts_vertically:
         _vertical(source, stride, wide, ys, weights[0], y_taps, lowered)
         source, stride, tall = lowered.reshape(-1), lowered.shape[1], len(ys)
@@ -164,16 +168,19 @@ def resample_patch(
         )
 
 
-# Patches' layouts and channels, their cuts, the filter's radius, and the rows of an array to fill.
+# The types of the arguments of `resample_bytes`, from `layouts` on.
 RESAMPLING_TYPES = reads(int64, 2), int64, reads(int64, 3), int64, writes(uint8, 3), reads(int64)
 
 
 @kernel(reads(uint8), *RESAMPLING_TYPES)
 def resample_bytes(
-    memory: Pixels, layouts: Integers, channels: int, cuts: Integers, radius: int, out: Pixels,
-    rows: Integers,
+    memory: Pixels, layouts: Integers, channels: int, windows: Integers, radius: int,
+    out: Pixels, rows: Integers,
 ) -> None:  # fmt: skip
-    """Fills `out[rows[i]]`, whose last two axes are one, from the i-th patch in `memory`."""
-    room = room_for(len(memory), layouts, channels, cuts, radius, out)
+    """Resamples patch `i` of `memory` into `out[rows[i]]`, for every `i`.
+
+    `out` is a batch of images with their width and channels merged into one axis.
+    """
+    buffers = buffers_for(len(memory), layouts, channels, windows, radius, out)
     for i in range(len(layouts)):
-        resample_patch(memory, layouts[i], channels, cuts[i], radius, out[rows[i]], room)
+        resample_patch(memory, layouts[i], channels, windows[i], radius, out[rows[i]], buffers)

@@ -1,7 +1,7 @@
-"""The resampler for pixels that are not bytes. It works in float64, and rounds once.
+"""The resampler for uint16 and float pixels. It works in float64, and rounds once.
 
-The vertical pass comes first. Its rows are turned on their side in strips, so that the horizontal
-pass is the same vector loop.
+The vertical pass comes first. Its rows are then transposed in strips, so that the horizontal pass
+is the same vector loop.
 """
 
 from __future__ import annotations
@@ -13,22 +13,22 @@ import numpy as np
 from numba import int64
 
 from jaxdata.imaging.pixels import Pixels
-from jaxdata.imaging.taps import find_taps, largest
-from jaxdata.imaging.vectors import LANES, weigh_floats
+from jaxdata.imaging.taps import START, STRIDE, find_taps, largest
+from jaxdata.imaging.vectors import VECTOR, weigh_floats
 from jaxdata.keys import Integers
 from jaxdata.system.kernels import helper, kernel, reads, writes
 from jaxdata.system.simd import Memory, Vector, interleaved, vector_code
 
-_SQUARE = 4  # the side of what is turned at once
+_SQUARE = 4  # the side of the squares that are transposed at once
 
 
 @helper
 def _vertical(
     source: Pixels, at: int, stride: int, weights: Pixels, first: int, taps: int, out: Pixels
 ) -> None:
-    if len(out) >= LANES:
-        for start in range(0, len(out), LANES):
-            x = min(start, len(out) - LANES)
+    if len(out) >= VECTOR:
+        for start in range(0, len(out), VECTOR):
+            x = min(start, len(out) - VECTOR)
             weigh_floats(source, at + x, stride, weights, first, taps, out, x)
         return
     for x in range(len(out)):  # a vector would reach past the row
@@ -44,7 +44,7 @@ def _horizontal(
 ) -> None:
     left = min(firsts[0], firsts[-1])
     for x in range(len(firsts)):
-        for channel in range(0, pixel, LANES):
+        for channel in range(0, pixel, VECTOR):
             at = (firsts[x] - left) * pixel + channel
             weigh_floats(strip, at, pixel, weights, x * taps, taps, out, x * pixel + channel)
 
@@ -63,15 +63,16 @@ def _turn_square(
 @helper
 def _turn(rows: Pixels, width: int, strip: Pixels) -> None:
     for x in range(0, width, _SQUARE):
-        for y in range(0, LANES, _SQUARE):
-            _turn_square(rows, y * rows.shape[1] + x, rows.shape[1], strip, x * LANES + y, LANES)
+        for y in range(0, VECTOR, _SQUARE):
+            _turn_square(rows, y * rows.shape[1] + x, rows.shape[1], strip, x * VECTOR + y, VECTOR)
 
 
 @helper
 def _turn_back(strip: Pixels, rows: Pixels, out: Pixels) -> None:
+    """Transposes a strip back into `rows`, and copies those to `out`, rounded if that is uint16."""
     for x in range(0, out.shape[1], _SQUARE):
-        for y in range(0, LANES, _SQUARE):
-            _turn_square(strip, x * LANES + y, LANES, rows, y * rows.shape[1] + x, rows.shape[1])
+        for y in range(0, VECTOR, _SQUARE):
+            _turn_square(strip, x * VECTOR + y, VECTOR, rows, y * rows.shape[1] + x, rows.shape[1])
     for y in range(len(out)):
         for x in range(out.shape[1]):
             level = rows[y, x]
@@ -82,28 +83,29 @@ def _turn_back(strip: Pixels, rows: Pixels, out: Pixels) -> None:
 
 
 def _resample_deep(
-    memory: Pixels, layouts: Integers, channels: int, cuts: Integers, radius: int, out: Pixels,
-    rows: Integers,
+    memory: Pixels, layouts: Integers, channels: int, windows: Integers, radius: int,
+    out: Pixels, rows: Integers,
 ) -> None:  # fmt: skip
-    """As `resample_bytes`."""
-    height, width, pixel = out.shape[1], out.shape[2] // channels, channels * LANES
-    _, widest, most = largest(len(memory), layouts, channels, cuts, radius, (height, width))
+    """Does what `resample_bytes` does, for pixels of a deeper type."""
+    height, width, pixel = out.shape[1], out.shape[2] // channels, channels * VECTOR
+    _, widest, most = largest(len(memory), layouts, channels, windows, radius, (height, width))
     ys, xs, weights = np.empty(height, np.int64), np.empty(width, np.int64), np.empty((2, most))
-    lowered = np.zeros((LANES, max(widest, width) * channels + _SQUARE))
+    lowered = np.zeros((VECTOR, max(widest, width) * channels + _SQUARE))
     strip, narrowed = np.empty(lowered.size), np.empty(lowered.size)
 
     for i in range(len(layouts)):
-        y_taps = find_taps(radius, cuts[i], layouts[i], 0, ys, weights[0])
-        x_taps = find_taps(radius, cuts[i], layouts[i], 1, xs, weights[1])
-        left, stride = min(xs[0], xs[-1]), layouts[i, 1]
-        start, wide = layouts[i, 0] + left * channels, (abs(xs[-1] - xs[0]) + x_taps) * channels
-        for first in range(0, height, LANES):
-            for y in range(first, min(first + LANES, height)):
+        y_taps = find_taps(radius, windows[i], layouts[i], 0, ys, weights[0])
+        x_taps = find_taps(radius, windows[i], layouts[i], 1, xs, weights[1])
+        left, stride = min(xs[0], xs[-1]), layouts[i, STRIDE]
+        start = layouts[i, START] + left * channels
+        wide = (abs(xs[-1] - xs[0]) + x_taps) * channels
+        for first in range(0, height, VECTOR):
+            for y in range(first, min(first + VECTOR, height)):
                 at, row = start + ys[y] * stride, lowered[y - first][:wide]
                 _vertical(memory, at, stride, weights[0], y * y_taps, y_taps, row)
             _turn(lowered, wide, strip)
             _horizontal(strip, xs, weights[1], x_taps, pixel, narrowed)
-            _turn_back(narrowed, lowered, out[rows[i]][first : first + LANES])
+            _turn_back(narrowed, lowered, out[rows[i]][first : first + VECTOR])
 
 
 def _kernel_for(element: Any) -> Any:

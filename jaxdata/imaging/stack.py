@@ -19,7 +19,7 @@ MAX_GATHERED_PIXELS = 128 * 128
 
 
 class Cuts(NamedTuple):
-    """A window that resamples nothing, and gives every image one size."""
+    """The crops and flips of a window that resamples nothing and gives every image one size."""
 
     places: Integers  # for each image, the top, the left, and whether to mirror each axis
     size: tuple[int, int]
@@ -32,7 +32,7 @@ class Cuts(NamedTuple):
 
 
 class Stack(Pictures):
-    """`images[rows]`, not yet copied. `images` is contiguous."""
+    """The pictures `images[rows]`, not yet copied out of the contiguous array `images`."""
 
     def __init__(self, images: Pixels, rows: Integers) -> None:
         self.images, self.rows = images, rows
@@ -52,12 +52,13 @@ class Stack(Pictures):
         yield Patches.whole(self.images.ravel(), channels, starts, self.sizes)
 
     def pixels(self) -> Pixels:
+        """A copy of the images, as one array."""
         out = memory.empty((len(self.rows), *self.images.shape[1:]), self.images.dtype)
         with turns.given_up():
             return self.images.take(self.rows, 0, out, mode="clip")  # "raise" would copy once more
 
     def cut(self, cuts: Cuts, part: slice) -> Pixels:
-        """The images, as that `part` of the cuts makes them."""
+        """The images, cropped, padded and flipped by the rows `part` of `cuts`."""
         places, (_, _, _, channels) = cuts.places[part], self.images.shape
         if cuts.size == self.size and not places.any():
             return self.pixels()

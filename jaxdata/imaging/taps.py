@@ -1,4 +1,8 @@
-"""Which pixels of a patch each resampled one is made of, and with what weights."""
+"""The resampling filters' taps: which pixels of a patch make each result, and with what weights.
+
+Kernels know a filter by its `radius`: 0 is nearest, 1 is bilinear and 2 is bicubic. They get a
+`Window` as `windows`, an array of shape (images, 5, 2).
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,10 @@ from jaxdata.imaging.pixels import Pixels
 from jaxdata.keys import Integers
 from jaxdata.system.kernels import helper, inlined
 
-# `radius` names the filter by how far it reaches: 0 is nearest, 1 bilinear and 2 bicubic.
-# A `cut` is one image's row of `Renderer._cuts`, and a `layout` its row of `Patches.layout`.
+# The rows of an image's `window`, which has a column for each axis.
+ORIGIN, EXTENT, SCALED, OFFSET, FLIP = range(5)
+# The entries of a patch's `layout`, which is its row of `Patches.layout`.
+START, STRIDE, HEIGHT, WIDTH, TOP, LEFT, REDUCTION = range(7)
 
 
 @inlined
@@ -22,23 +28,26 @@ def _filter(radius: int, x: float) -> float:
 
 
 @inlined
-def _most_taps(radius: int, cut: Integers, layout: Integers, axis: int) -> int:
-    scale = cut[1, axis] / cut[2, axis] / layout[6]
-    return int(min(max(math.ceil(2 * radius * max(scale, 1.0)), 1), layout[2 + axis]))
+def _most_taps(radius: int, window: Integers, layout: Integers, axis: int) -> int:
+    scale = window[EXTENT, axis] / window[SCALED, axis] / layout[REDUCTION]
+    return int(min(max(math.ceil(2 * radius * max(scale, 1.0)), 1), layout[HEIGHT + axis]))
 
 
 @helper
 def find_taps(
-    radius: int, cut: Integers, layout: Integers, axis: int, firsts: Integers, weights: Pixels
+    radius: int, window: Integers, layout: Integers, axis: int, firsts: Integers, weights: Pixels
 ) -> int:
-    """For each pixel of the result, its first pixel in the patch and a fixed number of weights.
+    """Computes the taps along one axis, and returns how many each pixel of the result has.
 
-    Returns that number. All of those pixels lie inside the patch, whatever `cut` says.
+    `firsts` gets each result pixel's first pixel in the patch, and `weights` gets its weights. All
+    taps lie inside the patch, whatever `window` says.
     """
-    origin, extent, scaled, offset = cut[0, axis], cut[1, axis], cut[2, axis], cut[3, axis]
-    length, reduction, taps = layout[2 + axis], layout[6], _most_taps(radius, cut, layout, axis)
+    origin, extent = window[ORIGIN, axis], window[EXTENT, axis]
+    scaled, offset = window[SCALED, axis], window[OFFSET, axis]
+    length, reduction = layout[HEIGHT + axis], layout[REDUCTION]
+    taps = _most_taps(radius, window, layout, axis)
     # Whole pixels stay out of the floats, so that no rounding depends on where the patch starts.
-    base, rest = divmod(origin - layout[4 + axis], reduction)
+    base, rest = divmod(origin - layout[TOP + axis], reduction)
     shift, scale = rest / reduction, extent / scaled / reduction
     lowest, highest = max(-base, 0), min(-(-(rest + extent) // reduction), length - base)
     support, inverse = radius * max(scale, 1.0), 1.0 / max(scale, 1.0)
@@ -46,7 +55,7 @@ def find_taps(
     for _ in range(offset if radius == 0 else 0):
         nearest += scale  # Pillow sums its steps, which decides ties
     for pixel in range(len(firsts)):
-        place = len(firsts) - 1 - pixel if cut[4, axis] else pixel
+        place = len(firsts) - 1 - pixel if window[FLIP, axis] else pixel
         center = shift + (offset + pixel + 0.5) * scale
         low = max(int(center - support + 0.5) if radius else int(nearest), lowest)
         high = min(int(center + support + 0.5), highest)
@@ -65,16 +74,25 @@ def find_taps(
 
 @helper
 def largest(
-    room: int, layouts: Integers, channels: int, cuts: Integers, radius: int, size: tuple[int, int]
+    memory_size: int,
+    layouts: Integers,
+    channels: int,
+    windows: Integers,
+    radius: int,
+    size: tuple[int, int],
 ) -> tuple[int, int, int]:
-    """The most rows, columns and weights that any patch needs. All must lie within `room`."""
+    """The most rows, columns and weights that any patch needs.
+
+    It also checks that every patch lies inside its memory, which the resamplers rely on.
+    """
     tallest = widest = most = 0
     for i in range(len(layouts)):
-        start, stride, height, width = layouts[i, 0], layouts[i, 1], layouts[i, 2], layouts[i, 3]
+        start, stride = layouts[i, START], layouts[i, STRIDE]
+        height, width = layouts[i, HEIGHT], layouts[i, WIDTH]
         end = start + (height - 1) * stride + width * channels
-        if min(start, stride, height - 1, width - 1) < 0 or end > room:
+        if min(start, stride, height - 1, width - 1) < 0 or end > memory_size:
             raise ValueError("a patch lies outside its memory")
         tallest, widest = max(tallest, height), max(widest, width)
         for axis in range(2):
-            most = max(most, _most_taps(radius, cuts[i], layouts[i], axis) * size[axis])
+            most = max(most, _most_taps(radius, windows[i], layouts[i], axis) * size[axis])
     return tallest, widest, most

@@ -1,4 +1,4 @@
-"""TIFFs, of which only the tiles or strips under a window are read. Pillow takes rarer kinds."""
+"""TIFFs, of which only the tiles or strips under a box are read. Pillow takes rarer kinds."""
 
 from __future__ import annotations
 
@@ -22,14 +22,18 @@ from jaxdata.system import budget
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_MAX_BYTES = 4 << 30  # of one decoded window
-MIN_PIXELS = 1 << 20  # under which Pillow decodes all of an image in a few milliseconds
+_MAX_BYTES = 4 << 30  # of one decoded patch
+MIN_PIXELS = 1 << 20  # Pillow decodes the whole of a smaller image in a few milliseconds
 _PILLOWS_LIMIT = 178_956_970  # pixels
-_GRAY, _RGB, _YCBCR, _JPEG, _PLAIN_ALPHA = 1, 2, 6, 7, 2  # values of tags
+_GRAY, _RGB, _YCBCR, _JPEG, _PLAIN_ALPHA = 1, 2, 6, 7, 2  # values of TIFF tags
 
 
 def open_tiff(file: bytes | str, color: str, exif: bool) -> Picture | None:
-    """From its bytes or its path. None for other files, and for palettes, CMYK and such."""
+    """Opens a TIFF from its bytes or its path. Returns None for a file that is left to Pillow.
+
+    Those are other formats, palettes, CMYK and the like, and small images that are wanted in 8-bit
+    colour.
+    """
     import tifffile
 
     with _opened(file) as stream, _decoding():
@@ -63,6 +67,7 @@ def _opened(file: bytes | str) -> BinaryIO:
 
 @contextlib.contextmanager
 def _decoding() -> Iterator[None]:
+    """Turns the errors of tifffile and its codecs into `DataError`."""
     try:
         yield
     except (DataError, MemoryError, ImportError):
@@ -72,7 +77,7 @@ def _decoding() -> Iterator[None]:
 
 
 def _is_large_picture(page: Any) -> bool:
-    """Whether it is also of a kind whose samples alone give the pixels that Pillow would."""
+    """Whether a page is large, and of a kind whose raw samples are the pixels that Pillow gives."""
     kind = page.photometric, page.samplesperpixel, *page.extrasamples
     is_jpeg = kind == (_YCBCR, 3) and page.compression == _JPEG and page.planarconfig == 1
     return bool(
@@ -85,6 +90,7 @@ def _is_large_picture(page: Any) -> bool:
 
 
 def _check_size(height: int, width: int, page: Any) -> None:
+    """Refuses a part of a page that is too large, and claims memory for any other."""
     check_extent(height, width)
     if (size := height * width * page.samplesperpixel * page.dtype.itemsize) > _MAX_BYTES:
         raise DataError(f"its pixels take more than the limit of {_MAX_BYTES:,} bytes")
@@ -115,9 +121,8 @@ class _TiffPicture(Picture):
         _check_size(box[2] - top, box[3] - left, self._page)
         with _opened(self._file) as stream, _decoding():
             pixels = self._samples(stream, box)
-        if (
-            self._color in COLORS and pixels.dtype == np.uint16
-        ):  # as for the files that Pillow reads
+        if self._color in COLORS and pixels.dtype == np.uint16:
+            # Grey is rounded and colour is truncated, as in the files that Pillow reads.
             is_gray = pixels.shape[2] == 1
             pixels = ((pixels + np.uint32(128)) // 257 if is_gray else pixels >> 8).astype(np.uint8)
         patch = Patch(to_color(pixels, self._color), top, left)
@@ -133,7 +138,10 @@ class _TiffPicture(Picture):
         return pixels
 
     def _rows(self, stream: BinaryIO, box: Box) -> Iterator[tuple[Pixels, int, int, int]]:
-        """Of uncompressed samples, which are often one strip however large the image is."""
+        """Yields the uncompressed rows under `box`, with their top, left and first channel.
+
+        They are read by position, since such a file is often one strip however large it is.
+        """
         planes, _, height, width, channels = self._page.shaped
         dtype = self._page.dtype.newbyteorder(self._byte_order)
         step = max(MIN_PIXELS // width, 1)
@@ -141,14 +149,11 @@ class _TiffPicture(Picture):
         for plane, y in itertools.product(range(planes), range(box[0], box[2], step)):
             line, rows = width * channels * dtype.itemsize, min(step, box[2] - y)
             stream.seek(self._page.dataoffsets[0] + (plane * height + y) * line)
-            yield (
-                np.frombuffer(stream.read(rows * line), dtype).reshape(rows, width, -1),
-                y,
-                0,
-                plane,
-            )
+            samples = np.frombuffer(stream.read(rows * line), dtype)
+            yield samples.reshape(rows, width, -1), y, 0, plane
 
     def _segments(self, stream: BinaryIO, box: Box) -> Iterator[tuple[Pixels, int, int, int]]:
+        """Yields each decoded tile or strip under `box`, with its top, left and first channel."""
         page, (height, width) = self._page, self._size
         tall = page.tilelength if page.is_tiled else min(page.rowsperstrip, height)
         wide = page.tilewidth if page.is_tiled else width

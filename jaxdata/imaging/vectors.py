@@ -14,8 +14,8 @@ from numba.extending import intrinsic
 
 from jaxdata.system.kernels import address
 
-LANES = 16  # bytes in a vector, and so rows in a strip
-BLOCK = 2 * LANES  # bytes of each row that are transposed at once
+VECTOR = 16  # elements in a vector, and so rows in a strip
+SPAN = 2 * VECTOR  # bytes of each row that are transposed at once
 PRECISION = 22  # fractional bits of a weight, as in Pillow
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
@@ -46,10 +46,10 @@ class _Bytes:
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
     """Transposes the 16x16 squares that lie side by side, by interleaving four times."""
-    half = LANES // 2
+    half = VECTOR // 2
     orders = [
         _constant(
-            [i // LANES * LANES + i % LANES // 2 + start + i % 2 * BLOCK for i in range(BLOCK)]
+            [i // VECTOR * VECTOR + i % VECTOR // 2 + start + i % 2 * SPAN for i in range(SPAN)]
         )
         for start in (0, half)
     ]
@@ -63,22 +63,25 @@ def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
 def rows_to_columns(
     _: Any, rows: Any, at: Any, stride: Any, count: Any, columns: Any, to: Any
 ) -> Any:
-    """`BLOCK` bytes of `count` rows, as one vector a column. The last row fills unused lanes."""
+    """Transposes `SPAN` bytes of `count` rows, so that each column is one vector.
+
+    If there are too few rows to fill a vector, the last is repeated.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source = _Bytes(context, builder, signature.args[0], *values[:2])
         target = _Bytes(context, builder, signature.args[4], *values[4:])
         stride, count = values[2:4]
         offset, vectors = stride.type(0), []
-        for row in range(1, LANES + 1):
-            vectors.append(source.load(offset, BLOCK))
+        for row in range(1, VECTOR + 1):
+            vectors.append(source.load(offset, SPAN))
             has_next = builder.icmp_signed("<", count.type(row), count)
             offset = builder.select(has_next, builder.add(offset, stride), offset)
         for column, vector in enumerate(_transposed(builder, vectors)):
-            for start in range(0, BLOCK, LANES):
-                lanes = _constant(list(range(start, start + LANES)))
+            for start in range(0, SPAN, VECTOR):
+                places = _constant(list(range(start, start + VECTOR)))
                 target.store(
-                    (start + column) * LANES, builder.shuffle_vector(vector, vector, lanes)
+                    (start + column) * VECTOR, builder.shuffle_vector(vector, vector, places)
                 )
 
     return types.void(rows, _AT, _AT, _AT, columns, _AT), generate
@@ -86,18 +89,18 @@ def rows_to_columns(
 
 @intrinsic  # type: ignore[untyped-decorator]
 def columns_to_rows(_: Any, columns: Any, at: Any, rows: Any, to: Any, stride: Any) -> Any:
-    """The reverse of `rows_to_columns`, for all `LANES` rows."""
+    """The reverse of `rows_to_columns`, for all `VECTOR` rows."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source = _Bytes(context, builder, signature.args[0], *values[:2])
         target = _Bytes(context, builder, signature.args[2], *values[2:4])
         joined = [
             builder.shuffle_vector(
-                source.load(column * LANES, LANES),
-                source.load((column + LANES) * LANES, LANES),
-                _constant(list(range(BLOCK))),
+                source.load(column * VECTOR, VECTOR),
+                source.load((column + VECTOR) * VECTOR, VECTOR),
+                _constant(list(range(SPAN))),
             )
-            for column in range(LANES)
+            for column in range(VECTOR)
         ]
         for row, vector in enumerate(_transposed(builder, joined)):
             target.store(builder.mul(values[4], values[4].type(row)), vector)
@@ -122,8 +125,8 @@ def _convolver(vectors: int) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
             source = _Bytes(context, builder, signature.args[0], *values[:2])
             target = _Bytes(context, builder, signature.args[6], *values[6:])
-            zero, top = _constant([0] * LANES), _constant([255] * LANES)
-            half = _constant([1 << (PRECISION - 1)] * LANES)
+            zero, top = _constant([0] * VECTOR), _constant([255] * VECTOR)
+            half = _constant([1 << (PRECISION - 1)] * VECTOR)
             sums = [cgutils.alloca_once_value(builder, half) for _ in range(vectors)]
             with cgutils.for_range(builder, values[5]) as loop:
                 at = builder.add(values[4], loop.index)
@@ -134,14 +137,14 @@ def _convolver(vectors: int) -> Any:
                 weight = builder.shuffle_vector(weight, weight, zero)
                 offset = builder.mul(values[2], loop.index)
                 for number, total in enumerate(sums):
-                    levels = source.load(builder.add(offset, offset.type(number * LANES)), LANES)
+                    levels = source.load(builder.add(offset, offset.type(number * VECTOR)), VECTOR)
                     product = builder.mul(builder.zext(levels, zero.type), weight)
                     builder.store(builder.add(builder.load(total), product), total)
             for number, total in enumerate(sums):
-                level = builder.ashr(builder.load(total), _constant([PRECISION] * LANES))
+                level = builder.ashr(builder.load(total), _constant([PRECISION] * VECTOR))
                 level = builder.select(builder.icmp_signed("<", level, zero), zero, level)
                 level = builder.select(builder.icmp_signed(">", level, top), top, level)
-                target.store(number * LANES, builder.trunc(level, ir.VectorType(_BYTE, LANES)))
+                target.store(number * VECTOR, builder.trunc(level, ir.VectorType(_BYTE, VECTOR)))
 
         return types.void(source, _AT, _AT, weights, _AT, _AT, out, _AT), generate
 
@@ -163,7 +166,7 @@ def weigh_floats(
     out: Any,
     to: Any,
 ) -> Any:
-    """As `convolve_one`, from unsigned integers or floats to sums in float64."""
+    """Like `convolve_one`, but sums unsigned integers or floats in float64, and does not round."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def pointer(argument: int, at: Any, count: int) -> Any:
@@ -171,17 +174,17 @@ def weigh_floats(
             element = context.get_data_type(signature.args[argument].dtype)
             return builder.bitcast(first, ir.VectorType(element, count).as_pointer())
 
-        zero = ir.VectorType(ir.DoubleType(), LANES)(None)
+        zero = ir.VectorType(ir.DoubleType(), VECTOR)(None)
         total = cgutils.alloca_once_value(builder, zero)
         with cgutils.for_range(builder, values[5]) as loop:
             weight = builder.load(pointer(3, builder.add(values[4], loop.index), 1))
-            weight = builder.shuffle_vector(weight, weight, _constant([0] * LANES))
-            run = pointer(0, builder.add(values[1], builder.mul(values[2], loop.index)), LANES)
+            weight = builder.shuffle_vector(weight, weight, _constant([0] * VECTOR))
+            run = pointer(0, builder.add(values[1], builder.mul(values[2], loop.index)), VECTOR)
             widen = builder.fpext if isinstance(source.dtype, types.Float) else builder.uitofp
             product = builder.fmul(widen(builder.load(run, align=1), zero.type), weight)
             # Zero times a NaN would spread it.
             product = builder.select(builder.fcmp_ordered("!=", weight, zero), product, zero)
             builder.store(builder.fadd(builder.load(total), product), total)
-        builder.store(builder.load(total), pointer(6, values[7], LANES), align=1)
+        builder.store(builder.load(total), pointer(6, values[7], VECTOR), align=1)
 
     return types.void(source, _AT, _AT, weights, _AT, _AT, out, _AT), generate

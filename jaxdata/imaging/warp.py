@@ -1,4 +1,4 @@
-"""Geometry that no window can plan: turns, shears and shifts, of one image."""
+"""Affine warps of one image, for the rotations and shears that a window cannot express."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _CHANNELS_AT_ONCE = 4
 
 
 class Warp(NamedTuple):
-    """Shows at (x, y) what was at (ax + by + c, dx + ey + f), as `Image.transform` does.
+    """A warp that shows at (x, y) what was at (ax + by + c, dx + ey + f), as Pillow's does.
 
-    Its other methods are those of a `Window` for one image.
+    Apart from `apply`, its methods mean what those of a `Window` for one image do.
     """
 
     affine: Affine
@@ -64,7 +64,7 @@ class Warp(NamedTuple):
 
     def _by_opencv(self, image: Pixels, fills: tuple[int, ...]) -> Pixels:
         a, b, c, d, e, f = self.affine
-        # Pillow measures from the corner of a pixel and OpenCV from its centre. The last bit
+        # Pillow measures from the corner of a pixel and OpenCV from its centre. The small term
         # settles ties the way that Pillow does.
         shift = -0.5 + 1e-4
         matrix = np.array([[a, b, c + (a + b) / 2 + shift], [d, e, f + (d + e) / 2 + shift]])
@@ -76,7 +76,7 @@ class Warp(NamedTuple):
 
 
 def rotation(size: Extent, degrees: float) -> Affine:
-    """A counter-clockwise turn about the centre."""
+    """The affine map of a counter-clockwise rotation about the centre of an image of `size`."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     y, x = size[0] / 2, size[1] / 2
     return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y

@@ -1,4 +1,4 @@
-"""XXH64 of many byte ranges in one call, which a library would take the GIL between."""
+"""XXH64 of many byte ranges in one call. A library would take the GIL again for each range."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _ZERO = np.uint64(0)
 
 
 def checksums(blobs: Blobs, seeds: Keys | None = None) -> Keys:
+    """The XXH64 of each blob, with its own seed or with 0."""
     seeds = np.zeros(len(blobs.spans), np.uint64) if seeds is None else seeds
     return _checksums(blobs.memory, blobs.spans, seeds)
 
@@ -26,8 +27,8 @@ def _rotate(word: np.uint64, bits: int) -> np.uint64:
 
 
 @inlined
-def _round(lane: np.uint64, word: np.uint64) -> np.uint64:
-    return _rotate(lane + word * _P2, 31) * _P1
+def _round(accumulator: np.uint64, word: np.uint64) -> np.uint64:
+    return _rotate(accumulator + word * _P2, 31) * _P1
 
 
 @helper
@@ -40,8 +41,8 @@ def _xxh64(data: Bytes, start: int, end: int, seed: np.uint64) -> np.uint64:
             c, d = _round(c, load_64(data, at + 16)), _round(d, load_64(data, at + 24))
             at += 32
         total = _rotate(a, 1) + _rotate(b, 7) + _rotate(c, 12) + _rotate(d, 18)
-        for lane in (a, b, c, d):
-            total = (total ^ _round(_ZERO, lane)) * _P1 + _P4
+        for accumulator in (a, b, c, d):
+            total = (total ^ _round(_ZERO, accumulator)) * _P1 + _P4
     total += np.uint64(end - start)
     while end - at >= 8:
         total = _rotate(total ^ _round(_ZERO, load_64(data, at)), 27) * _P1 + _P4

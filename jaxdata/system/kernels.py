@@ -1,7 +1,7 @@
-"""How Numba kernels are compiled and cached. Import this, and any module with kernels, lazily.
+"""Compiles and caches Numba kernels. Import this, and any module with kernels, lazily.
 
-With `JAXDATA_CHECK_KERNELS=1`, every access to memory is checked, and raises `IndexError`.
-Kernels do without `:=`, which Numba fails to type.
+With `JAXDATA_CHECK_KERNELS=1`, every access to memory is checked, and a bad one raises
+`IndexError`. Kernels cannot use `:=`, which Numba fails to type.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
-_DONE = "done"  # a file beside a kernel's, once those are whole
+_DONE = "done"  # a file that is made in a kernel's folder once its compiled code is stored
 _COMPILER = """
 import importlib, os, sys
 os.nice(10)
@@ -53,26 +53,29 @@ def reads(element: Any, axes: int = 1) -> Any:
 
 
 def writes(element: Any, axes: int = 1) -> Any:
+    """The type of a contiguous array that a kernel writes to."""
     return types.Array(element, axes, "C")
 
 
 def helper(function: _F, **options: bool) -> _F:
-    """A function that only kernels call. It cannot allocate, and so counts no references."""
+    """Makes a function callable from kernels only. It cannot allocate, and counts no references."""
     build = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)
     return cast(_F, build(function))
 
 
 def allocating(function: _F) -> _F:
-    """A helper that makes arrays."""
+    """Like `helper`, for a function that makes arrays."""
     return cast(_F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: _F) -> _F:
-    """A helper for an inner loop."""
+    """Like `helper`, for a function that must be inlined into its callers."""
     return helper(function, forceinline=True)
 
 
 class _Kernel:
+    """A function that is compiled, or loaded from the cache, at its first call."""
+
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         functools.update_wrapper(self, function)
         self._function, self._arguments = function, arguments
@@ -95,11 +98,14 @@ class _Kernel:
         with _starting:
             if self._compiler is None:
                 self._compiler = _compile_elsewhere(self._function)
-        return not self._compiler.is_alive()  # if it has failed, this process shows why
+        return not self._compiler.is_alive()  # after a failure, compiling here shows the error
 
 
 def kernel(*arguments: Any) -> Callable[[_F], _F]:
-    """A function that runs without the GIL. It is compiled, or loaded, at its first call."""
+    """A decorator that makes a function a kernel, which Python calls and which releases the GIL.
+
+    `arguments` are the Numba types of its arguments.
+    """
 
     def decorate(function: _F) -> _F:
         return cast(_F, _Kernel(function, arguments))
@@ -125,7 +131,10 @@ def compile_all() -> pathlib.Path:
 
 
 def _compile_elsewhere(function: Callable[..., Any]) -> threading.Thread:
-    """Compiling holds the GIL. The process ends with its work, and nothing waits for it."""
+    """Compiles a kernel into the cache in another process, since compiling holds the GIL.
+
+    The thread that is returned lives as long as that process. Nothing waits for either at exit.
+    """
     command = sys.executable, "-c", _COMPILER, function.__module__, function.__name__, *sys.path
 
     def run() -> None:
@@ -138,7 +147,7 @@ def _compile_elsewhere(function: Callable[..., Any]) -> threading.Thread:
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> Any:
-    """For intrinsics: a pointer to `count` elements from `array.flat[at]`."""
+    """A pointer to `count` elements from `array.flat[at]`, for use in an intrinsic."""
     fields = context.make_array(kind)(context, builder, array)
     if _CHECKED:
         for element in (at, builder.add(at, at.type(count - 1))):
@@ -147,6 +156,7 @@ def address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: i
 
 
 def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """Loads a kernel from the cache, or compiles it, into the cache if there is one."""
     build = functools.partial(numba.njit, [arguments], nogil=True, **_OPTIONS)
     with event.install_listener("numba:compile", _Announcer()):
         if (folder := _cache_folder()) is not None:
@@ -158,7 +168,7 @@ def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
                     compiled = build(cache=True)(function)
                     (own / _DONE).touch()
                     return compiled
-            except Exception:  # a damaged file can raise anything; a fault of ours recurs below
+            except Exception:  # a damaged cache can raise anything; a real error recurs below
                 shutil.rmtree(own, ignore_errors=True)
             finally:
                 numba.config.CACHE_DIR = before
@@ -166,6 +176,8 @@ def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
+    """Tells the user when Numba starts to compile."""
+
     def on_start(self, _: Any) -> None:
         _announce()
 
@@ -186,13 +198,17 @@ def _announce() -> None:
 
 @functools.cache
 def _cache_folder() -> pathlib.Path | None:
-    """Named after all that decides the code. Numba alone would miss a change in another file."""
+    """The folder for compiled kernels, or None if no folder is both writable and private.
+
+    Its name is a hash of the compiler, the CPU and every file with kernel code. Numba's own check
+    would miss a change to a helper in another file.
+    """
     cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
     target = cpu, numba.config.CPU_NAME, numba.config.CPU_FEATURES
     key = hashlib.sha256(repr((numba.__version__, sys.version, target, _CHECKED)).encode())
     for file in _files_of_kernels():
         key.update(file.read_bytes())
-    # Numba's files are pickles, which run code, so never the cache folder that hosts may share.
+    # Numba's files are pickles, which run code, so they stay out of the cache that hosts may share.
     roots = numba.config.CACHE_DIR, _PACKAGE / "__pycache__", user_cache_dir("jaxdata-kernels")
     for root in filter(None, roots):
         with contextlib.suppress(OSError):
@@ -212,7 +228,7 @@ def _files_of_kernels() -> list[pathlib.Path]:
 
 
 def _is_private(folder: pathlib.Path) -> bool:
-    """Whether it is this user's alone, and not anyone at all could put another in its place."""
+    """Whether only this user can write to `folder`, and no parent lets everyone replace it."""
     own, modes = folder.lstat(), [parent.stat().st_mode for parent in folder.parents]
     is_open = any(mode & stat.S_IWOTH and not mode & stat.S_ISVTX for mode in modes)
     is_own = stat.S_ISDIR(own.st_mode) and own.st_uid == os.geteuid()

@@ -13,7 +13,7 @@ from jaxdata.system import memory
 from jaxdata.system.blobs import Blobs, Bytes
 from jaxdata.system.kernels import helper, kernel, reads, writes
 
-WHOLE = -1  # in place of a length
+WHOLE = -1  # as a range's length: the whole file
 
 _BYTES_AT_ONCE = 32 << 20
 _MAX_LENGTH = 1 << 30
@@ -26,10 +26,11 @@ _close = types.ExternalFunction("close", types.intc(types.intc))
 
 
 def read_ranges(folder: str, names: Bytes, ranges: Integers) -> Iterator[tuple[Integers, Blobs]]:
-    """Yields the numbers and bytes of `ranges`, as many at a time as one buffer holds.
+    """Reads ranges of files in `folder`, and yields their numbers and bytes a buffer at a time.
 
-    A range is where its file's name starts in `names`, an offset and a length. Each name ends in
-    a zero byte. A range that cannot be read comes out empty: read it in Python to learn why.
+    A row of `ranges` holds where its file's name starts in `names`, an offset and a length. Each
+    name ends in a zero byte. A range that cannot be read comes out empty: read it in Python to
+    learn why.
     """
     needed, numbers = _BYTES_AT_ONCE, np.arange(len(ranges))
     while len(ranges):
@@ -50,7 +51,7 @@ def read_ranges(folder: str, names: Bytes, ranges: Integers) -> Iterator[tuple[I
 
 
 @helper
-def _fill(file: int, offset: int, out: Bytes, start: int, length: int) -> bool:
+def _read_fully(file: int, offset: int, out: Bytes, start: int, length: int) -> bool:
     done = 0
     while done < length:
         target = out.ctypes.data + np.uint64(start + done)
@@ -65,7 +66,10 @@ def _fill(file: int, offset: int, out: Bytes, start: int, length: int) -> bool:
 def _read(
     parent: int, names: Bytes, ranges: Integers, out: Bytes, spans: Integers
 ) -> tuple[int, int]:
-    """Returns how many ranges it went through, and the length of the one that did not fit."""
+    """Reads ranges into `out` until it is full, and notes in `spans` where each one lies.
+
+    Returns how many ranges it went through, and the length of the one that did not fit, or 0.
+    """
     file, opened, at, count, needed = -1, -1, 0, len(ranges), 0
     for i in range(len(ranges)):
         name, offset, length = ranges[i, 0], ranges[i, 1], ranges[i, 2]
@@ -82,7 +86,7 @@ def _read(
         if length > len(out) - at:
             count, needed = i, length
             break
-        if _fill(file, offset, out, at, length):
+        if _read_fully(file, offset, out, at, length):
             spans[i, 0], spans[i, 1] = at, at + length
             at += length
     if file >= 0:

@@ -1,4 +1,4 @@
-"""Between two runs of the Huffman loop, one of a lane's chunks ends and the next begins."""
+"""Ends a lane's chunk and begins its next, between two runs of the Huffman loop."""
 
 from __future__ import annotations
 
@@ -14,34 +14,44 @@ from jaxdata.system.simd import fill, get, put
 
 @inlined
 def _chunk_end(lane_number: int) -> int:
-    """A short chunk starts later, so that all end where the table without codes is."""
+    """The position in `coefficients` at which all of a lane's chunks end.
+
+    A short chunk starts later, so that the lane always stops at the same `STOP_TABLE`.
+    """
     return lane_number * LANE_COEFFICIENTS + 64 * CHUNK
 
 
 @helper
 def begin_chunk(
-    data: Bytes, header: Header, request: Record, space: Record, lane: Record, number: int,
+    data: Bytes, header: Header, request: Record, space: Record, lane: Record, lane_number: int,
     slot: Record,
 ) -> None:  # fmt: skip
-    refill(data, header, space, lane, request.spacing > 0)
+    """Refills the lane's buffer, and chooses the MCUs of its next chunk.
+
+    A chunk never crosses a restart marker or the stream's end.
+    """
+    refill(data, header, space, lane, request.new_spacing > 0)
     lane.chunk = min(CHUNK // slot.blocks, lane.last - lane.mcu)
     if header.restart_interval:
         lane.chunk = min(lane.chunk, header.restart_interval - lane.mcu % header.restart_interval)
-    lane.coefficient = _chunk_end(number) - 64 * lane.chunk * slot.blocks
+    lane.coefficient = _chunk_end(lane_number) - 64 * lane.chunk * slot.blocks
     lane.chunk_start = lane.position
 
 
 @helper
 def end_chunk(
-    header: Header, request: Record, space: Record, lane: Record, number: int, slot: Record,
-    planes: Bytes, found: Bytes,
+    header: Header, request: Record, space: Record, lane: Record, lane_number: int,
+    slot: Record, planes: Bytes, new_marks: Bytes,
 ) -> bool:  # fmt: skip
-    """Makes samples of the blocks under the window, and writes marks. False if it is unclean."""
-    end = _chunk_end(number)
+    """Turns a lane's chunk into samples, clears its coefficients, and returns whether it is clean.
+
+    The chunk is unclean if the lane met an invalid code before its end, or read past its data.
+    """
+    end = _chunk_end(lane_number)
     first = end - 64 * lane.chunk * slot.blocks
     is_clean = lane.coefficient == end and lane.position <= 8 * lane.filled
     if is_clean:
-        is_clean = _take_blocks(header, request, space, lane, first, slot, planes, found)
+        is_clean = _take_blocks(header, request, space, lane, first, slot, planes, new_marks)
     fill(space.coefficients, first, end - first, 0)
     lane.mcu += lane.chunk
     return bool(is_clean)
@@ -50,17 +60,23 @@ def end_chunk(
 @inlined
 def _take_blocks(
     header: Header, request: Record, space: Record, lane: Record, first: int, slot: Record,
-    planes: Bytes, found: Bytes,
+    planes: Bytes, new_marks: Bytes,
 ) -> bool:  # fmt: skip
+    """Undoes DC prediction, writes the marks that are due, and transforms the region's blocks.
+
+    Returns False if a predictor does not fit in a mark, or the inverse DCT might overflow.
+    """
     (row, column), at, is_clean = divmod(lane.mcu, header.mcu_columns), first, True
-    luma_jobs, chroma_jobs = 0, JOBS  # apart only if their blocks differ in size
-    are_apart = slot.luma_size != slot.chroma_size
+    luma_jobs, chroma_jobs = 0, JOBS  # the ends of the two lists of jobs
+    are_apart = slot.luma_size != slot.chroma_size  # or else chroma joins luma's list
     for mcu in range(lane.mcu, lane.mcu + lane.chunk):
         if mcu == lane.next_mark:
             position = lane.chunk_start if at == first else get(space.block_ends, (at >> 6) - 1)
             position = stored_place(space, lane, position) - 8 * header.scan
-            is_clean &= write_mark(found, request.found, mcu // request.spacing, position, lane.dc)
-            lane.next_mark += request.spacing
+            is_clean &= write_mark(
+                new_marks, request.new_marks, mcu // request.new_spacing, position, lane.dc
+            )
+            lane.next_mark += request.new_spacing
         is_wanted = slot.top <= row < slot.bottom and slot.left <= column < slot.right
         y, x = row - slot.top, column - slot.left
         for block in range(slot.blocks):

@@ -1,4 +1,4 @@
-"""YCbCr to RGB or BGR, with the results of libjpeg's tables."""
+"""Converts rows of YCbCr or grey samples to pixels, with the same results as libjpeg's tables."""
 
 from __future__ import annotations
 
@@ -13,22 +13,27 @@ OVERRUN = 3 * _STEP  # bytes that may be written past a row's end
 
 # libjpeg's factors in units of 2^-15, less their whole parts.
 _RED_OF_CR, _BLUE_OF_CB, _GREEN_OF_CB, _GREEN_OF_CR = 13173, -7471, -11277, -23401
-_PART = 16  # bytes, among which every CPU can shuffle in one step
+_PART = 16  # bytes that every CPU can shuffle in one step
 
 
 def _scaled(values: Vector, factor: int) -> Vector:
-    """The rounded product. CPUs have an instruction for the top half of one."""
+    """`values * factor / 2**15`, rounded. It is written to become one high-half multiplication."""
     return ((values * 4).resized(32) * factor >> 16).resized(16) + 1 >> 1
 
 
 def _green(cb: Vector, cr: Vector) -> Vector:
+    """What chroma adds to green. The two products are summed before they are rounded."""
     cb, cr = cb.viewed(32), cr.viewed(32)
     pairs = paired(cb, cr), paired(cb.shifted_in_zeros(16), cr.shifted_in_zeros(16))
     return paired(*(weighed(pair, _GREEN_OF_CB, _GREEN_OF_CR) + (1 << 14) >> 15 for pair in pairs))
 
 
 def _store_pixels(out: Memory, to: Vector, *channels: Vector) -> None:
-    """16 pixels fill three parts, and each place in a part gets every channel once."""
+    """Interleaves three channels of `_STEP` pixels into `out`.
+
+    16 pixels fill three parts of 16 bytes, and across those each byte's place holds every channel
+    once. So a channel needs only one shuffle, and each part is a blend of the three.
+    """
     starts, moved = range(0, _STEP, _PART), []
     for c, channel in enumerate(channels):
         pixels = sorted(range(_PART), key=lambda pixel: (3 * pixel + c) % _PART)

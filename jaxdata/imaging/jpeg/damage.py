@@ -1,4 +1,4 @@
-"""Finds damage in a JPEG that the decoder passes over."""
+"""Finds damage in a JPEG that decoding would pass over."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ _METADATA = {*range(0xE0, 0xEE), 0xEF, 0xFE}  # all but Adobe's, which names the
 
 
 def verify(data: bytes) -> None:
-    data = _bare(data)
+    """Raises `DataError` if libjpeg warns of anything that affects the pixels."""
+    data = _without_metadata(data)
     (header,) = read_headers(Blobs.of([data]))
-    is_scaled = int(header["status"] == READY)  # which is quicker
+    is_scaled = int(header["status"] == READY)  # the smallest scale decodes fastest
     color = {1: "gray", 4: "cmyk"}.get(header["components"], "rgb")
     try:
         simplejpeg.decode_jpeg(data, color, min_height=is_scaled, min_width=is_scaled, strict=True)
@@ -26,8 +27,11 @@ def verify(data: bytes) -> None:
             raise DataError(f"the JPEG is damaged ({error})") from None
 
 
-def _bare(data: bytes) -> bytes:
-    """Without metadata or stray bytes in its header, since only the first warning is told."""
+def _without_metadata(data: bytes) -> bytes:
+    """The file without metadata or stray bytes in its header.
+
+    libjpeg reports only its first warning, and one about those would hide the rest.
+    """
     parts, at = [data[:2]], 2
     while match := _SEGMENT.search(data, at):
         if match[1][0] == START_OF_SCAN:
@@ -39,11 +43,11 @@ def _bare(data: bytes) -> bytes:
 
 
 def _is_harmless(warning: str, data: bytes, scan: int) -> bool:
-    """libjpeg's warnings reach Python only as text."""
+    """Whether a warning leaves the pixels intact. Only its text reaches Python."""
     spare = re.search(r"(\d+) extraneous bytes before marker 0x(..)", warning)
     if spare is None:
         return not re.search("corrupt|premature|inconsistent", warning, re.IGNORECASE)
-    if spare[2] != "d9":  # between scans, unless it is a restart marker
+    if spare[2] != "d9":  # spare bytes are harmless between scans, but not before a restart
         return not "d0" <= spare[2] <= "d7"
     # Writers leave zeros or text before the end marker. A decoder that lost its place leaves
     # compressed data there.

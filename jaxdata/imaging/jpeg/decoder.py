@@ -1,4 +1,4 @@
-"""Our decoder, for the common kinds of JPEG. It gives libjpeg-turbo's pixels, or none."""
+"""Calls our decoder's kernel. For each file it gives libjpeg-turbo's pixels, or gives up."""
 
 from __future__ import annotations
 
@@ -23,91 +23,92 @@ _COLORS = {"rgb": colors.RGB, "bgr": colors.BGR, "gray": colors.GRAY}
 
 _NO_CANVAS = Canvas(np.empty((0, 5, 2), np.int64), 0, np.empty((1, 1, 1), np.uint8), np.arange(0))
 
-ROOM_AFTER = colors.OVERRUN  # bytes that must be free after each window's pixels
+ROOM_AFTER = colors.OVERRUN  # bytes that must be free after each region's pixels
+
+# The columns of an array of regions, which are the first fields of a `REQUEST`.
+TOP, LEFT, HEIGHT, WIDTH, REDUCTION, OUT = range(6)
 
 
 class Decoded(NamedTuple):
-    are_done: Flags
-    found: Blobs  # the marks that were asked for; empty for a file that is not done
+    are_done: Flags  # False for the files that are left to libjpeg-turbo
+    new_marks: Blobs  # the marks that were asked for; empty for a file that is not done
 
 
 def is_ready() -> bool:
-    """Whether it can be used without waiting for the compiler. If not, that is set going."""
+    """Whether the decoder is compiled. If not, this starts compiling it in another process."""
     return kernels.is_ready(decode_streams)
 
 
 def wait() -> None:
+    """Returns once the decoder is compiled."""
     while not is_ready():
         time.sleep(0.2)
 
 
-def layouts_of(windows: Integers, channels: int) -> Integers:
-    """The `Patches.layout` of decoded windows."""
-    layouts = windows.take([5, 3, 2, 3, 0, 1, 4], axis=1)
-    layouts[:, 1] *= channels
-    layouts[:, 4:6] *= layouts[:, 6:]
+def layouts_of(regions: Integers, channels: int) -> Integers:
+    """The `Patches.layout` of decoded regions."""
+    layouts = regions.take([OUT, WIDTH, HEIGHT, WIDTH, TOP, LEFT, REDUCTION], axis=1)
+    layouts[:, 1] *= channels  # the stride
+    layouts[:, 4:6] *= layouts[:, 6:]  # the corner, in full-size pixels
     return layouts
 
 
-def working_bytes(windows: Integers) -> int:
-    """What `decode` holds beside its results."""
-    return int(most_bytes(windows[:, 2], windows[:, 3]).max()) * min(len(windows), LANES)
+def working_bytes(regions: Integers) -> int:
+    """The memory that `decode` needs for these regions' planes."""
+    return int(most_bytes(regions[:, HEIGHT], regions[:, WIDTH]).max()) * min(len(regions), LANES)
 
 
 def decode(
     data: Bytes,
     headers: Headers,
-    windows: Integers,
+    regions: Integers,
     color: str,
     out: Bytes,
     marks: Blobs,
-    spacing: Integers,
+    new_spacing: Integers,
     canvas: Canvas | None = None,
 ) -> Decoded:
-    """Writes the pixels of some windows to `out`.
+    """Decodes one region of each file into `out`.
 
     Args:
-        data: The memory that the files lie in.
-        headers: Theirs.
-        windows: For each, its top, left, height and width in reduced pixels, the reduction, and
-            its start in `out`.
+        data: The memory that holds the files.
+        headers: Each file's header.
+        regions: A row for each file: the region's top, left, height and width in reduced pixels,
+            the reduction, and where its pixels start in `out`.
         color: "rgb", "bgr" or "gray".
-        out: For the pixels.
-        marks: Each file's, which may be empty.
-        spacing: That of the marks to find on the way, or 0.
-        canvas: Where each is resampled to at once. Such windows may share their start in `out`.
+        out: Room for the pixels.
+        marks: Each file's marks, which may be empty.
+        new_spacing: For each file, the spacing of the marks to write on the way, or 0 for none.
+        canvas: The batch that regions are resampled into as soon as they are decoded. Those
+            regions may share their room in `out`.
     """
     mcus = headers["mcu_rows"] * headers["mcu_columns"]
-    sizes = marks_bytes(mcus, np.maximum(spacing, 1)) * (spacing > 0)
+    sizes = marks_bytes(mcus, np.maximum(new_spacing, 1)) * (new_spacing > 0)
     starts = sizes.cumsum() - sizes
-    requests = np.column_stack([windows, marks.spans, starts, spacing]).view(REQUEST)[:, 0]
+    requests = np.column_stack([regions, marks.spans, starts, new_spacing]).view(REQUEST)[:, 0]
     # A file without marks is one long stream. The longest go first, so that all lanes end together.
-    share = np.where(
-        spacing, 1, (windows[:, 0] + windows[:, 2]) * windows[:, 4] / headers["height"]
-    )
+    bottoms = (regions[:, TOP] + regions[:, HEIGHT]) * regions[:, REDUCTION]
+    share = np.where(new_spacing, 1, bottoms / headers["height"])
     order = ((headers["scan"] - headers["end"]) * share * (marks.sizes == 0)).argsort(kind="stable")
-    found, are_done = np.empty(sizes.sum(), np.uint8), np.zeros(len(headers), np.bool_)
-    planes = memory.empty((working_bytes(windows),)).reshape(min(len(windows), LANES), -1)
-    workspace, lanes, slots = (
-        memory.empty((1,), WORKSPACE),
-        np.empty(LANES, LANE),
-        np.empty(LANES, SLOT),
-    )
-    layouts = layouts_of(windows if canvas else windows[:0], COLORS[color])
-    cuts, radius, batch, rows = canvas or _NO_CANVAS
+    new_marks, are_done = np.empty(sizes.sum(), np.uint8), np.zeros(len(headers), np.bool_)
+    planes = memory.empty((working_bytes(regions),)).reshape(min(len(regions), LANES), -1)
+    workspace = memory.empty((1,), WORKSPACE)
+    lanes, slots = np.empty(LANES, LANE), np.empty(LANES, SLOT)
+    layouts = layouts_of(regions if canvas else regions[:0], COLORS[color])
+    windows, radius, batch, rows = canvas or _NO_CANVAS
     lines = batch.reshape(*batch.shape[:2], -1)
     decode_streams(
-        data, headers, requests, order, _COLORS[color], marks.memory, found, out, are_done, planes,
-        workspace, lanes, slots, layouts, COLORS[color], cuts, radius, lines, rows,
+        data, headers, requests, order, _COLORS[color], marks.memory, new_marks, out, are_done,
+        planes, workspace, lanes, slots, layouts, COLORS[color], windows, radius, lines, rows,
     )  # fmt: skip
-    return Decoded(are_done, Blobs(found, np.column_stack([starts, starts + sizes * are_done])))
+    return Decoded(are_done, Blobs(new_marks, np.column_stack([starts, starts + sizes * are_done])))
 
 
 def find_marks(data: Bytes, headers: Headers, spacing: Integers | None = None) -> Blobs:
-    """Each file's marks. They are empty for one that does not decode cleanly to its end."""
+    """Computes each file's marks. A file that does not decode cleanly to its end gets none."""
     if not len(headers):
         return Blobs.empty(0)
-    no_rows = np.tile([0, 0, 0, 1, 1, 0], (len(headers), 1))
+    empty_regions = np.tile([0, 0, 0, 1, 1, 0], (len(headers), 1))
     spacing = usual_spacing(headers) if spacing is None else spacing
     out, marks = np.empty(ROOM_AFTER, np.uint8), Blobs.empty(len(headers))
-    return decode(data, headers, no_rows, "gray", out, marks, spacing).found
+    return decode(data, headers, empty_regions, "gray", out, marks, spacing).new_marks

@@ -1,4 +1,4 @@
-"""What the markers of a run of JPEGs say, and where they say it."""
+"""Parses the segments that come before the first scan, for a run of JPEGs at once."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from jaxdata.keys import Integers
 from jaxdata.system.blobs import Blobs, Bytes
 from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
 
-# A status. Only a `READY` file goes to libjpeg-turbo. `RARE` ones are CMYK, lossless and the like.
+# A header's status. `READY` files go to our decoder or to libjpeg-turbo. `RARE` ones, such as CMYK
+# and lossless files, go to Pillow.
 READY, NOT_JPEG, CUT_IN_HEADER, NO_FRAME, BAD_SIZE, NO_END, NOT_8_BITS, RARE = range(8)
 
 START_OF_SCAN, _HUFFMAN_TABLES, _QUANTISERS, _RESTART_INTERVAL = 0xDA, 0xC4, 0xDB, 0xDD
@@ -23,13 +24,13 @@ FIRST_RESTART, END_OF_IMAGE = 0xD0, 0xD9
 
 _NUMBERS = (
     *("status", "precision", "height", "width", "components", "orientation"),
-    # Positions in memory: of the file, its frame's fields, its first scan's marker, and its data.
-    *("start", "end", "frame", "scan_marker", "scan"),
-    "single_scan",  # rows are stored top to bottom, so decoding can stop early
-    "is_common",  # so our decoder takes it, and the fields below are set
+    # Positions in memory: of the file, of its frame header's fields, and of its first scan's data.
+    *("start", "end", "frame", "scan"),
+    "single_scan",  # whether the frame is sequential, with all components in one scan
+    "is_common",  # whether our decoder takes the file. Only then are the fields below valid
     *("restart_interval", "mcu_height", "mcu_width", "mcu_rows", "mcu_columns"),
 )
-# For each component: where its tables are.
+# The positions in memory of each component's tables.
 _BY_COMPONENT = ("dc_table", "ac_table", "quantiser")
 
 _HEADER = np.dtype([*((n, np.int64) for n in _NUMBERS), *((n, np.int64, 3) for n in _BY_COMPONENT)])
@@ -42,7 +43,8 @@ _APP0, _APP1, _APP2, _APP14, _COMMENT = 0xE0, 0xE1, 0xE2, 0xEE, 0xFE
 _JFIF, _ADOBE, _ICC = (int.from_bytes(name) for name in (b"JFIF\0", b"Adobe", b"ICC_PROF"))
 _RGB_NAMES = int.from_bytes(b"RGB")
 _LONGEST_SIDE = 65_500  # that libjpeg takes
-# What is noted of the segments. DC tables are at 0 to 3, and AC tables at 16 to 19.
+# Indices into `notes`, which holds what a file's segments have said so far. A Huffman table's
+# position is noted under its class and number: 0 to 3 for DC, and 16 to 19 for AC.
 _FIRST_QUANTISER, _HAS_JFIF, _HAS_ADOBE, _ICC_SEEN, _ICC_DUE, _NOTES = 20, 24, 25, 26, 27, 28
 _EXIF, _XMP = int.from_bytes(b"Exif\0\0"), int.from_bytes(b"http://n")
 _XMP_TAG = int.from_bytes(b"tiff:Ori"), int.from_bytes(b"entation")
@@ -50,6 +52,7 @@ _ATTRIBUTE, _ELEMENT_END = int.from_bytes(b'="'), ord(">")
 
 
 def read_headers(files: Blobs) -> Headers:
+    """One record for each file. Its `status` says whether the other fields can be used."""
     headers = np.zeros(len(files.spans), _HEADER)
     _read_headers(files.memory, files.spans, headers)
     return headers
@@ -65,7 +68,7 @@ def _number(data: Bytes, at: int, size: int, little_endian: bool) -> int:
 
 @helper
 def _exif_orientation(data: Bytes, body: int, end: int) -> int:
-    """From an APP1 segment; 0 if it gives none."""
+    """The EXIF orientation in an APP1 segment, or 0 if it has none."""
     tiff = body
     while tiff + 6 <= end and _number(data, tiff, 6, False) == _EXIF:  # some writers repeat it
         tiff += 6
@@ -86,6 +89,7 @@ def _exif_orientation(data: Bytes, body: int, end: int) -> int:
 
 @helper
 def _xmp_orientation(data: Bytes, body: int, end: int) -> int:
+    """The XMP orientation in an APP1 segment, or 0 if it has none."""
     if body + 8 > end or _number(data, body, 8, False) != _XMP:
         return 0
     for at in range(body, end - 18):
@@ -102,38 +106,41 @@ def _xmp_orientation(data: Bytes, body: int, end: int) -> int:
 
 
 @helper
-def _note_tables(data: Bytes, at: int, end: int, tables: Integers) -> bool:
-    """Notes where each Huffman table of a segment starts."""
+def _note_tables(data: Bytes, at: int, end: int, notes: Integers) -> bool:
+    """Notes where each Huffman table of a DHT segment starts. False if it is malformed."""
     while end - at > 16:
         symbols = 0
         for length in range(1, 17):
             symbols += data[at + length]
         if data[at] & 0xEC or symbols > min(256, end - at - 17):
             return False
-        tables[data[at]] = at + 1
+        notes[data[at]] = at + 1
         at += 17 + symbols
     return at == end
 
 
 @helper
-def _note_segment(data: Bytes, marker: int, at: int, end: int, kind: int, tables: Integers) -> bool:
-    """Whether libjpeg takes it without a warning. `kind` is the frame's marker, if one has come."""
+def _note_segment(data: Bytes, marker: int, at: int, end: int, kind: int, notes: Integers) -> bool:
+    """Notes a segment's contents, and returns whether it leaves the file fit for our decoder.
+
+    One that libjpeg would warn of does not. `kind` is the frame's marker, or 0 before the frame.
+    """
     if marker == _HUFFMAN_TABLES:
-        return _note_tables(data, at, end, tables)
+        return _note_tables(data, at, end, notes)
     if marker == _QUANTISERS:
-        while end - at > 64 and data[at] < 4:  # of 8 bits
-            tables[_FIRST_QUANTISER + data[at]], at = at + 1, at + 65
+        while end - at > 64 and data[at] < 4:  # tables of 8-bit values
+            notes[_FIRST_QUANTISER + data[at]], at = at + 1, at + 65
         return at == end
     if marker == _APP0 and end - at >= 14 and _number(data, at, 5, False) == _JFIF:
-        tables[_HAS_JFIF] = True
-        return bool(data[at + 5] == 1)  # its version
+        notes[_HAS_JFIF] = True
+        return bool(data[at + 5] == 1)  # JFIF's major version
     if marker == _APP14 and end - at >= 12 and _number(data, at, 5, False) == _ADOBE:
-        tables[_HAS_ADOBE] = True
-        return bool(data[at + 11] == 1)  # which says YCbCr
+        notes[_HAS_ADOBE] = True
+        return bool(data[at + 11] == 1)  # the transform is YCbCr
     if marker == _APP2 and end - at >= 14 and _number(data, at, 8, False) == _ICC:
-        tables[_ICC_SEEN] += 1
-        tables[_ICC_DUE] = tables[_ICC_DUE] or data[at + 13]
-        is_next = data[at + 12] == tables[_ICC_SEEN] and data[at + 13] == tables[_ICC_DUE]
+        notes[_ICC_SEEN] += 1
+        notes[_ICC_DUE] = notes[_ICC_DUE] or data[at + 13]
+        is_next = data[at + 12] == notes[_ICC_SEEN] and data[at + 13] == notes[_ICC_DUE]
         return bool(is_next and end - at > 14)
     if marker == _RESTART_INTERVAL:
         return end - at == 2
@@ -143,8 +150,12 @@ def _note_segment(data: Bytes, marker: int, at: int, end: int, kind: int, tables
 
 
 @helper
-def _note_layout(data: Bytes, header: Header, scan: int, tables: Integers) -> bool:
-    """Whether the one scan is grey, or YCbCr in 4:4:4, 4:2:2 or 4:2:0. Lengths are checked."""
+def _note_components(data: Bytes, header: Header, scan: int, notes: Integers) -> bool:
+    """Fills in the header's tables and MCUs, and returns whether the file is of a common kind.
+
+    Those are grey, and YCbCr in 4:4:4, 4:2:2 or 4:2:0. `scan` is the position of the scan header's
+    fields. The caller has checked the lengths of that and of the frame header.
+    """
     count, names = header.components, 0
     for c in range(count):
         name, sampling = data[header.frame + 6 + 3 * c], data[header.frame + 7 + 3 * c]
@@ -155,44 +166,47 @@ def _note_layout(data: Bytes, header: Header, scan: int, tables: Integers) -> bo
         if not (sampling == 0x11 or (c == 0 and (sampling == 0x21 or sampling == 0x22))):
             return False
         names = names << 8 | name
-        header.dc_table[c], header.ac_table[c] = tables[choice >> 4], tables[16 + (choice & 3)]
-        header.quantiser[c] = tables[_FIRST_QUANTISER + quantiser]
+        header.dc_table[c], header.ac_table[c] = notes[choice >> 4], notes[16 + (choice & 3)]
+        header.quantiser[c] = notes[_FIRST_QUANTISER + quantiser]
         if not (header.dc_table[c] and header.ac_table[c] and header.quantiser[c]):
             return False
     sampling = data[header.frame + 7] if count > 1 else 0x11
     header.mcu_height, header.mcu_width = 8 * (sampling & 15), 8 * (sampling >> 4)
     header.mcu_rows = -(-header.height // header.mcu_height)
     header.mcu_columns = -(-header.width // header.mcu_width)
-    is_rgb = names == _RGB_NAMES and not (tables[_HAS_JFIF] or tables[_HAS_ADOBE])
+    is_rgb = names == _RGB_NAMES and not (notes[_HAS_JFIF] or notes[_HAS_ADOBE])
     return bool(
-        _number(data, scan + 1 + 2 * count, 3, False) == 63 << 8  # every coefficient, whole
+        _number(data, scan + 1 + 2 * count, 3, False) == 63 << 8  # all coefficients, all bits
         and not is_rgb
-        and tables[_ICC_SEEN] == tables[_ICC_DUE]
+        and notes[_ICC_SEEN] == notes[_ICC_DUE]
         and max(header.height, header.width) <= _LONGEST_SIDE
     )
 
 
 @helper
-def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
-    """Steps from marker to marker as libjpeg does, so that both find the same frame."""
+def _read_header(data: Bytes, header: Header, notes: Integers) -> int:
+    """Fills in one header, and returns its status.
+
+    It steps from marker to marker as libjpeg does, so that both find the same frame.
+    """
     at, end = header.start + 2, header.end
     if at >= end or _number(data, header.start, 3, False) != 0xFFD8FF:
         return NOT_JPEG
-    kind, frame_end, marker, body, in_xmp, tidy = 0, 0, 0, 0, 0, True
+    kind, frame_end, marker, body, in_xmp, is_tidy = 0, 0, 0, 0, 0, True
     while marker != START_OF_SCAN:
         while at < end and data[at] != 0xFF:
-            at, tidy = at + 1, False
+            at, is_tidy = at + 1, False
         if at + 4 > end:
             return CUT_IN_HEADER
         at, marker = at + 1, data[at + 1]
         if marker <= 1 or marker == 0xFF or FIRST_RESTART <= marker <= END_OF_IMAGE:
-            tidy = False
+            is_tidy = False  # a marker without a segment
             continue
         length = _number(data, at + 1, 2, False)
         body, at = at + 3, at + 1 + max(length, 2)
         if at > end:
             return CUT_IN_HEADER
-        tidy &= length >= 2 and _note_segment(data, marker, body, at, kind, tables)
+        is_tidy &= length >= 2 and _note_segment(data, marker, body, at, kind, notes)
         if marker == _RESTART_INTERVAL and at - body == 2:
             header.restart_interval = _number(data, body, 2, False)
         elif marker == _APP1 and not header.orientation:
@@ -202,7 +216,7 @@ def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
             kind, header.frame, frame_end = marker, body, at
     if frame_end - header.frame < 6:
         return NO_FRAME
-    header.scan_marker, header.scan = body - 4, at
+    header.scan = at
     header.orientation = header.orientation or in_xmp
     header.precision, header.components = data[header.frame], data[header.frame + 5]
     header.height = _number(data, header.frame + 1, 2, False)
@@ -224,18 +238,18 @@ def _read_header(data: Bytes, header: Header, tables: Integers) -> int:
     header.single_scan = kind <= 0xC1 and at > body and data[body] == count
     if (
         header.single_scan
-        and tidy
+        and is_tidy
         and at - body == 4 + 2 * count
         and frame_end - header.frame == 6 + 3 * count
     ):
-        header.is_common = _note_layout(data, header, body, tables)
+        header.is_common = _note_components(data, header, body, notes)
     return READY
 
 
 @kernel(reads(uint8), reads(int64, 2), writes(HEADER_TYPE))
 def _read_headers(memory: Bytes, spans: Integers, headers: Headers) -> None:
-    tables = np.zeros((len(spans), _NOTES), np.int64)
+    notes = np.zeros((len(spans), _NOTES), np.int64)
     for i in range(len(spans)):
         header = headers[i]
         header.start, header.end = max(spans[i, 0], 0), min(spans[i, 1], len(memory))
-        header.status = _read_header(memory, header, tables[i])
+        header.status = _read_header(memory, header, notes[i])

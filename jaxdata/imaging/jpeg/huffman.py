@@ -1,10 +1,12 @@
 """The Huffman loop, which steps four streams in turn.
 
-One stream is a chain of look-ups that each wait for the last, and of branches that cannot be
-predicted. Here a step has one branch, which is rarely taken, and four chains keep the core busy.
+Decoding one stream is a chain of look-ups that each wait for the last, and of branches that cannot
+be predicted. Here a step has one branch, which is rarely taken, and four independent chains keep
+the core busy. DC and AC symbols take the same step, since `choices` names the table for every
+coefficient.
 
-The loop checks no bounds, and needs none. Every step moves on by a coefficient or more, so a lane
-reaches the end of its chunk, and has by then read at most `CHUNK_BYTES`.
+The loop needs no bounds checks. Every step advances by at least one coefficient, so a lane reaches
+the end of its chunk, and has by then read at most `CHUNK_BYTES`.
 """
 
 from __future__ import annotations
@@ -27,12 +29,15 @@ from jaxdata.system.simd import (
 
 @vector_code
 def _peek(bits: Memory, position: Vector) -> Vector:
-    """At least 57 bits from `position`, at the top of a word."""
+    """A word whose top 57 bits or more are the scan's bits from `position` on."""
     return bits.load(position >> 3, bits=64).swapped_bytes() << (position & 7)
 
 
 def _part_of_entry(byte: int, bits: int, *, signed: bool) -> Any:
-    """Loading each part takes fewer instructions than shifting it out of the whole."""
+    """A function that loads one field of a table's entry, which `tables` describes.
+
+    Loading each field takes fewer instructions than shifting it out of the whole entry.
+    """
 
     def load(tables: Memory, at: Vector) -> Vector:
         return tables.load(at, bits=bits, skipped=byte).resized(64, signed=signed)
@@ -40,33 +45,38 @@ def _part_of_entry(byte: int, bits: int, *, signed: bool) -> Any:
     return vector_code(load)
 
 
-_taken, _zeros = _part_of_entry(0, 8, signed=True), _part_of_entry(1, 8, signed=False)
+_minus_bits, _zeros = _part_of_entry(0, 8, signed=True), _part_of_entry(1, 8, signed=False)
 _offset = _part_of_entry(2, 16, signed=False)
 
 
 @inlined
 def _step(space: Record, position: int, k: int, notes_ends: bool) -> tuple[int, int, bool]:
-    """One symbol, DC or AC, for coefficient `k` or a later one. It says if there was no code."""
+    """Decodes the symbol that starts at bit `position`, with `k` as the next coefficient.
+
+    Returns the new `position` and `k`, and whether the lane has stopped because no code matched.
+    """
     word = _peek(space.bits, position)
     table = get_unsigned(space.choices, k)
     entry = table + top_bits(word, 64 - AHEAD)
-    if not is_rarely_zero(_taken(space.tables, entry)):
-        return _take(space, entry, word, position, k, notes_ends)
+    if not is_rarely_zero(_minus_bits(space.tables, entry)):
+        return _apply_entry(space, entry, word, position, k, notes_ends)
     entry = long_entry(space, table, word)
-    if _taken(space.tables, entry) == 0:
+    if _minus_bits(space.tables, entry) == 0:
         return position, k, True
-    return _take(space, entry, word, position, k, notes_ends)
+    return _apply_entry(space, entry, word, position, k, notes_ends)
 
 
 @inlined
-def _take(
+def _apply_entry(
     space: Record, entry: int, word: int, position: int, k: int, notes_ends: bool
 ) -> tuple[int, int, bool]:
-    taken = _taken(space.tables, entry)
-    # libjpeg too lets a run that passes the block's end stop there.
+    """Skips the zeros of a symbol and stores its coefficient. Returns what `_step` does."""
+    minus_bits = _minus_bits(space.tables, entry)
+    # A run of zeros that passes the block's end stops there, as in libjpeg.
     k = min(k + _zeros(space.tables, entry), k | 63)
-    put(space.coefficients, k, top_bits(word, taken) + _offset(space.tables, entry))
-    position -= taken
+    # Shifts count modulo 64, so this keeps the top `-minus_bits` bits: the code and the value.
+    put(space.coefficients, k, top_bits(word, minus_bits) + _offset(space.tables, entry))
+    position -= minus_bits
     if notes_ends:
         put(space.block_ends, k >> 6, position)
     return position, k + 1, False
@@ -74,7 +84,7 @@ def _take(
 
 def _loop(notes_ends: bool) -> Any:
     def run(space: Record, lanes: Any) -> int:
-        """Steps until a lane finds no code, as at its chunk's end, and returns its number."""
+        """Steps all lanes until one stops, as at its chunk's end, and returns its number."""
         a, b, c, d = lanes[0], lanes[1], lanes[2], lanes[3]
         at_a, at_b, at_c, at_d = a.position, b.position, c.position, d.position
         k_a, k_b, k_c, k_d = a.coefficient, b.coefficient, c.coefficient, d.coefficient
@@ -98,4 +108,5 @@ def _loop(notes_ends: bool) -> Any:
     return helper(run)
 
 
+# Writing marks needs the position at which each block ends.
 run_lanes, run_lanes_noting_ends = _loop(False), _loop(True)

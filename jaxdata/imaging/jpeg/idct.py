@@ -1,8 +1,8 @@
-"""libjpeg's integer inverse DCTs, to blocks of 8, 4, 2 or 1 pixels a side, for 16 blocks at once.
+"""libjpeg's integer inverse DCTs, to blocks of 8, 4, 2 or 1 samples a side, for 16 blocks at once.
 
-Each element of a vector belongs to another block, so both passes are plain arithmetic. libjpeg's
-own vector and scalar code overflow in different ways. So a block that comes near to that is
-*wild*, and its image is left to libjpeg. In practice only damaged files have such blocks.
+Each element of a vector belongs to a different block, so both passes are plain arithmetic.
+libjpeg's own vector and scalar code overflow in different ways, so an image with a block that comes
+near to overflowing is left to libjpeg. In practice only damaged files have such blocks.
 """
 
 from __future__ import annotations
@@ -22,16 +22,16 @@ from jaxdata.system.simd import (
     Vector,
     get,
     interleaved,
-    narrowed,
+    packed,
     vector_code,
     weighed,
 )
 
-# For each place in zigzag order, the place by rows.
+# Each coefficient's position in row-major order, listed in zigzag order.
 _NATURAL = sorted(range(64), key=lambda i: (d := i // 8 + i % 8, i // 8 if d % 2 else i % 8))
 
-_TAME_COLUMN = 1 << 12  # the sum of its coefficients' sizes, under which 16 bits hold its results
-_TAME_LEVEL = 1 << 9  # either side of grey
+_SAFE_COLUMN = 1 << 12  # if a column's magnitudes sum to less, 16 bits hold its results
+_SAFE_LEVEL = 1 << 9  # how far from mid-grey a sample may lie before it is clamped
 
 # A pass is a matrix: libjpeg's butterflies, multiplied out. Each row has the weights of the eight
 # inputs for one output. The mirrored output has the odd inputs' weights negated.
@@ -51,11 +51,15 @@ _WEIGHTS = {
 
 
 def _shift(size: int, at_full_size: int) -> int:
+    """The bits that a pass drops, which is one more for each halving of the block's size."""
     return at_full_size + (8 // size).bit_length() - 1
 
 
 def _pass(inputs: list[Vector], size: int, shift: int) -> list[Vector]:
-    """From 16 bits to 16 bits, by way of pairs whose products are summed in 32."""
+    """A one-dimensional inverse DCT, from eight inputs of 16 bits to `size` outputs of 16 bits.
+
+    The inputs are weighed in pairs, whose products are summed in 32 bits.
+    """
 
     def term(half: int, row: list[int], a: int, b: int) -> Vector:
         # LLVM merges the terms that are equal, but does not see that one is minus another.
@@ -72,11 +76,11 @@ def _pass(inputs: list[Vector], size: int, shift: int) -> list[Vector]:
             rising.append(even + odd >> shift)
             falling.append(even - odd >> shift)
         halves.append(rising + falling[::-1])
-    return [narrowed(lower, upper) for lower, upper in zip(*halves, strict=True)]
+    return [packed(lower, upper) for lower, upper in zip(*halves, strict=True)]
 
 
 def _transposed(rows: list[Vector]) -> list[Vector]:
-    """Squares of 8x8 elements of 16 bits, side by side."""
+    """Transposes the squares of 8x8 elements of 16 bits that lie side by side in `rows`."""
     for group in (1, 2, 4):
         firsts = [row for row in range(8) if not row & group]
         rows = [both for row in firsts for both in interleaved(rows[row], rows[row + group], group)]
@@ -87,7 +91,10 @@ def _transposed(rows: list[Vector]) -> list[Vector]:
 def _gather(
     coefficients: Memory, quantisers: Memory, jobs: Memory, first: Vector, to: Vector, out: Memory
 ) -> None:
-    """Dequantises eight blocks, which become elements `to` and on of one vector a coefficient."""
+    """Dequantises eight jobs' blocks into `out`, which has one vector for each coefficient.
+
+    The blocks become the eight elements from `to` on.
+    """
     places = [(jobs.load(first + 3 * n), jobs.load(first + 3 * n + 1)) for n in range(8)]
     for k in (0, 32):
         rows = [coefficients.load(at + k, 32) * quantisers.load(by + k, 32) for at, by in places]
@@ -98,49 +105,54 @@ def _gather(
 
 
 def _transformer(size: int) -> Any:
+    """A function that transforms the gathered blocks into squares of `size` in the planes.
+
+    That function, and each of its passes, returns whether any block may overflow.
+    """
     first_shift, second_shift = _shift(size, 11), _shift(size, 18)
 
     @vector_code
     def first_pass(gathered: Memory, x: Vector, sums: Memory) -> Flag:
+        """Transforms column `x` of each block."""
         inputs = [gathered.load((x + 8 * y) * GROUP, GROUP) for y in range(8)]
         for y, output in enumerate(_pass(inputs, size, first_shift)):
             sums.store((x + 8 * y) * GROUP, output)
         total = functools.reduce(Vector.saturated_sum, map(abs, inputs))
-        return (total & -_TAME_COLUMN).compared("!=", 0).any()
+        return (total & -_SAFE_COLUMN).compared("!=", 0).any()
 
     @vector_code
     def second_pass(sums: Memory, y: Vector, rows: Memory) -> Flag:
-        """Row `y` of each block's levels, as one word."""
+        """Transforms row `y` of each block, and stores its samples as one word."""
         levels = _pass(
             [sums.load((y * 8 + x) * GROUP, GROUP) for x in range(8)], size, second_shift
         )
         padded = levels + levels[:1] * (8 - size)
-        # Each half of these has one column of eight blocks, and then the column four further on.
-        a, b, c, d = (narrowed(padded[x], padded[x + 4]) ^ -128 for x in range(4))
+        # Each half of these vectors has column x of eight blocks, and then their column x + 4.
+        a, b, c, d = (packed(padded[x], padded[x + 4]) ^ -128 for x in range(4))
         pairs = [[both.viewed(16) for both in interleaved(*two)] for two in ((a, b), (c, d))]
         left, right = (interleaved(pairs[0][side], pairs[1][side]) for side in range(2))
         for number in range(4):
             words = interleaved(left[number // 2], right[number // 2], 2)[number % 2]
             rows.store(y * GROUP + 4 * number, words)
         every = functools.reduce(operator.or_, map(abs, levels))
-        return (every & -_TAME_LEVEL).compared("!=", 0).any()
+        return (every & -_SAFE_LEVEL).compared("!=", 0).any()
 
     @vector_code
     def scatter(rows: Memory, block: Vector, planes: Memory, to: Vector, stride: Vector) -> None:
-        planes.prefetch(to + 64 + stride * (to >> 3 & size - 1))  # a row's blocks take turns
+        planes.prefetch(to + 64 + stride * (to >> 3 & size - 1))  # each block another row
         word = (block & 6) * 2 + (block >> 3) * 2 + (block & 1)  # as `second_pass` leaves them
         for y in range(size):
             planes.store(to + stride * y, rows.load(word + y * GROUP).resized(8 * size))
 
     def transform(space: Record, first: int, count: int, planes: Bytes, stride: int) -> bool:
-        is_wild = False
+        may_overflow = False
         for x in range(8):
-            is_wild |= first_pass(space.gathered, x, space.sums)
+            may_overflow |= first_pass(space.gathered, x, space.sums)
         for y in range(size):
-            is_wild |= second_pass(space.sums, y, space.rows)
+            may_overflow |= second_pass(space.sums, y, space.rows)
         for block in range(count):
             scatter(space.rows, block, planes, get(space.jobs, first + 3 * block + 2), stride)
-        return is_wild
+        return may_overflow
 
     return helper(transform)
 
@@ -152,15 +164,15 @@ _to_8, _to_4, _to_2 = map(_transformer, (8, 4, 2))
 def transform_blocks(
     space: Record, start: int, end: int, size: int, planes: Bytes, stride: int
 ) -> bool:
-    """Does the jobs from `start` up to `end`, and says whether any block was wild."""
-    jobs, is_wild = space.jobs, False
+    """Transforms the blocks of the jobs from `start` to `end`. Returns whether any may overflow."""
+    jobs, may_overflow = space.jobs, False
     if size == 1:
         for job in range(start, end, 3):
             dc = np.int64(space.coefficients[jobs[job]]) * space.quantisers[jobs[job + 1]]
-            is_wild |= not -_TAME_LEVEL <= dc + 4 >> 3 < _TAME_LEVEL
+            may_overflow |= not -_SAFE_LEVEL <= dc + 4 >> 3 < _SAFE_LEVEL
             planes[jobs[job + 2]] = min(max((dc + 4 >> 3) + 128, 0), 255)
-        return is_wild
-    for spare in range(end, end + (start - end) % (3 * GROUP)):  # the last job, again and again
+        return may_overflow
+    for spare in range(end, end + (start - end) % (3 * GROUP)):  # pad a group with the last job
         jobs[spare] = jobs[spare - 3]
     for first in range(start, end, 3 * GROUP):
         for block in range(0, GROUP, 8):
@@ -168,9 +180,9 @@ def transform_blocks(
             _gather(space.coefficients, space.quantisers, jobs, job, block, space.gathered)
         count = min((end - first) // 3, GROUP)
         if size == 8:
-            is_wild |= _to_8(space, first, count, planes, stride)
+            may_overflow |= _to_8(space, first, count, planes, stride)
         elif size == 4:
-            is_wild |= _to_4(space, first, count, planes, stride)
+            may_overflow |= _to_4(space, first, count, planes, stride)
         else:
-            is_wild |= _to_2(space, first, count, planes, stride)
-    return is_wild
+            may_overflow |= _to_2(space, first, count, planes, stride)
+    return may_overflow

@@ -1,4 +1,4 @@
-"""A run of JPEGs, of which only the windows are decoded."""
+"""A run of JPEGs as `Pictures`, of which only the parts that windows need are decoded."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from jaxdata.imaging.jpeg import decoder
+from jaxdata.imaging.jpeg.decoder import HEIGHT, OUT, REDUCTION, WIDTH
 from jaxdata.imaging.jpeg.header import READY, Headers, read_headers
 from jaxdata.imaging.jpeg.libjpeg import MIN_REDUCIBLE_PIXELS, JpegPicture
 from jaxdata.imaging.jpeg.marks import takes_marks, usual_spacing
@@ -20,10 +21,10 @@ from jaxdata.keys import Flags, Integers, Keys
 from jaxdata.system import budget, memory
 from jaxdata.system.blobs import Blobs
 
-# Enough to spread the cost of the calls to both kernels, which hold the GIL at their start.
+# Enough to spread the cost of calling the decoder and the resampler, which start under the GIL.
 _BYTES_DECODED_AT_ONCE = 16 << 20
 
-Marks = Callable[[], SeekIndex]  # which is opened only if some file takes marks
+IndexOpener = Callable[[], SeekIndex]  # called only if some file takes marks
 
 
 def open_jpegs(
@@ -31,10 +32,14 @@ def open_jpegs(
     examples: Integers,
     color: str,
     exif: bool,
-    marks: Marks | Blobs,
+    marks: IndexOpener | Blobs,
     sums: Keys | None = None,
 ) -> tuple[list[tuple[Integers, Jpegs]], Integers]:
-    """The JPEGs among `files`, with their numbers, and the numbers of all the other files."""
+    """Picks out the files that `Jpegs` can hold, and returns them and the numbers of the rest.
+
+    Each `Jpegs` comes with its files' numbers. There are two if grey and colour files each keep
+    their own channels. The arguments are those of `Jpegs`.
+    """
     headers = read_headers(files)
     ready = headers["status"] == READY
     is_gray = headers["components"] == 1
@@ -45,16 +50,26 @@ def open_jpegs(
     for name, chosen in groups.items():
         if len(numbers := chosen.nonzero()[0]):
             own = marks.select(numbers) if isinstance(marks, Blobs) else marks
-            run = Jpegs(files.select(numbers), headers[numbers], examples[numbers], name, exif, own)
-            run.checksums = None if sums is None else sums[numbers]
+            run = Jpegs(
+                files.select(numbers), headers[numbers], examples[numbers], name, exif, own,
+                None if sums is None else sums[numbers],
+            )  # fmt: skip
             jpegs.append((numbers, run))
     return jpegs, (~ready).nonzero()[0]
 
 
 class Jpegs(Pictures):
-    """Files whose headers are `READY`, with their marks or a way to look them up."""
+    """JPEG files whose headers are `READY`. Our decoder takes those it can, and libjpeg the rest.
 
-    checksums: Keys | None = None  # of the files, if their reader had them
+    Args:
+        files: The files' bytes.
+        headers: Each file's header.
+        examples: Each file's number in the seek index.
+        color: "rgb", "bgr" or "gray".
+        exif: Whether to turn images upright by their EXIF orientation.
+        marks: The files' marks, or a function that opens the seek index.
+        sums: The files' checksums, if they are already known.
+    """
 
     def __init__(
         self,
@@ -63,10 +78,11 @@ class Jpegs(Pictures):
         examples: Integers,
         color: str,
         exif: bool,
-        marks: Marks | Blobs,
+        marks: IndexOpener | Blobs,
+        sums: Keys | None = None,
     ) -> None:
         self._files, self._headers, self._examples, self._marks = files, headers, examples, marks
-        self._color, self._exif = color, exif
+        self._color, self._exif, self._sums = color, exif, sums
         self._stored_sizes = self.sizes = np.column_stack([headers["height"], headers["width"]])
         self._orientations = headers["orientation"] * exif
         if len(turned := np.flatnonzero(self._orientations > 1)):
@@ -77,8 +93,8 @@ class Jpegs(Pictures):
             self.reducible = reducible
 
     @classmethod
-    def of(cls, pictures: Sequence[JpegPicture], examples: Integers, marks: Marks) -> Jpegs:
-        """`pictures` are of one family."""
+    def of(cls, pictures: Sequence[JpegPicture], examples: Integers, marks: IndexOpener) -> Jpegs:
+        """Gathers pictures that have the same `family`."""
         files, own = Blobs.of([p.data for p in pictures]), Blobs.of([p.marks for p in pictures])
         color, exif = pictures[0].color, pictures[0].exif
         return cls(
@@ -87,10 +103,11 @@ class Jpegs(Pictures):
 
     @functools.cached_property
     def take_marks(self) -> Flags:
+        """Whether marks are kept for each file."""
         return takes_marks(self._headers)
 
     def marks(self, finds: bool) -> Blobs:
-        """With `finds`, the index is first given those that it lacks."""
+        """Each file's marks. With `finds`, those that the index lacks are computed and added."""
         if isinstance(self._marks, Blobs):
             return self._marks
         if not np.count_nonzero(self.take_marks):
@@ -110,69 +127,69 @@ class Jpegs(Pictures):
     ) -> Iterator[Patches | Unreadable]:
         is_done = np.zeros(len(boxes), np.bool_)
         if np.count_nonzero(self._headers["is_common"]) and decoder.is_ready():
-            if canvas and self._turned:
+            if canvas and self._turned:  # those must be made upright before they are resampled
                 canvas = canvas._replace(rows=np.where(self._orientations > 1, -1, canvas.rows))
-            windows = self._windows(boxes, reductions)
-            for patches in self._decode_windows(windows, revisited, canvas, is_done):
+            regions = self._regions(boxes, reductions)
+            for patches in self._decode_regions(regions, revisited, canvas, is_done):
                 yield from self._upright(patches)
         if len(numbers := (~is_done).nonzero()[0]):
             yield from self._decode_by_libjpeg(numbers, boxes, reductions)
 
-    def _decode_windows(
-        self, windows: Integers, revisited: bool, canvas: Canvas | None, is_done: Flags
+    def _decode_regions(
+        self, regions: Integers, revisited: bool, canvas: Canvas | None, is_done: Flags
     ) -> Iterator[Patches]:
-        """As many at a time as fit in one array, which is used again once they have been taken.
+        """Runs our decoder on as many regions at a time as fit in one array, and sets `is_done`.
 
-        Those that go onto the canvas are not kept, so they all pass through its start.
+        The array is overwritten when the caller asks for the next patches. Regions that go onto the
+        canvas are not yielded, so they all share the array's start.
         """
-        channels, lookup = COLORS[self._color], self._look_up(windows, revisited)
+        channels, lookup = COLORS[self._color], self._look_up(regions, revisited)
         spacing = usual_spacing(self._headers) * lookup.are_wanted
-        windows[self._headers["is_common"] == 0, 2:4] = 1  # so that the others are given no room
-        sizes = windows[:, 2] * windows[:, 3] * channels + decoder.ROOM_AFTER
+        regions[self._headers["is_common"] == 0, HEIGHT : WIDTH + 1] = 1  # left to libjpeg
+        sizes = regions[:, HEIGHT] * regions[:, WIDTH] * channels + decoder.ROOM_AFTER
         is_kept = canvas.rows < 0 if canvas else np.ones(len(sizes), np.bool_)
-        passing, sizes = sizes.max(where=~is_kept, initial=0), sizes * is_kept
+        shared, sizes = sizes.max(where=~is_kept, initial=0), sizes * is_kept
+        room = max(_BYTES_DECODED_AT_ONCE - shared, 0)
         ends, first, out = sizes.cumsum(), 0, memory.empty((_BYTES_DECODED_AT_ONCE,))
         while first < len(sizes):
             start = ends[first] - sizes[first]
-            fitting = int(
-                ends.searchsorted(start + max(_BYTES_DECODED_AT_ONCE - passing, 0), "right")
-            )
-            part = slice(first, first := max(fitting, first + 1))
-            own, needed = windows[part], int(passing + ends[first - 1] - start)
-            own[:, 5] = (passing + ends[part] - sizes[part] - start) * is_kept[part]
+            stop = max(int(ends.searchsorted(start + room, "right")), first + 1)
+            part, first = slice(first, stop), stop
+            own, needed = regions[part], int(shared + ends[stop - 1] - start)
+            own[:, OUT] = (shared + ends[part] - sizes[part] - start) * is_kept[part]
             if self.reducible is not None:  # some are large
                 budget.claim(needed + decoder.working_bytes(own))
             if needed > len(out):
                 out = memory.empty((needed,))
-            is_done[part], found = decoder.decode(
+            is_done[part], new_marks = decoder.decode(
                 self._files.memory, self._headers[part], own, self._color, out,
                 lookup.marks.select(part), spacing[part],
-                canvas and canvas._replace(cuts=canvas.cuts[part], rows=canvas.rows[part]),
+                canvas and canvas._replace(windows=canvas.windows[part], rows=canvas.rows[part]),
             )  # fmt: skip
-            lookup.store(part, found)
+            lookup.store(part, new_marks)
             if len(kept := (is_done[part] & is_kept[part]).nonzero()[0]):
-                yield Patches(
-                    kept + part.start, out, channels, decoder.layouts_of(own[kept], channels)
-                )
+                layouts = decoder.layouts_of(own[kept], channels)
+                yield Patches(kept + part.start, out, channels, layouts)
 
-    def _windows(self, boxes: Integers, reductions: Integers) -> Integers:
-        """As `decoder.decode` takes them. Each has a pixel at least."""
+    def _regions(self, boxes: Integers, reductions: Integers) -> Integers:
+        """The regions of the stored images that cover upright `boxes`. Each has a pixel or more."""
         boxes, reductions = boxes.copy(), reductions[:, None]
         for number in self._turned:
             boxes[number] = stored_box(boxes[number].tolist(), *self._stored_as(number))
         corners = np.minimum(boxes[:, :2], self._stored_sizes - 1) // reductions
         sizes = np.maximum(-(-boxes[:, 2:] // reductions) - corners, 1)
-        return np.hstack([corners, sizes, reductions, reductions])
+        return np.hstack([corners, sizes, reductions, np.zeros_like(reductions)])
 
-    def _look_up(self, windows: Integers, revisited: bool) -> Lookup:
-        """Marks would save nothing where every window is its whole image."""
+    def _look_up(self, regions: Integers, revisited: bool) -> Lookup:
+        """Looks up the files' marks, unless every region is a whole image and so needs none."""
         if isinstance(self._marks, Blobs):
             return Lookup.of(self._marks)
-        is_cropped = windows[:, 2:4] * windows[:, 4:5] < self._stored_sizes
+        full_sizes = regions[:, HEIGHT : WIDTH + 1] * regions[:, REDUCTION, None]
+        is_cropped = full_sizes < self._stored_sizes
         if not (np.count_nonzero(is_cropped) and np.count_nonzero(self.take_marks)):
-            return Lookup.of(Blobs.empty(len(windows)))
+            return Lookup.of(Blobs.empty(len(regions)))
         return self._marks().look_up(
-            self._examples, self._files, self.take_marks, revisited, self.checksums
+            self._examples, self._files, self.take_marks, revisited, self._sums
         )
 
     def _decode_by_libjpeg(
@@ -197,4 +214,5 @@ class Jpegs(Pictures):
             yield patches.part(is_plain)
 
     def _stored_as(self, number: int) -> tuple[Extent, int]:
+        """An image's size as it is stored, and its orientation."""
         return tuple(self._stored_sizes[number].tolist()), int(self._orientations[number])

@@ -1,9 +1,8 @@
-"""One JPEG, decoded by libjpeg-turbo, at full size or shrunk in the DCT."""
+"""Decodes one whole JPEG with libjpeg-turbo, at full size or shrunk in the DCT."""
 
 from __future__ import annotations
 
 import io
-from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -18,7 +17,6 @@ from jaxdata.imaging.jpeg.header import (
     NOT_8_BITS,
     READY,
     Header,
-    Headers,
     read_headers,
 )
 from jaxdata.imaging.orientation import FIRST_TRANSPOSED, upright
@@ -41,15 +39,16 @@ _FAULTS = {
 }
 
 
-def decode_into(
-    out: memoryview, data: _Encoded, height: int, width: int, color: str, reduction: int
-) -> None:
-    """Decodes to `height` x `width`, which is the frame's size over a `reduction` of 1 to 8."""
+def decode(data: _Encoded, height: int, width: int, color: str, reduction: int = 1) -> Pixels:
+    """Decodes a whole frame of `height` x `width`, shrunk by a `reduction` of 1, 2, 4 or 8."""
+    height, width = -(-height // reduction), -(-width // reduction)
+    result = np.empty((height, width, COLORS[color]), np.uint8)
+    out = result.ravel().data
     # A fatal error that follows a warning can pass for a warning and leave rows unwritten.
     tail = out[-len(_CANARY) :]
     tail[:] = _CANARY[: len(tail)]
     try:
-        # The smallest scale that reaches a size is taken, and for tiny frames that is not 1.
+        # simplejpeg takes the smallest scale that reaches a size, which would shrink tiny frames.
         pixels = simplejpeg.decode_jpeg(
             data,
             color,
@@ -64,6 +63,7 @@ def decode_into(
             out[:] = pixels.tobytes()
     if tail == _CANARY or pixels.shape[:2] != (height, width):
         raise DataError("the JPEG is damaged: decoding stopped before its last row")
+    return result
 
 
 def _decode_by_pillow(data: _Encoded, color: str, reduction: int) -> Pixels:
@@ -79,20 +79,14 @@ def _decode_by_pillow(data: _Encoded, color: str, reduction: int) -> Pixels:
         raise DataError(f"the JPEG cannot be decoded ({error})") from None
 
 
-def working_bytes(header: Header | Headers) -> Any:
-    """What libjpeg holds beside its result: every coefficient, unless there is one scan."""
+def _working_bytes(header: Header) -> int:
+    """The memory that libjpeg needs for coefficients, which it keeps if there are several scans."""
     samples = header["height"] * header["width"] * header["components"]
-    return 2 * samples * (header["single_scan"] == 0)
-
-
-def decode(data: _Encoded, height: int, width: int, color: str, reduction: int = 1) -> Pixels:
-    pixels = np.empty((-(-height // reduction), -(-width // reduction), COLORS[color]), np.uint8)
-    decode_into(pixels.ravel().data, data, *pixels.shape[:2], color, reduction)
-    return pixels
+    return 0 if header["single_scan"] else 2 * int(samples)
 
 
 def open_jpeg(data: bytes, color: str, exif: bool) -> JpegPicture | None:
-    """None for the rare kinds that are left to Pillow."""
+    """Opens a JPEG by its header. Returns None for the rare kinds that are left to Pillow."""
     (header,) = read_headers(Blobs(np.frombuffer(data, np.uint8), np.array([[0, len(data)]])))
     if (status := header["status"]) == READY:
         return JpegPicture(data, header, color, exif)
@@ -104,7 +98,10 @@ def open_jpeg(data: bytes, color: str, exif: bool) -> JpegPicture | None:
 
 
 class JpegPicture(Picture):
-    """Alone, it is one stream, which libjpeg decodes fastest. The loader gathers `Jpegs`."""
+    """One JPEG, which libjpeg-turbo decodes whole.
+
+    Our decoder is faster only with several streams, so the loader gathers these into `Jpegs`.
+    """
 
     format = "JPEG"
 
@@ -119,6 +116,6 @@ class JpegPicture(Picture):
         self.reducible = self.height * self.width >= MIN_REDUCIBLE_PIXELS
 
     def read(self, box: Box, reduction: int = 1) -> Patch:
-        budget.claim(3 * self.height * self.width // reduction**2 + working_bytes(self._header))
+        budget.claim(3 * self.height * self.width // reduction**2 + _working_bytes(self._header))
         pixels = decode(self.data, *self._size, self.color, reduction)
         return upright(Patch(pixels, 0, 0, reduction), self._size, self._orientation)

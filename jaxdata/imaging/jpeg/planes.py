@@ -1,4 +1,8 @@
-"""The samples under one window: where each block's go, and how they become the window's pixels."""
+"""A region's planes of samples: where each block goes in them, and how they become pixels.
+
+A slot's memory holds the planes of Y, Cb and Cr, all of one size, and then two spare rows for
+upsampled chroma.
+"""
 
 from __future__ import annotations
 
@@ -12,23 +16,29 @@ from jaxdata.system.blobs import Bytes
 from jaxdata.system.kernels import helper, inlined
 
 _SLACK = 64  # bytes before the first row and after each, for vectors to reach into
-_MOST_ADDED = 36  # to a window's side, by the margin and by whole MCUs
+_MOST_ADDED = 36  # pixels that the margins and rounding to whole MCUs add to a region's side
 
 
 def most_bytes(heights: Any, widths: Any) -> Any:
-    """What `lay_out` needs for windows of these sizes."""
+    """The most bytes that the planes of regions of these sizes can need."""
     return _SLACK + (3 * (heights + _MOST_ADDED) + 2) * (widths + _MOST_ADDED + _SLACK)
 
 
 @inlined
 def _mcu_span(low: int, length: int, side: int, chroma_side: int, count: int) -> tuple[int, int]:
-    margin = 2 * (chroma_side < side)  # a neighbouring sample of chroma
+    """The range of MCUs, along one axis, that `length` pixels from `low` depend on."""
+    margin = 2 * (chroma_side < side)  # upsampling reads the neighbouring sample of chroma
     return max(low - margin, 0) // side, min((low + length + margin - 1) // side + 1, count)
 
 
 @helper
-def lay_out(header: Header, request: Record, color: int, slot: Record, room: int, out: int) -> bool:
-    """False unless the window lies in the image, and fits in `room` bytes and `out` more."""
+def lay_out(
+    header: Header, request: Record, color: int, slot: Record, planes_size: int, out_size: int
+) -> bool:
+    """Works out which MCUs cover a region, and where their blocks go, and notes that in `slot`.
+
+    Returns False unless the region lies in the image, and its planes and its pixels fit.
+    """
     reduction, across, down = request.reduction, header.mcu_width >> 3, header.mcu_height >> 3
     if not (reduction == 1 or reduction == 2 or reduction == 4 or reduction == 8):
         return False
@@ -59,14 +69,14 @@ def lay_out(header: Header, request: Record, color: int, slot: Record, room: int
         min(request.top, request.left, request.height, request.width - 1, request.out) >= 0
         and request.top + request.height <= -(-header.height // reduction)
         and request.left + request.width <= -(-header.width // reduction)
-        and _SLACK + 3 * slot.plane + 2 * slot.stride <= room
-        and request.out + written <= out
+        and _SLACK + 3 * slot.plane + 2 * slot.stride <= planes_size
+        and request.out + written <= out_size
     )
 
 
 @helper
 def _repeat_edges(header: Header, slot: Record, chroma_width: int, planes: Bytes) -> None:
-    """At the image's sides, a sample of chroma is its own neighbour."""
+    """Repeats each row's first and last sample of chroma, for upsampling at the image's sides."""
     last = chroma_width - 1 - slot.left * slot.chroma_size
     for c in range(1, 3):
         for y in range((slot.bottom - slot.top) * slot.chroma_size):
@@ -80,11 +90,12 @@ def _repeat_edges(header: Header, slot: Record, chroma_width: int, planes: Bytes
 def to_pixels(
     header: Header, request: Record, color: int, slot: Record, planes: Bytes, out: Bytes
 ) -> None:
+    """Upsamples a slot's planes and converts their colours, into the region's pixels in `out`."""
     stride, width, top = slot.stride, request.width, slot.top * slot.mcu_height
     x, to = request.left - slot.left * slot.mcu_width, request.out
     is_wide, is_tall = slot.mcu_width > slot.chroma_size, slot.mcu_height > slot.chroma_size
     chroma_width = -(-header.width // (2 * request.reduction))
-    # libjpeg only repeats samples in a sliver, and at an eighth of the size.
+    # libjpeg repeats chroma, without smoothing, in very narrow images and at an eighth of the size.
     is_smooth = chroma_width > 2 and slot.luma_size > 1
     if is_wide and slot.components == 3:
         _repeat_edges(header, slot, chroma_width, planes)

@@ -1,4 +1,4 @@
-"""Brings a scan's bytes into a lane's buffer, without the zero that follows each 0xFF."""
+"""Copies a scan's bytes into a lane's buffer, without the zero that is stuffed after each 0xFF."""
 
 from __future__ import annotations
 
@@ -17,19 +17,20 @@ def _before_ff(values: Vector) -> Vector:
 
 @vector_code
 def _plain_bytes(data: Memory, at: Vector) -> Vector:
-    """How many of the next `_STEP` come before an 0xFF."""
+    """The number of bytes from `at` that come before an 0xFF, up to `_STEP`."""
     return _before_ff(data.load(at, _STEP))
 
 
 @vector_code
 def _copy_plain_bytes(data: Memory, at: Vector, bits: Memory, to: Vector) -> Vector:
+    """Copies `_STEP` bytes, and returns how many of them come before an 0xFF."""
     bits.store(to, values := data.load(at, _STEP))
     return _before_ff(values)
 
 
 @inlined
 def start_at(lane: Record, at: int, bit: int) -> None:
-    """Empties the buffer, to go on from that bit of the file's byte `at`."""
+    """Empties the lane's buffer, so that it goes on from `bit` of the file's byte `at`."""
     lane.at = lane.stored = at
     lane.filled = lane.counted = lane.buffer
     lane.position, lane.is_drained = 8 * lane.buffer + bit, False
@@ -37,7 +38,10 @@ def start_at(lane: Record, at: int, bit: int) -> None:
 
 @helper
 def stored_place(space: Record, lane: Record, position: int) -> int:
-    """The bit of the file that is at `position`. Each call must ask for a later one."""
+    """Converts a bit's position in the lane's buffer to its position in the files' memory.
+
+    Stuffed zeros are counted from the previous call on, so positions must not decrease.
+    """
     stuffed = 0
     for at in range(lane.counted, position >> 3):
         stuffed += get_unsigned(space.bits, at) == 0xFF
@@ -47,12 +51,15 @@ def stored_place(space: Record, lane: Record, position: int) -> int:
 
 
 @helper
-def refill(data: Bytes, header: Header, space: Record, lane: Record, counts: bool) -> None:
-    """Gives the buffer enough for any chunk, or all up to a marker or the stream's end."""
+def refill(data: Bytes, header: Header, space: Record, lane: Record, writes_marks: bool) -> None:
+    """Tops up the lane's buffer, if it may hold too little for a chunk.
+
+    Copying stops at a marker or at the stream's end.
+    """
     used = lane.position >> 3
     if lane.is_drained or lane.filled - used >= CHUNK_BYTES:
         return
-    if counts:
+    if writes_marks:
         stored_place(space, lane, lane.position)
     for byte in range(lane.filled - used):
         put(space.bits, lane.buffer + byte, get_unsigned(space.bits, used + byte))
@@ -65,19 +72,19 @@ def refill(data: Bytes, header: Header, space: Record, lane: Record, counts: boo
         else:
             width, plain = 1, int(data[at] != 0xFF)
             put(space.bits, filled, data[at])
-        if plain == width:  # so that the next step need not wait for this one's bytes
+        if plain == width:  # a branch, so that the next load need not wait for `plain`
             at, filled = at + width, filled + width
             continue
         at, filled = at + plain, filled + plain
         if at + 1 == file_end or get_unsigned(data, at + 1):
-            break
-        at, filled = at + 2, filled + 1
+            break  # at a marker
+        at, filled = at + 2, filled + 1  # keep the 0xFF and skip its zero
     lane.at, lane.filled, lane.counted, lane.is_drained = at, filled, lane.buffer, filled < room
 
 
 @helper
 def restart(data: Bytes, header: Header, lane: Record) -> bool:
-    """Steps over the restart marker that is due. libjpeg has to recover from anything else."""
+    """Steps over the restart marker that is due. Returns False if anything else comes next."""
     due = FIRST_RESTART + (lane.mcu // header.restart_interval - 1) % 8
     is_used_up = lane.position > 8 * lane.filled - 8 and lane.at + 2 <= header.end
     if not (is_used_up and data[lane.at] == 0xFF and data[lane.at + 1] == due):
@@ -89,7 +96,7 @@ def restart(data: Bytes, header: Header, lane: Record) -> bool:
 
 @helper
 def end_of_image(data: Bytes, at: int, end: int) -> int:
-    """Where the end marker is, or -1 if one that libjpeg may refuse comes first."""
+    """The position of the EOI marker, or -1 if a marker other than a restart comes first."""
     while at + 1 < end:
         plain = _plain_bytes(data, at) if at + _STEP <= end else 0
         if plain == 0 and data[at] == 0xFF:

@@ -1,7 +1,7 @@
-"""The decoder's kernel: deals the streams of some images out to the lanes.
+"""The decoder's kernel, which deals the streams of a run of images out to the lanes.
 
-With marks, each row of MCUs under a window is a stream. Without, the file is one, up to the
-window's end. An image that is unclean in any way is given up, and left to libjpeg.
+If a file has marks, each row of MCUs in its region is a stream. If not, its scan is one stream,
+which ends with the region's last MCU, or with the scan's if marks are to be written.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from jaxdata.imaging.jpeg.header import HEADER_TYPE, Header, Headers
 from jaxdata.imaging.jpeg.huffman import run_lanes, run_lanes_noting_ends
 from jaxdata.imaging.jpeg.marks import (
     MAX_FILE_BYTES,
-    bytes_of_marks,
+    inlined_marks_bytes,
     read_mark,
     spacing_of,
     write_mark,
@@ -32,7 +32,7 @@ from jaxdata.imaging.jpeg.workspace import (
     STATE_TYPES,
     Record,
 )
-from jaxdata.imaging.resample import RESAMPLING_TYPES, resample_patch, room_for
+from jaxdata.imaging.resample import RESAMPLING_TYPES, buffers_for, resample_patch
 from jaxdata.keys import Flags, Integers
 from jaxdata.system.blobs import Bytes
 from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
@@ -46,22 +46,28 @@ def _reset(space: Record, lanes: Any, slots: Any) -> None:
     fill(space.coefficients, 0, LANES * LANE_COEFFICIENTS, 0)
     fill(space.bits, IDLE * BUFFER, LANE_COEFFICIENTS // 8, 0)
     for number in range(LANES):
-        lanes[number].slot = lanes[number].layout = -1
+        lanes[number].slot = lanes[number].choices_key = -1
         lanes[number].buffer = number * BUFFER
         slots[number].waiting = slots[number].running = 0
 
 
 @helper
 def _count_streams(
-    header: Header, request: Record, slot: Record, marks: Bytes, found: Bytes
+    header: Header, request: Record, slot: Record, marks: Bytes, new_marks: Bytes
 ) -> int:
-    """0 if there is no room for the marks that are to be written."""
+    """The number of streams that an image needs, or 0 if its new marks would not fit.
+
+    It also sets the spacing of the marks to read, or writes that of the new ones.
+    """
     slot.spacing = 0
-    if request.spacing > 0:
-        size = bytes_of_marks(header.mcu_rows * header.mcu_columns, request.spacing)
-        if not 0 <= request.found <= len(found) - size or header.end - header.scan > MAX_FILE_BYTES:
+    if request.new_spacing > 0:
+        size = inlined_marks_bytes(header.mcu_rows * header.mcu_columns, request.new_spacing)
+        if (
+            not 0 <= request.new_marks <= len(new_marks) - size
+            or header.end - header.scan > MAX_FILE_BYTES
+        ):
             return 0
-        store_64(found, request.found, request.spacing)
+        store_64(new_marks, request.new_marks, request.new_spacing)
         return 1
     slot.spacing = spacing_of(header, marks, request.marks, request.marks_end)
     return int(slot.bottom - slot.top if slot.spacing else slot.bottom > 0)
@@ -71,6 +77,7 @@ def _count_streams(
 def _start_stream(
     header: Header, request: Record, lane: Record, slot: Record, marks: Bytes
 ) -> None:
+    """Points a lane at the slot's next waiting stream."""
     row = slot.bottom - (slot.waiting if slot.spacing else 1)
     lane.mcu, lane.last, lane.next_mark = 0, row * header.mcu_columns + slot.right, -1
     lane.dc[0] = lane.dc[1] = lane.dc[2] = 0
@@ -80,7 +87,7 @@ def _start_stream(
         number = (row * header.mcu_columns + slot.left) // slot.spacing
         start = read_mark(marks, request.marks, number, lane.dc)
         lane.mcu, lane.end = number * slot.spacing, min(header.scan + (stop >> 3) + 1, header.end)
-    elif request.spacing > 0:
+    elif request.new_spacing > 0:
         lane.last, lane.next_mark = header.mcu_rows * header.mcu_columns, 0
     start_at(lane, header.scan + (start >> 3), start & 7)
     slot.waiting, slot.running = slot.waiting - 1, slot.running + 1
@@ -88,15 +95,19 @@ def _start_stream(
 
 @helper
 def _ends_cleanly(
-    data: Bytes, header: Header, request: Record, lane: Record, slot: Record, found: Bytes
+    data: Bytes, header: Header, request: Record, lane: Record, slot: Record, new_marks: Bytes
 ) -> bool:
-    """A file that libjpeg gives up on further down must fail for every window."""
+    """Whether the file's end marker follows a finished stream. Writes the last new mark.
+
+    A file that libjpeg refuses further down must fail for every region. One that has marks has
+    passed this test before.
+    """
     if slot.spacing:
         return True
     end = end_of_image(data, lane.at, header.end)
-    if end >= 0 and request.spacing > 0:
-        last = -(-lane.last // request.spacing)
-        return write_mark(found, request.found, last, 8 * (end - header.scan), lane.dc)
+    if end >= 0 and request.new_spacing > 0:
+        last = -(-lane.last // request.new_spacing)
+        return write_mark(new_marks, request.new_marks, last, 8 * (end - header.scan), lane.dc)
     return end >= 0
 
 
@@ -108,33 +119,46 @@ def _ends_cleanly(
 )
 def decode_streams(
     data: Bytes, headers: Headers, requests: Any, order: Integers, color: int,
-    marks: Bytes, found: Bytes, out: Bytes, are_done: Flags, planes: Bytes,
+    marks: Bytes, new_marks: Bytes, out: Bytes, are_done: Flags, planes: Bytes,
     spaces: Any, lanes: Any, slots: Any,
-    layouts: Integers, channels: int, cuts: Integers, radius: int, batch: Bytes, rows: Integers,
+    layouts: Integers, channels: int, windows: Integers, radius: int, batch: Bytes, rows: Integers,
 ) -> None:  # fmt: skip
-    """Carries out the `requests` of the images in `order`, and notes which of them succeed.
+    """Decodes the regions that `requests` name into `out`, and sets `are_done` for each success.
 
-    `planes` has a row for each slot that can be in use at once. `spaces`, `lanes` and `slots` may
-    hold anything. An image with one of the `rows` is resampled into that row of `batch` at once,
-    while its pixels are still in the core's cache.
+    Args:
+        data: The memory that holds the files.
+        headers: Each image's header.
+        requests: Each image's `REQUEST`.
+        order: The images' numbers, in the order in which to start them.
+        color: `RGB`, `BGR` or `GRAY`, from `color`.
+        marks: The memory that holds the marks to read.
+        new_marks: Room for the marks to write.
+        out: Room for the pixels.
+        are_done: False for each image, on entry.
+        planes: A row of scratch memory for each slot that can be in use at once.
+        spaces, lanes, slots: One `WORKSPACE`, and the `LANE`s and `SLOT`s, all uninitialised.
+        layouts, channels, windows, radius, batch, rows: As for `resample_bytes`. An image whose
+            row is not negative is resampled into `batch` while its pixels are still in the
+            core's cache. With no `rows`, none is.
     """
-    room = room_for(len(out), layouts, channels, cuts, radius, batch)
-    space, notes_ends = spaces[0], len(found) > 0
+    buffers = buffers_for(len(out), layouts, channels, windows, radius, batch)
+    space, notes_ends = spaces[0], len(new_marks) > 0
     _reset(space, lanes, slots)
     opened = newest = busy = turn = 0
     while True:
-        if turn < LANES:
+        if turn < LANES:  # at the start, every lane needs a stream
             number, turn = turn, turn + 1
         else:
             number = run_lanes_noting_ends(space, lanes) if notes_ends else run_lanes(space, lanes)
         lane = lanes[number]
 
+        # End the lane's chunk, and perhaps with it a stream and an image.
         if lane.slot >= 0:
-            slot, own = slots[lane.slot], planes[lane.slot]
+            slot, own_planes = slots[lane.slot], planes[lane.slot]
             header, request = headers[slot.image], requests[slot.image]
-            is_clean = end_chunk(header, request, space, lane, number, slot, own, found)
+            is_clean = end_chunk(header, request, space, lane, number, slot, own_planes, new_marks)
             if is_clean and lane.mcu == lane.last:
-                is_clean = _ends_cleanly(data, header, request, lane, slot, found)
+                is_clean = _ends_cleanly(data, header, request, lane, slot, new_marks)
             elif is_clean and header.restart_interval and lane.mcu % header.restart_interval == 0:
                 is_clean = restart(data, header, lane)
             if not is_clean:
@@ -142,14 +166,15 @@ def decode_streams(
             if slot.has_failed or lane.mcu == lane.last:
                 lane.slot, slot.running, busy = -1, slot.running - 1, busy - 1
                 if not (slot.has_failed or slot.waiting or slot.running):
-                    to_pixels(header, request, color, slot, own, out)
+                    to_pixels(header, request, color, slot, own_planes, out)
                     image, are_done[slot.image] = slot.image, True
                     if image < len(rows) and rows[image] >= 0:
                         row = batch[rows[image]]
                         resample_patch(
-                            out, layouts[image], channels, cuts[image], radius, row, room
+                            out, layouts[image], channels, windows[image], radius, row, buffers
                         )
 
+        # If the lane is free and no stream waits, open the next image in a free slot.
         while lane.slot < 0 and not slots[newest].waiting and opened < len(order):
             newest = 0
             while slots[newest].running:
@@ -162,13 +187,15 @@ def decode_streams(
                 and lay_out(header, request, color, slot, planes.shape[1], len(out))
                 and load_tables(data, header, space, slot, newest)
             ):
-                slot.waiting = _count_streams(header, request, slot, marks, found)
+                slot.waiting = _count_streams(header, request, slot, marks, new_marks)
 
+        # Give a free lane a stream. Only the newest image can have any that wait.
         if lane.slot < 0 and slots[newest].waiting:
             lane.slot, slot, busy = newest, slots[newest], busy + 1
             _start_stream(headers[slot.image], requests[slot.image], lane, slot, marks)
             choose_tables(space, lane, number, slot)
 
+        # Begin its next chunk, or let it idle while other lanes are busy.
         if lane.slot >= 0:
             slot = slots[lane.slot]
             begin_chunk(data, headers[slot.image], requests[slot.image], space, lane, number, slot)

@@ -1,8 +1,13 @@
-"""An image's Huffman tables and quantisers, as the decoder looks them up.
+"""Builds an image's Huffman tables and quantisation tables in the form that the decoder looks up.
 
-A table's entry says all about one symbol. Its low byte is minus the bits that the code and the
-value take, and the next is the zeros that come first. The top half, added to those bits as a
-number, gives the value. The entry of a code too long for a look-up is 0.
+A Huffman table is indexed by the scan's next `AHEAD` bits. An entry has three fields:
+
+- Byte 0 is minus the number of bits that the code and the value after it take together.
+- Byte 1 is the run of zero coefficients before the value.
+- Bytes 2 and 3 are an offset. Adding it to all those bits, read as a number, cancels the code
+  and extends the value's sign, which leaves the coefficient.
+
+The entry is 0 for a code of `AHEAD` bits or more, which `long_entry` then decodes.
 """
 
 from __future__ import annotations
@@ -22,12 +27,13 @@ from jaxdata.system.blobs import Bytes
 from jaxdata.system.kernels import helper, inlined
 from jaxdata.system.simd import fill, get, get_unsigned, put, top_bits
 
-# After the entries: for each length, the code past its last and that one's number; then symbols.
+# For longer codes, three lists follow a table's entries: for each length, the code after its last;
+# for each length, how many codes are that long or shorter; and the symbols.
 _LIMITS, _NUMBERS, _SYMBOLS = ((1 << AHEAD) + start for start in (0, 20, 40))
-_LONG_ENTRY = TABLE - 1
-_IS_DC = 256  # added to a symbol
+_LONG_ENTRY = TABLE - 1  # where the entry of a long code is made
+_IS_DC = 256  # added to a DC symbol, since its 0 does not end the block
 _SIXTEEN_ZEROS = 0xF0
-_EMPTY_STEP = 255  # an entry that takes one bit
+_EMPTY_STEP = 255  # an entry that consumes one bit and skips no coefficient
 
 
 @inlined
@@ -41,7 +47,10 @@ def _entry(code: int, length: int, symbol: int, is_positive: bool) -> int:
 
 @inlined
 def long_entry(space: Record, table: int, word: int) -> int:
-    """Makes an entry for the code at the top of `word`, if there is one, and returns its place."""
+    """Makes an entry for the long code at the top of `word`, and returns its position.
+
+    If no code matches, the position is that of an entry of 0.
+    """
     for length in range(AHEAD, 17):
         code = top_bits(word, 64 - length)
         short = get(space.tables, table + _LIMITS + length) - code
@@ -55,7 +64,10 @@ def long_entry(space: Record, table: int, word: int) -> int:
 
 @helper
 def _build(data: Bytes, start: int, is_dc: int, space: Record, table: int) -> bool:
-    """False if libjpeg would refuse the table. The header's parser has checked its length."""
+    """Builds a table from the counts and symbols at `start`. False if libjpeg would refuse it.
+
+    The header's parser has checked that the symbols lie inside the file.
+    """
     code, number, filled = 0, 0, table
     for length in range(1, 17):
         for _ in range(data[start + length - 1]):
@@ -64,7 +76,7 @@ def _build(data: Bytes, start: int, is_dc: int, space: Record, table: int) -> bo
                 return False
             symbol += _IS_DC * is_dc
             space.tables[table + _SYMBOLS + number] = symbol
-            if length < AHEAD:  # so the bit that gives the value's sign is in view too
+            if length < AHEAD:  # the index also holds the value's first bit, which gives its sign
                 span = 1 << AHEAD - length - 1
                 for sign in range(2):
                     fill(space.tables, filled, span, _entry(code, length, symbol, sign == 1))
@@ -79,13 +91,13 @@ def _build(data: Bytes, start: int, is_dc: int, space: Record, table: int) -> bo
 
 @inlined
 def _first_table(slot: Record, number: int, component: int) -> int:
-    """That for DC. The one for AC follows it."""
+    """The position of a component's DC table in slot `number`. Its AC table follows."""
     return (6 * number + 2 * min(component, 2 - slot.shares_tables)) * TABLE
 
 
 @helper
 def load_tables(data: Bytes, header: Header, space: Record, slot: Record, number: int) -> bool:
-    """Into the slot of that `number`."""
+    """Loads an image's tables into slot `number`. Returns False if one is invalid."""
     dc, ac = header.dc_table, header.ac_table
     slot.shares_tables = dc[1] == dc[2] and ac[1] == ac[2]
     for c in range(header.components):
@@ -100,10 +112,10 @@ def load_tables(data: Bytes, header: Header, space: Record, slot: Record, number
 
 @helper
 def choose_tables(space: Record, lane: Record, lane_number: int, slot: Record) -> None:
-    """For each coefficient of a lane's chunk, the table of the symbol that would start there."""
-    layout = (2 * lane.slot + slot.shares_tables) << 3 | slot.blocks
-    if layout != lane.layout:
-        lane.layout = layout
+    """Fills a lane's `choices`: a DC table at each block's start, and an AC table after it."""
+    key = (2 * lane.slot + slot.shares_tables) << 3 | slot.blocks
+    if key != lane.choices_key:
+        lane.choices_key = key
         for block in range(CHUNK):
             table = _first_table(slot, lane.slot, slot.component[block % slot.blocks])
             first = lane_number * LANE_COEFFICIENTS + 64 * block
@@ -113,7 +125,11 @@ def choose_tables(space: Record, lane: Record, lane_number: int, slot: Record) -
 
 @helper
 def load_fixed_tables(space: Record) -> None:
-    """One without codes ends every chunk. An idle lane reads zeros, one a step."""
+    """Sets up the two tables that belong to no image.
+
+    `STOP_TABLE` has no codes, so a lane stops on reaching it after its chunk. `IDLE_TABLE` lets a
+    lane without a stream step through zero bits, one coefficient at a time.
+    """
     fill(space.tables, STOP_TABLE, TABLE, 0)
     space.tables[IDLE_TABLE] = _EMPTY_STEP
     fill(space.choices, IDLE * LANE_COEFFICIENTS, 64 * CHUNK, IDLE_TABLE)

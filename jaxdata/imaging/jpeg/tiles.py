@@ -1,7 +1,7 @@
 """The tiled records of version 1 packs: a baseline JPEG with a restart marker after each tile.
 
 Each run of bytes between two restart markers codes one tile and depends on no other. The runs
-under a window, with their markers renumbered and a smaller frame size, are again a valid JPEG.
+under a box, with their markers renumbered and a smaller frame size, are again a valid JPEG.
 docs/packs.md gives the layout.
 """
 
@@ -23,6 +23,8 @@ _RESTART_MARKERS = bytes(range(0xD0, 0xD8))
 
 
 class TiledPicture(Picture):
+    """A tiled record, of which only the tiles under a box are decoded."""
+
     format = "tiled JPEG"
 
     def __init__(self, data: memoryview, color: str) -> None:

@@ -1,4 +1,4 @@
-"""Brings chroma to luma's size as libjpeg does, from 3/4 of a sample and 1/4 of its neighbour."""
+"""Upsamples chroma as libjpeg does: each result is 3/4 of a sample and 1/4 of its neighbour."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def _smooth(planes: Memory, near: Vector, far: Vector, is_tall: Vector, to: Vect
         return own * 3 + other
 
     this, tall = sums(0) * 3, is_tall.compared("!=", 0)
-    # The two ways round differently.
+    # libjpeg rounds differently for 4:2:0 and for 4:2:2.
     even = this + sums(-1) + tall.choose(this.like(8), this.like(4)) >> 4
     odd = this + sums(1) + tall.choose(this.like(7), this.like(8)) >> 4
     planes.store(to, (even | odd << 8).viewed(8))
@@ -28,9 +28,10 @@ def _smooth(planes: Memory, near: Vector, far: Vector, is_tall: Vector, to: Vect
 def upsample_row(
     planes: Bytes, near: int, far: int, count: int, is_tall: bool, is_smooth: bool, to: int
 ) -> None:
-    """Doubles `count` samples of the row at `near`, and may write 30 bytes more.
+    """Writes `count` samples of the row at `near` to `to`, at twice the width.
 
-    `far` is the row above or below where chroma has half the height, and else the same row.
+    `far` is the row above or below if chroma has half the height, and otherwise the same row. Up to
+    30 more bytes may be written.
     """
     if is_smooth:
         for x in range(0, count, _STEP):
