@@ -1,4 +1,21 @@
-"""Transforms for a `Loader`. Those that run on the host also work in any Grain pipeline."""
+"""Ops, which transform a `Loader`'s images: crops, resizes, colour changes, mixing and more.
+
+In a list, host ops come first. They work on one example at a time, and neighbouring crops, resizes
+and flips are joined, so that only the pixels that are needed are decoded. Device ops, such as
+`Normalize` and `Mixup`, follow and work on the global batch. A size is one number, or
+(height, width). To write an op, see `jaxdata.ops.base`.
+
+Host ops are also Grain transforms. Their `map`, or `random_map` if they are random, takes an image
+or a dict that has an "image".
+
+Example:
+    >>> import jaxdata as jd
+    >>> from jaxdata import ops
+    >>> recipe = [ops.RandomResizedCrop(32), ops.RandomFlip(), ops.Normalize(0.5, 0.5)]
+    >>> batch = jd.Loader(jd.load("photos/train"), recipe, batch_size=8, shuffle=True)[0]
+    >>> batch["image"].shape, batch["image"].dtype
+    ((8, 32, 32, 3), dtype('float32'))
+"""
 
 from jaxdata.ops.apply import Apply
 from jaxdata.ops.choice import RandomApply, RandomChoice

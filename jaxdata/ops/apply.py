@@ -1,4 +1,4 @@
-"""A plain function as an op."""
+"""An op that runs a plain function on one field."""
 
 from __future__ import annotations
 
@@ -13,10 +13,24 @@ from jaxdata.ops.base import ANYWHERE, ON_HOST, Op, op
 
 @op
 class Apply(Op, grain.transforms.Map):
-    """Sets each example's `output` to `function(example[input])`, on the host.
+    """Sets one field of each example to a function of that field or of another, on the host.
 
-    `output` is by default `input`, and is always in the batch. `input` may be any field, or
-    "image", "label", "index" or "name". The function must give the same result every time.
+    The function must give the same result every time. A saved state knows only its name. Unless the
+    op reads or sets "image" or "label", it may stand anywhere in a list.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> length = ops.Apply(len, input="name", output="name_length")
+        >>> source = jd.load("photos/train")
+        >>> batch = jd.Loader(source, [ops.CenterCrop(32), length], batch_size=8)[0]
+        >>> source.names[0], int(batch["name_length"][0])
+        ('ant/000.jpg', 11)
+
+    Args:
+        function: Takes one example's value, and returns the new one.
+        input: The key to read: that of any field, or "image", "label", "index" or "name".
+        output: The key to set, which the batch then has. By default it is `input`.
     """
 
     function: Callable[[Any], Any]

@@ -42,7 +42,10 @@ _Branch = tuple[Any, ...]
 
 
 class _Branching(Random, DeviceOp):
-    """Its first draw picks a branch, whose ops then take the others in turn."""
+    """An op that runs one of several lists of ops, its branches, on the host or on the device.
+
+    Its first draw picks the branch, whose ops then take the other draws in turn.
+    """
 
     honours_fields = True
     ops: Sequence[Any]
@@ -99,6 +102,7 @@ class _Branching(Random, DeviceOp):
         return dataclasses.replace(self, ops=for_bgr(self.ops))  # type: ignore[call-arg]
 
     def _picked(self, draws: Draws) -> Iterator[tuple[Any, Draws]]:
+        """Yields each op of the branch that `draws` pick, with its own share of them."""
         end = 1
         for one in self._pick(draws.flat[0]):
             yield one, draws[..., end : (end := end + draws_of(one))]
@@ -124,10 +128,25 @@ class _Branching(Random, DeviceOp):
 
 @op
 class RandomChoice(_Branching):
-    """Runs one of `ops`, with chances in proportion to `weights`.
+    """Runs one of several ops, chosen at random.
 
-    Each is an op, a Grain transform, a list of those, or `None` to do nothing. Device ops are
-    chosen for each batch, and host ops for each example.
+    The choice is made for each example among host ops, and for each batch among device ops. The two
+    kinds cannot be mixed, and no op may change the images' type or axes.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.full((64, 4, 4), 100, np.uint8))
+        >>> darker, lighter = ops.ColorJitter((0.5, 0.5)), ops.ColorJitter((2, 2))
+        >>> choice = ops.RandomChoice([darker, lighter, None], weights=[1, 1, 2])
+        >>> np.unique(jd.Loader(source, [choice], batch_size=64)[0]["image"]).tolist()
+        [50, 100, 200]
+
+    Args:
+        ops: The options. Each is an op, a Grain transform, a list of those, or None to do nothing.
+        weights: A number for each option, to which its chance is proportional. By default all
+            are equally likely.
     """
 
     ops: Sequence[Any]
@@ -159,9 +178,23 @@ class RandomChoice(_Branching):
 
 @op
 class RandomApply(_Branching):
-    """With probability `p`, runs all of `ops`, which may be Grain transforms too.
+    """Runs all of some ops with probability `p`, and otherwise none of them.
 
-    That is decided for each batch with device ops, and for each example with host ops.
+    That is decided for each example with host ops, and for each batch with device ops. The two
+    kinds cannot be mixed, and no op may change the images' type or axes.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.full((64, 4, 4), 100, np.uint8))
+        >>> sometimes = ops.RandomApply([ops.ColorJitter(brightness=(2, 2))], p=0.3)
+        >>> np.unique(jd.Loader(source, [sometimes], batch_size=64)[0]["image"]).tolist()
+        [100, 200]
+
+    Args:
+        ops: A list of ops or Grain transforms.
+        p: The probability of running them.
     """
 
     ops: Sequence[Any]

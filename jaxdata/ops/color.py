@@ -22,10 +22,24 @@ _ADJUSTMENTS = {
 
 @op
 class ColorJitter(ColorOp):
-    """torchvision's: changes brightness, contrast, saturation and hue, in a random order.
+    """Changes brightness, contrast, saturation and hue at random, as torchvision's op does.
 
-    A number `x` draws a factor from 1 - x to 1 + x, or for `hue` a turn of the colour wheel
-    from -x to x. A pair gives the range itself.
+    The four changes come in a random order. It needs uint8 images, grey or in colour.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.full((256, 4, 4, 3), 100, np.uint8))
+        >>> images = jd.Loader(source, [ops.ColorJitter(0.2)], batch_size=256)[0]["image"]
+        >>> round(int(images.min()), -1), round(int(images.max()), -1)
+        (80, 120)
+
+    Args:
+        brightness: A range of factors, or x for the range from 1 - x to 1 + x.
+        contrast: The same for contrast.
+        saturation: The same for saturation.
+        hue: A range of turns of the colour wheel within (-0.5, 0.5), or x for (-x, x).
     """
 
     brightness: _Amount = 0
@@ -57,7 +71,20 @@ class ColorJitter(ColorOp):
 
 @op
 class RandomGrayscale(ColorOp):
-    """With probability `p`, makes an image grey. It keeps its channels."""
+    """Makes an image grey with probability `p`, and keeps its number of channels.
+
+    It needs uint8 images.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> red = np.array([[[255, 0, 0]]], np.uint8)
+        >>> ops.RandomGrayscale(p=1).random_map(red, np.random.default_rng(0)).tolist()
+        [[[76, 76, 76]]]
+
+    Args:
+        p: The probability of the change.
+    """
 
     p: float = 0.1
     draws = 1
@@ -67,12 +94,27 @@ class RandomGrayscale(ColorOp):
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
         check_colors(self, image)
+        # Grey is the same in RGB and BGR, so the result is not swapped back.
         return adjust.grayscale(self._swapped(image)) if draws[0] < self.p else image
 
 
 @op
 class RandomSolarize(ColorOp):
-    """With probability `p`, inverts the levels from `threshold` up to 255."""
+    """Inverts an image's bright levels with probability `p`.
+
+    It needs uint8 images, grey or in colour.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image = np.array([[0, 100, 200, 255]], np.uint8)
+        >>> ops.RandomSolarize(128, p=1).random_map(image, np.random.default_rng(0)).tolist()
+        [[0, 100, 55, 0]]
+
+    Args:
+        threshold: The lowest level to invert, on the scale from 0 to 255.
+        p: The probability of the change.
+    """
 
     threshold: float
     p: float = 0.5
@@ -90,7 +132,22 @@ class RandomSolarize(ColorOp):
 
 @op
 class GaussianBlur(ColorOp):
-    """torchvision's: blurs with a `sigma` from that range, in a kernel of odd (width, height)."""
+    """Blurs with a Gaussian of random width, as torchvision's op does.
+
+    It needs uint8 images, grey or in colour. To blur only some of them, put it in `RandomApply`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> line = np.zeros((5, 5), np.uint8)
+        >>> line[:, 2] = 255
+        >>> ops.GaussianBlur(3, sigma=1).random_map(line, np.random.default_rng(0))[2].tolist()
+        [0, 70, 115, 70, 0]
+
+    Args:
+        kernel_size: An odd number of pixels, or two for (width, height), in torchvision's order.
+        sigma: The standard deviation in pixels, or a range to draw it from.
+    """
 
     kernel_size: Size
     sigma: _Amount = (0.1, 2.0)

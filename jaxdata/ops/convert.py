@@ -1,4 +1,4 @@
-"""On the device: changes of scale, type and shape."""
+"""Device ops that change the scale, type or shape of images and labels."""
 
 from __future__ import annotations
 
@@ -29,10 +29,25 @@ def _dtype_name(dtype: Any, choices: tuple[str, ...]) -> str:
 
 @op
 class Normalize(DeviceOp):
-    """`(pixels / scale - mean) / std`, with one value, or one for each channel.
+    """Converts pixels to the floats `(pixels / scale - mean) / std`, on the device.
 
-    `scale` is by default 255 for uint8 pixels, 65,535 for uint16, and 1 for any other type.
-    `field` is the key of a `fields.Image` to take in place of the image.
+    The padding that `Patchify` adds stays zero.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.full((8, 4, 4, 3), [0, 51, 255], np.uint8))
+        >>> batch = jd.Loader(source, [ops.Normalize(0.5, 0.5)], batch_size=8)[0]
+        >>> np.asarray(batch["image"])[0, 0, 0].round(2)
+        array([-1. , -0.6,  1. ], dtype=float32)
+
+    Args:
+        mean: One value, or one for each channel, on the scale of `pixels / scale`.
+        std: The standard deviation, in the same form.
+        dtype: The result's type: float32, bfloat16 or float16.
+        scale: By default 255 for uint8 pixels, 65,535 for uint16, and 1 for any other type.
+        field: The key of a `fields.Image` to normalise in place of the image.
     """
 
     mean: float | tuple[float, ...]
@@ -89,13 +104,13 @@ class Normalize(DeviceOp):
 
 
 def full_scale(dtype: np.dtype[Any]) -> int:
-    """The level of pixels that `Normalize` takes for 1."""
+    """The pixel level that `Normalize` maps to 1 by default."""
     return _FULL_SCALE.get(dtype.name, 1)
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _normalize(image: jax.Array, patch_positions: jax.Array | None, op: Normalize) -> jax.Array:
-    # A last axis of 3 would not be vectorised.
+    # Columns and channels are merged, since XLA would not vectorise a last axis of 3.
     lines = image.reshape(*image.shape[:-2], -1) if patch_positions is None else image
     full = op.scale or full_scale(image.dtype)
     shift, factor = (
@@ -111,7 +126,20 @@ def _normalize(image: jax.Array, patch_positions: jax.Array | None, op: Normaliz
 
 @op
 class Cast(DeviceOp):
-    """Changes the images' type, and keeps their values."""
+    """Changes the images' type as `astype` does, with no scaling, on the device.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.full((8, 4, 4, 3), [0, 51, 255], np.uint8))
+        >>> batch = jd.Loader(source, [ops.Cast("float32")], batch_size=8)[0]
+        >>> np.asarray(batch["image"])[0, 0, 0]
+        array([  0.,  51., 255.], dtype=float32)
+
+    Args:
+        dtype: float32, bfloat16, float16, int32 or int16.
+    """
 
     dtype: Any
     honours_fields = True
@@ -125,7 +153,7 @@ class Cast(DeviceOp):
 
 @op
 class ExpectPixels(DeviceOp):
-    """Refuses images of another type than a model was trained on. Any float suits any other."""
+    """An op that refuses images of another type than a model was trained on."""
 
     dtype: str
     honours_fields = True
@@ -136,14 +164,23 @@ class ExpectPixels(DeviceOp):
 
 
 def check_same_levels(own: str, trained: str, path: object = None) -> None:
-    """Floats of any width hold the same levels, and no other two types need to."""
+    """Raises unless the two pixel types are the same, or are both floats."""
     if own != trained and not ("float" in own and "float" in trained):
         raise DataError(f"its pixels are {own}, and the run's were {trained}", path)
 
 
 @op
 class Flatten(DeviceOp):
-    """Makes each image one vector."""
+    """Makes each image one vector, on the device. It is the last op of its list.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.zeros((8, 28, 28), np.uint8))
+        >>> jd.Loader(source, [ops.Flatten()], batch_size=8)[0]["image"].shape
+        (8, 784)
+    """
 
     stage = LAST
     honours_fields = True
@@ -154,9 +191,22 @@ class Flatten(DeviceOp):
 
 @op
 class OneHot(DeviceOp):
-    """Makes labels float32 vectors: one-hot, or multi-hot for several labels an image.
+    """Makes labels float32 vectors, on the device: one-hot, or multi-hot if an image has several.
 
-    `num_classes` is by default the number of the source's classes.
+    Labels that are vectors already stay as they are.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.zeros((8, 4, 4), np.uint8), np.arange(8) % 3)
+        >>> batch = jd.Loader(source, [ops.OneHot()], batch_size=8)[0]
+        >>> batch["label"].tolist()[:2]
+        [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+
+    Args:
+        num_classes: The vectors' length, which then holds for `Mixup` and `CutMix` too. By default
+            it is the number of the source's classes.
     """
 
     num_classes: int | None = None
@@ -179,7 +229,7 @@ class OneHot(DeviceOp):
 
 
 def batch_labels(op: Op, batch: DeviceBatch) -> jax.Array:
-    """`label_vectors` of a batch, if `op` has all that it needs for them."""
+    """Returns the batch's labels as vectors, or raises and says what `op` lacks for that."""
     if batch.label is None:
         raise ValueError(f"{op} needs labels, and the batch has none")
     if batch.class_count is None and not jnp.issubdtype(batch.label.dtype, jnp.floating):
@@ -190,7 +240,7 @@ def batch_labels(op: Op, batch: DeviceBatch) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def label_vectors(label: jax.Array, count: int) -> jax.Array:
-    """Classes as vectors. Floats, which are such vectors or targets to regress on, stay as is."""
+    """Returns class labels as one-hot or multi-hot vectors, and float labels as they are."""
     if jnp.issubdtype(label.dtype, jnp.floating):
         return label
     return jax.nn.one_hot(label.reshape(len(label), -1), count, dtype=jnp.float32).max(axis=1)

@@ -1,6 +1,6 @@
-"""An op in words: for people, for an iterator's state, and for a work directory.
+"""Descriptions of an op: as code for people, and as text for saved states and work directories.
 
-The last two are stored, so they never change.
+That text is stored, so it must never change.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 
 
 def settings(op: Any) -> dict[str, Any]:
-    """The fields of a dataclass that differ from their defaults. So a new field changes nothing."""
+    """The fields of a dataclass that differ from their defaults, so a new field changes nothing."""
     return {
         field.name: value
         for field in dataclasses.fields(op)
@@ -28,6 +28,7 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 def as_code(op: Any) -> str:
+    """The call that makes an op, without the arguments that have their defaults."""
     changed, parts, positional = settings(op), [], True
     for field in dataclasses.fields(op):
         positional = positional and field.name in changed and not field.kw_only
@@ -39,7 +40,7 @@ def as_code(op: Any) -> str:
 
 
 def as_state(value: Any) -> str:
-    """Text that is the same in every process: no addresses, and no order that hashing decides."""
+    """A value as text that is the same in every process: no addresses, and no order by hash."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and value.is_integer():
@@ -57,4 +58,9 @@ def as_state(value: Any) -> str:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = sorted(f"{name}={as_state(v)}" for name, v in settings(value).items())
         return f"{type(value).__name__}({', '.join(fields)})"
+    return name_of(value)
+
+
+def name_of(value: Any) -> str:
+    """The name of a function, class or module, or else that of the value's class."""
     return str(getattr(value, "__name__", type(value).__name__))

@@ -1,4 +1,4 @@
-"""What a user's transforms were built from, in words. It is stored, so it never changes."""
+"""A description of what a user's transforms were built from. It is stored, so it never changes."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdata.ops.description import as_state, settings
+from jaxdata.ops.description import as_state, name_of, settings
 
 _MAX_DEPTH, _MAX_ITEMS, _MAX_VALUES = 10, 10_000, 1 << 24
 
 
 def in_detail(value: Any, depth: int = _MAX_DEPTH) -> str:
-    """As `as_state`, and with paths, defaults, and the arguments of objects and functions."""
+    """`as_state`'s text, extended by paths and by the arguments of objects and functions."""
     inner = functools.partial(in_detail, depth=depth - 1)
     if not depth or isinstance(value, type | types.ModuleType):
-        return str(getattr(value, "__name__", type(value).__name__))
+        return name_of(value)
     if isinstance(value, os.PathLike):
         return repr(os.fspath(value))
     if isinstance(value, enum.Enum | range | np.dtype):
@@ -37,8 +37,8 @@ def in_detail(value: Any, depth: int = _MAX_DEPTH) -> str:
         return _array_in_detail(value, depth)
     if not (parts := _parts(value)):
         return as_state(value)
-    name = getattr(value, "__name__", type(value).__name__)
-    return f"{name}({', '.join(f'{key}={inner(part)}' for key, part in sorted(parts.items()))})"
+    arguments = (f"{key}={inner(part)}" for key, part in sorted(parts.items()))
+    return f"{name_of(value)}({', '.join(arguments)})"
 
 
 def _array_in_detail(array: Any, depth: int) -> str:
@@ -47,12 +47,13 @@ def _array_in_detail(array: Any, depth: int) -> str:
     is_plain = isinstance(array, np.ndarray) or (
         array.is_fully_addressable and jax.numpy.issubdtype(array.dtype, np.number)
     )
-    # Of a very large one, such as a mapped file, some values spread over it.
+    # A very large array, such as a mapped file, is sampled at even distances.
     some = np.asarray(array).flat[:: array.size // _MAX_VALUES + 1] if is_plain else None
     return f"{array.dtype}{list(array.shape)} {as_state(some)}"
 
 
 def _parts(value: Any) -> dict[str, Any]:
+    """The values that a function or an object was built from, by name."""
     if isinstance(value, functools.partial):
         return {"function": value.func, "arguments": value.args, **value.keywords}
     if isinstance(value, types.MethodType):
@@ -64,7 +65,7 @@ def _parts(value: Any) -> dict[str, Any]:
             return settings(value)
         given = (field.name for field in dataclasses.fields(value) if field.compare and field.init)
         return {name: getattr(value, name, None) for name in given}
-    # Its other attributes may be counters or caches, which differ from run to run.
+    # Only attributes named like arguments count. Others may be counters or caches, which vary.
     code, own = getattr(type(value).__init__, "__code__", None), getattr(value, "__dict__", {})
     arguments = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount] if code else ()
     return {key: part for key, part in own.items() if key.lstrip("_") in arguments}
@@ -73,7 +74,7 @@ def _parts(value: Any) -> dict[str, Any]:
 def _function_parts(function: types.FunctionType) -> dict[str, Any]:
     parts = {"defaults": function.__defaults__} if function.__defaults__ else {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # it is not set yet
-            if not isinstance(cell.cell_contents, list | dict | set):  # which often collect things
+        with contextlib.suppress(ValueError):  # the cell is still empty
+            if not isinstance(cell.cell_contents, list | dict | set):  # these often grow in a run
                 parts[name] = cell.cell_contents
     return parts | (function.__kwdefaults__ or {})

@@ -1,4 +1,4 @@
-"""On the device: random erasing (Zhong et al., arXiv:1708.04896)."""
+"""Random erasing (Zhong et al., arXiv:1708.04896), on the device."""
 
 from __future__ import annotations
 
@@ -22,10 +22,26 @@ _Value = float | tuple[float, ...] | str
 
 @op
 class RandomErasing(DeviceOp):
-    """torchvision's: with probability `p`, fills a box that covers `scale` of an image.
+    """Fills a random box of an image with probability `p`, on the device, as torchvision's op does.
 
-    `ratio` is height to width. `value` is one number, one for each channel, or "random": noise
-    of mean 0 and variance 1 after `Normalize`, and of levels from 0 to 255 before it.
+    An image stays whole if none of ten random boxes fits in it. A clip's frames share one box.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> white = jd.ArraySource(np.full((8, 16, 16), 255, np.uint8))
+        >>> erase = ops.RandomErasing(p=1, scale=(0.25, 0.25), ratio=(1, 1))
+        >>> images = np.asarray(jd.Loader(white, [erase], batch_size=8)[0]["image"])
+        >>> float((images == 0).mean())
+        0.25
+
+    Args:
+        p: The probability of erasing, for each image.
+        scale: The range of the box's share of the image's area.
+        ratio: The range of the box's height over its width.
+        value: One number, one for each channel, or "random" for noise. That has mean 0 and
+            variance 1 in float images, as after `Normalize`, and else levels from 0 to 255.
     """
 
     p: float = 0.5
@@ -33,7 +49,7 @@ class RandomErasing(DeviceOp):
     scale: Range = (0.02, 0.33)
     ratio: Range = (0.3, 3.3)
     value: _Value = 0
-    draws = 4 + 2 * BOX_TRIES  # whether, the corner, a seed for noise, and the tries
+    draws = 4 + 2 * BOX_TRIES  # for whether to erase, the corner, the noise and the tries
     honours_fields = needs_grid = True
 
     def _check(self) -> None:
@@ -65,7 +81,7 @@ class RandomErasing(DeviceOp):
 
 
 def inside_boxes(boxes: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """For rows of (top, left, bottom, right), a mask for images or clips of `shape`."""
+    """A mask of the pixels in each row's (top, left, bottom, right), for a batch of `shape`."""
     height, width, channels = shape[-3:]
     top, left, bottom, right = (boxes[:, side, None, None] for side in range(4))
     y, x = jnp.arange(height)[:, None], jnp.arange(width * channels)
@@ -76,7 +92,7 @@ def inside_boxes(boxes: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 @functools.partial(jax.jit, static_argnums=3, donate_argnums=0)
 def _erase(image: jax.Array, boxes: jax.Array, seeds: jax.Array, value: _Value) -> jax.Array:
     if value == "random":
-        shape = (*[1] * (image.ndim - 4), *image.shape[-3:])  # a clip's frames share it
+        shape = (*[1] * (image.ndim - 4), *image.shape[-3:])  # a clip's frames share the noise
         filler = _noise(seeds, shape, jnp.issubdtype(image.dtype, jnp.floating))
     else:
         filler = jnp.asarray(value)

@@ -31,6 +31,7 @@ def _with_shorter_side(size: Integers, side: int | Integers) -> Integers:
 
 
 def _slack(crop: Op, room: Integers, size: Integers, padding: int = 0) -> Integers:
+    """The pixels that a crop of `size` leaves over along each side. Raises if it does not fit."""
     slack = room + 2 * padding - size
     if slack.min() < 0:
         height, width = room[slack.min(axis=1).argmin()]
@@ -59,10 +60,24 @@ class _Resize(GeometryOp, Deterministic):
 
 @op
 class Resize(_Resize):
-    """Resizes to (height, width) or, given one number, to that shorter side.
+    """Resizes to a height and width, or to a shorter side with the same aspect ratio.
 
-    An image whose longer side would then exceed `max_size` gets that longer side instead, as in
-    torchvision. The arithmetic is Pillow's, so shrinking is antialiased.
+    The arithmetic is Pillow's, so shrinking is antialiased.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image = np.zeros((60, 120, 3), np.uint8)
+        >>> ops.Resize(30).map(image).shape, ops.Resize((30, 30)).map(image).shape
+        ((30, 60, 3), (30, 30, 3))
+        >>> ops.Resize(30, max_size=40).map(image).shape
+        (20, 40, 3)
+
+    Args:
+        size: The shorter side, or (height, width).
+        interpolation: "bilinear", "bicubic" or "nearest".
+        max_size: A limit on the longer side, as in torchvision. An image that would exceed it
+            gets a shorter side below `size`, which must be one number.
     """
 
     _: KW_ONLY
@@ -93,7 +108,23 @@ class Resize(_Resize):
 
 @op
 class RandomResize(GeometryOp, Random):
-    """Resizes to a shorter side drawn uniformly from `min_size` to `max_size`, both included."""
+    """Resizes to a random shorter side, with the same aspect ratio.
+
+    Follow it with a crop, so that a batch's images have one size.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image, rng = np.zeros((60, 120, 3), np.uint8), np.random.default_rng(0)
+        >>> resize = ops.RandomResize(30, 32)
+        >>> sorted({resize.random_map(image, rng).shape for _ in range(50)})
+        [(30, 60, 3), (31, 62, 3), (32, 64, 3)]
+
+    Args:
+        min_size: The smallest shorter side.
+        max_size: The largest shorter side. All from `min_size` to this are equally likely.
+        interpolation: "bilinear", "bicubic" or "nearest".
+    """
 
     min_size: int
     max_size: int
@@ -112,32 +143,68 @@ class RandomResize(GeometryOp, Random):
 
 
 class ResizeToFit(_Resize):
-    """Resizes, with the same aspect ratio, to the largest image that fits in `size`.
+    """Resizes to the largest image that fits in `size`, with the same aspect ratio.
 
-    Given one number, that is the longer side. `PadToSize` can then fill up the other.
+    `PadToSize` can then fill up the rest.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> ops.ResizeToFit(40).map(np.zeros((60, 120, 3), np.uint8)).shape
+        (20, 40, 3)
+
+    Args:
+        size: The longer side, or the (height, width) to fit in.
+        interpolation: "bilinear", "bicubic" or "nearest".
     """
 
     def plan(self, window: Window, draws: Draws) -> Window:
         room = window.each(pair(self.size))
-        others = window.size * room[:, ::-1] // window.size[:, ::-1]  # where the other side fits
+        # Each side's length if the other side fills the room.
+        others = window.size * room[:, ::-1] // window.size[:, ::-1]
         return window.resize(np.minimum(room, others).clip(1), self.interpolation)
 
 
 class ResizeToCover(_Resize):
-    """Resizes, with the same aspect ratio, to the smallest image that covers `size`.
+    """Resizes to the smallest image that covers `size`, with the same aspect ratio.
 
-    A crop to that size then cuts away the least.
+    A crop to that size then cuts away as little as it can.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> ops.ResizeToCover((40, 48)).map(np.zeros((60, 120, 3), np.uint8)).shape
+        (40, 80, 3)
+
+    Args:
+        size: The side of a square, or the (height, width), to cover.
+        interpolation: "bilinear", "bicubic" or "nearest".
     """
 
     def plan(self, window: Window, draws: Draws) -> Window:
         wanted = window.each(pair(self.size))
+        # Each side's length if the other side is as wanted.
         others = np.rint(window.size / window.size[:, ::-1] * wanted[:, ::-1]).astype(np.int64)
         return window.resize(np.maximum(wanted, others), self.interpolation)
 
 
 @op
 class PadToSize(GeometryOp, Deterministic):
-    """Adds `fill` below and to the right, or all around with `center`. A longer side stays."""
+    """Pads an image to at least `size`. A side that is longer stays as it is.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> ops.PadToSize(3).map(np.ones((2, 2), np.uint8))
+        array([[1, 1, 0],
+               [1, 1, 0],
+               [0, 0, 0]], dtype=uint8)
+
+    Args:
+        size: The side of a square, or (height, width).
+        fill: The padding's level from 0 to 255, or one for each channel.
+        center: Whether to pad on all sides, and not only below and to the right.
+    """
 
     size: Size
     _: KW_ONLY
@@ -158,7 +225,20 @@ class PadToSize(GeometryOp, Deterministic):
 
 @op
 class CenterCrop(SizedOp, Deterministic):
-    """Cuts out the centre."""
+    """Cuts out the centre of an image.
+
+    An image that is smaller than `size` is a `DataError`. Put `Resize` or `PadToSize` first.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> ops.CenterCrop(2).map(np.arange(16, dtype=np.uint8).reshape(4, 4))
+        array([[ 5,  6],
+               [ 9, 10]], dtype=uint8)
+
+    Args:
+        size: The side of a square, or (height, width).
+    """
 
     size: Size
 
@@ -172,7 +252,23 @@ class CenterCrop(SizedOp, Deterministic):
 
 @op
 class RandomCrop(SizedOp, Random):
-    """Cuts out a random part, after adding `padding` pixels of `fill` on every side."""
+    """Cuts out a part of an image, at a random place.
+
+    An image that is smaller than `size`, even with its padding, is a `DataError`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image, rng = np.array([[1, 2, 3, 4]], np.uint8), np.random.default_rng(0)
+        >>> crop = ops.RandomCrop((1, 2))
+        >>> np.unique([crop.random_map(image, rng)[0] for _ in range(50)], axis=0).tolist()
+        [[1, 2], [2, 3], [3, 4]]
+
+    Args:
+        size: The side of a square, or (height, width).
+        padding: The pixels to add on every side first, such as the usual 4 for CIFAR.
+        fill: The padding's level from 0 to 255, or one for each channel.
+    """
 
     size: Size
     _: KW_ONLY
@@ -211,7 +307,19 @@ class _FractionCrop(GeometryOp):
 
 
 class CenterFractionCrop(_FractionCrop, Deterministic):
-    """Cuts out the central `fraction` of each side. Follow it with `Resize((height, width))`."""
+    """Cuts out the centre of an image, as a share of its height and width.
+
+    Follow it with `Resize((height, width))`, so that a batch's images have one size.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> ops.CenterFractionCrop(0.875).map(np.zeros((80, 160, 3), np.uint8)).shape
+        (70, 140, 3)
+
+    Args:
+        fraction: The share of each side to keep, or two shares for (height, width).
+    """
 
     def plan(self, window: Window, draws: Draws) -> Window:
         size = self._size(window)
@@ -219,7 +327,20 @@ class CenterFractionCrop(_FractionCrop, Deterministic):
 
 
 class RandomFractionCrop(_FractionCrop, Random):
-    """Cuts out `fraction` of each side, anywhere. Follow it with `Resize((height, width))`."""
+    """Cuts out a share of an image's height and width, at a random place.
+
+    Follow it with `Resize((height, width))`, so that a batch's images have one size.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image, rng = np.zeros((80, 160, 3), np.uint8), np.random.default_rng(0)
+        >>> ops.RandomFractionCrop((0.5, 0.75)).random_map(image, rng).shape
+        (40, 120, 3)
+
+    Args:
+        fraction: The share of each side to keep, or two shares for (height, width).
+    """
 
     draws = 2
 
@@ -243,12 +364,34 @@ class _Flip(GeometryOp, Random):
 
 
 class RandomFlip(_Flip):
-    """Mirrors left and right with probability `p`."""
+    """Mirrors an image left to right with probability `p`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image = np.array([[1, 2], [3, 4]], np.uint8)
+        >>> ops.RandomFlip(p=1).random_map(image, np.random.default_rng(0)).tolist()
+        [[2, 1], [4, 3]]
+
+    Args:
+        p: The probability of a flip.
+    """
 
     _axis = 1
 
 
 class RandomVerticalFlip(_Flip):
-    """Turns top to bottom with probability `p`."""
+    """Mirrors an image top to bottom with probability `p`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image = np.array([[1, 2], [3, 4]], np.uint8)
+        >>> ops.RandomVerticalFlip(p=1).random_map(image, np.random.default_rng(0)).tolist()
+        [[3, 4], [1, 2]]
+
+    Args:
+        p: The probability of a flip.
+    """
 
     _axis = 0

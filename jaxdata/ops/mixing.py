@@ -1,7 +1,6 @@
-"""On the device: Mixup (Zhang et al., arXiv:1710.09412) and CutMix (Yun et al., arXiv:1905.04899).
+"""Mixup (Zhang et al., arXiv:1710.09412) and CutMix (Yun et al., arXiv:1905.04899), on the device.
 
-Row i of the global batch is mixed with row n - 1 - i, unless either is masked. The pairs lie far
-apart, so the copies that repeated augmentation makes do not meet.
+The rows of a pair lie far apart, so that the copies which repeated augmentation makes do not meet.
 """
 
 from __future__ import annotations
@@ -37,8 +36,9 @@ class _Mix(DeviceOp):
         return round(special.betaincinv(self.alpha, self.alpha, draw) * 2**16) / 2**16
 
     def _mix(self, batch: DeviceBatch, share: float, box: np.ndarray | None) -> DeviceBatch:
+        """Mixes labels by `share`. Images are blended likewise, or exchange `box` if given."""
         own = batch.image, batch_labels(self, batch)
-        # Exchanging and mixing in one program gave bits that depended on the device count.
+        # In one program, exchanging and mixing give bits that depend on the device count.
         partners = _partners(own, batch.rows)
         drawn = batch.put(np.array(share, np.float32)), None if box is None else batch.put(box)
         image, label = _combine(*own, *partners, batch.mask, *drawn)
@@ -46,7 +46,25 @@ class _Mix(DeviceOp):
 
 
 class Mixup(_Mix):
-    """Blends images and labels with a weight drawn for each batch from Beta(alpha, alpha)."""
+    """Blends pairs of images, and their labels, on the device.
+
+    Row i of a global batch of n is paired with row n - 1 - i, unless either is masked. Labels
+    become float32 vectors. It cannot go with several views, which share their labels.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> labels = np.repeat([0, 1], 4)
+        >>> images = np.repeat([0, 100], 4 * 36).reshape(8, 6, 6).astype(np.uint8)
+        >>> batch = jd.Loader(jd.ArraySource(images, labels), [ops.Mixup()], batch_size=8)[0]
+        >>> image, label = np.asarray(batch["image"])[0], np.asarray(batch["label"])[0]
+        >>> int(image.mean()), label.round(2)
+        (62, array([0.38, 0.62], dtype=float32))
+
+    Args:
+        alpha: The partner's weight is drawn from Beta(alpha, alpha), once for each batch.
+    """
 
     draws = 1
 
@@ -55,7 +73,27 @@ class Mixup(_Mix):
 
 
 class CutMix(_Mix):
-    """Pastes a box from another image. The labels are mixed by the share of pixels pasted."""
+    """Pastes a box of another image into each image, on the device, and mixes their labels.
+
+    Row i of a global batch of n is paired with row n - 1 - i, unless either is masked. Labels
+    become float32 vectors, weighted by the pixels that each image gave. It cannot go with several
+    views, which share their labels.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> labels = np.repeat([0, 1], 4)
+        >>> images = np.repeat([0, 255], 4 * 100).reshape(8, 10, 10).astype(np.uint8)
+        >>> batch = jd.Loader(jd.ArraySource(images, labels), [ops.CutMix()], batch_size=8)[0]
+        >>> image, label = np.asarray(batch["image"])[0], np.asarray(batch["label"])[0]
+        >>> float((image == 255).mean()), label.round(2)
+        (0.16, array([0.84, 0.16], dtype=float32))
+
+    Args:
+        alpha: The box's share of the area is drawn from Beta(alpha, alpha), once for each batch.
+            The image's edges may then cut the box.
+    """
 
     draws = 3
 

@@ -18,8 +18,8 @@ from jaxdata.system import checks, memory
 
 POSITIONS = "patch_positions"
 
-# Hugging Face's Siglip2 processor bisects this range so often. An exact search would give some
-# images another size than published models were shown.
+# Hugging Face's Siglip2 processor bisects this range of scales 24 times. An exact search would give
+# some images another size than published models were trained on.
 _SCALES, _BISECTIONS = (1e-6, 100.0), 24
 
 
@@ -35,9 +35,20 @@ class _Patching(Deterministic):
 
 @op
 class ResizeToPatches(_Patching, GeometryOp):
-    """Resizes to the largest grid of at most `max_patches` patches with about the same shape.
+    """Resizes to the largest grid of at most `max_patches` patches, at about the same aspect ratio.
 
     Both sides become multiples of `patch`, as in Hugging Face's Siglip2 image processor.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> ops.ResizeToPatches(16, 32).map(np.zeros((100, 200, 3), np.uint8)).shape
+        (64, 128, 3)
+
+    Args:
+        patch: The side of a patch, in pixels.
+        max_patches: The most patches that an image may have.
+        interpolation: "bilinear", "bicubic" or "nearest".
     """
 
     _: KW_ONLY
@@ -61,11 +72,25 @@ class ResizeToPatches(_Patching, GeometryOp):
 
 
 class Patchify(_Patching):
-    """Cuts the image into patches, row by row, and fills up to `max_patches` with zeros.
+    """Cuts an image into a sequence of patches, row by row, and pads that with zeros.
 
     `image` becomes (max_patches, patch * patch * channels). `patch_positions` has each patch's row
-    and column, or -1 where it fills up. A segmentation mask is cut likewise, and filled up with its
+    and column, or -1 in the padding. A segmentation mask is cut likewise, and padded with its
     `ignore`. No op that needs the image's rows and columns can follow.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.ArraySource(np.zeros((8, 32, 32, 3), np.uint8))
+        >>> batch = jd.Loader(source, [ops.Patchify(16, 5)], batch_size=8)[0]
+        >>> batch["image"].shape, batch["patch_positions"].tolist()[0]
+        ((8, 5, 768), [[0, 0], [0, 1], [1, 0], [1, 1], [-1, -1]])
+
+    Args:
+        patch: The side of a patch, in pixels. It must divide both of the image's sides, as it
+            does after `ResizeToPatches`.
+        max_patches: The length of the sequence.
     """
 
     honours_fields = True
@@ -76,7 +101,7 @@ class Patchify(_Patching):
                 raise ValueError(f"{self} cannot cut {key!r} too. Leave out that field")
 
     def shapes(self, channels: int) -> tuple[Extent, Extent]:
-        """Those of an image's patches, and of their positions."""
+        """The shapes of an image's patches, and of their positions."""
         return (self.max_patches, self.patch**2 * channels), (self.max_patches, 2)
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
@@ -96,6 +121,7 @@ class Patchify(_Patching):
         return patches, positions
 
     def cut_into(self, image: Pixels, patches: Pixels, positions: Pixels, fill: int = 0) -> None:
+        """Writes an image's patches and their positions into arrays that have `shapes`."""
         (height, width, channels), side = image.shape, self.patch
         rows, columns = height // side, width // side
         if height % side or width % side or rows * columns > self.max_patches:
@@ -117,6 +143,6 @@ class Patchify(_Patching):
         own = patches.reshape(-1, self.max_patches, side, side, patches.shape[-1] // side**2)
         grids = np.zeros((len(own), rows + 1, columns + 1, *own.shape[2:]), own.dtype)
         y, x = np.moveaxis(positions.reshape(len(own), -1, 2), 2, 0)
-        grids[np.arange(len(own))[:, None], y, x] = own  # fillers land in the spare last place
+        grids[np.arange(len(own))[:, None], y, x] = own  # padding lands in the spare last cell
         images = grids[:, :-1, :-1].swapaxes(2, 3)
         return images.reshape(*patches.shape[:-2], rows * side, columns * side, -1)

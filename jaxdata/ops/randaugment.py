@@ -19,14 +19,18 @@ from jaxdata.system import checks
 
 
 class _Warping(NamedTuple):
+    """A change that moves pixels, by the matrix for an image's size and a strength."""
+
     affine: Callable[[Extent, float], Affine]
 
 
-# Each takes an image, or its size, and a strength in -1..1. Draws pick them by their order below.
+# A change takes an image, or its size, and a strength from -1 to 1. Draws pick changes by their
+# place in the tables below, so their order must stay.
 _Change = Callable[[Pixels, float], Pixels] | _Warping
 
 
 def _shared(enhance: float, degrees: float, shear: float) -> dict[str, _Change]:
+    """The changes that all policies have, each reaching the given amount at full strength."""
     return {
         "autocontrast": lambda image, _: adjust.autocontrast(image),
         "equalize": lambda image, _: adjust.equalize(image),
@@ -94,7 +98,7 @@ _DRAWS_PER_CHANGE = 4
 _NORMAL = statistics.NormalDist()
 
 
-def _picked(
+def _picked_change(
     changes: dict[str, _Change], pick: float, sign: float, strength: float
 ) -> tuple[_Change, float]:
     return list(changes.values())[int(pick * len(changes))], strength if sign < 0.5 else -strength
@@ -110,13 +114,17 @@ class _Augment(ColorOp):
 
     @abc.abstractmethod
     def _changes(self, draws: Draws) -> Iterator[tuple[_Change, float]]:
-        """Those to make, each with its strength."""
+        """Yields the changes to make, each with its strength."""
 
     def _warp(self, change: _Warping, size: Extent, strength: float) -> Warp:
         return Warp(change.affine(size, strength), size, self.interpolation, self.fill)
 
     def moves(self, size: Extent, draws: Draws) -> list[Warp]:
-        return [self._warp(c, size, s) for c, s in self._changes(draws) if isinstance(c, _Warping)]
+        return [
+            self._warp(change, size, strength)
+            for change, strength in self._changes(draws)
+            if isinstance(change, _Warping)
+        ]
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
         check_colors(self, image)
@@ -130,12 +138,30 @@ class _Augment(ColorOp):
 
 @op
 class RandAugment(_Augment):
-    """Makes `num_ops` changes, each picked at random, at a strength set by `magnitude`.
+    """Makes a few random changes of colour or geometry, as torchvision's or timm's op does.
 
-    With `policy="torchvision"`, magnitudes go up to 30. With `policy="timm"` they go up to 10,
-    and each change is made half of the time: timm's `rand-m7-mstd0.5-inc1` is
-    `RandAugment(2, 7, magnitude_std=0.5, policy="timm")` with the data's mean, in levels, as
-    `fill`, and "bicubic" or "bilinear" as `interpolation`.
+    It needs uint8 images, grey or in colour. timm's `rand-m7-mstd0.5-inc1` is the op below, with
+    the data's mean as `fill`.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> augment = ops.RandAugment(
+        ...     2, 7, magnitude_std=0.5, policy="timm", interpolation="bicubic", fill=128
+        ... )
+        >>> recipe = [ops.RandomResizedCrop(32), augment]
+        >>> images = jd.Loader(jd.load("photos/train"), recipe, batch_size=8)[0]["image"]
+        >>> images.shape, images.dtype
+        ((8, 32, 32, 3), dtype('uint8'))
+
+    Args:
+        num_ops: The number of changes to pick for each image.
+        magnitude: Their strength, up to 30 under torchvision's policy and up to 10 under timm's.
+        magnitude_std: The standard deviation of normal noise on each change's magnitude.
+        policy: "torchvision" or "timm", whose changes differ. timm makes each change that it has
+            picked only half of the time.
+        interpolation: "nearest", "bilinear" or "bicubic", for turns, shears and shifts.
+        fill: The level from 0 to 255 of what those uncover, or one for each channel.
     """
 
     num_ops: int = 2
@@ -164,12 +190,28 @@ class RandAugment(_Augment):
                 continue
             magnitude = self.magnitude + self.magnitude_std * _NORMAL.inv_cdf(spread or 0.5)
             strength = min(max(magnitude / max_magnitude, 0), 1)
-            yield _picked(changes, pick, sign, strength)
+            yield _picked_change(changes, pick, sign, strength)
 
 
 @op
 class TrivialAugment(_Augment):
-    """torchvision's `TrivialAugmentWide`: one random change, at a random one of some strengths."""
+    """Makes one random change at a random strength, as torchvision's `TrivialAugmentWide` does.
+
+    It needs uint8 images, grey or in colour.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> recipe = [ops.RandomResizedCrop(32), ops.TrivialAugment(interpolation="bilinear")]
+        >>> images = jd.Loader(jd.load("photos/train"), recipe, batch_size=8)[0]["image"]
+        >>> images.shape, images.dtype
+        ((8, 32, 32, 3), dtype('uint8'))
+
+    Args:
+        num_magnitude_bins: The number of evenly spaced strengths to draw from.
+        interpolation: "nearest", "bilinear" or "bicubic", for turns, shears and shifts.
+        fill: The level from 0 to 255 of what those uncover, or one for each channel.
+    """
 
     num_magnitude_bins: int = 31
     _: KW_ONLY
@@ -184,4 +226,4 @@ class TrivialAugment(_Augment):
     def _changes(self, draws: Draws) -> Iterator[tuple[_Change, float]]:
         pick, share, sign = draws.tolist()
         strength = int(share * self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
-        yield _picked(_TRIVIAL, pick, sign, strength)
+        yield _picked_change(_TRIVIAL, pick, sign, strength)

@@ -24,21 +24,40 @@ def check_box_ranges(scale: Any, ratio: Any) -> None:
 
 
 def box_sides(areas: Integers, draws: Draws, scale: Range, ratio: Range) -> tuple[Draws, Draws]:
-    """`BOX_TRIES` heights and widths: a uniform share of the area, a log-uniform ratio."""
+    """`BOX_TRIES` heights and widths for each row, of uniform area and log-uniform ratio."""
     area = areas * keys.between(draws[:, :BOX_TRIES], *scale)
     aspect = np.exp(keys.between(draws[:, BOX_TRIES:], math.log(ratio[0]), math.log(ratio[1])))
     return np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
 
 
 def first_fit(heights: Draws, widths: Draws, fits: Flags) -> tuple[Integers, Flags]:
-    """Each row's first try that fits, and whether there is one."""
+    """The size of each row's first box that fits, and whether there is one."""
     first = np.arange(len(fits)), fits.argmax(axis=1)
     return np.array([heights[first], widths[first]], np.int64).T, fits[first][:, None]
 
 
 @op
 class RandomResizedCrop(SizedOp, Random):
-    """torchvision's: `scale` of the area, at a width-to-height `ratio`, resized to `size`."""
+    """Cuts out a box of random area and shape and resizes it, as torchvision's op does.
+
+    If none of ten random boxes fits, it takes the centre, at the nearest ratio that is allowed.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.load("photos/train")
+        >>> source.sizes()[:2].tolist()
+        [[40, 40], [61, 73]]
+        >>> crop = ops.RandomResizedCrop(32, scale=(0.25, 1))
+        >>> jd.Loader(source, [crop], batch_size=8)[0]["image"].shape
+        (8, 32, 32, 3)
+
+    Args:
+        size: The side of a square result, or its (height, width).
+        scale: The range of the box's share of the image's area.
+        ratio: The range of the box's width over its height, which is drawn log-uniformly.
+        interpolation: "bilinear", "bicubic" or "nearest".
+    """
 
     size: Size
     _: KW_ONLY
@@ -68,11 +87,25 @@ class RandomResizedCrop(SizedOp, Random):
 
 @op
 class RandomDistortedCrop(SizedOp, Random):
-    """TensorFlow's `sample_distorted_bounding_box`, resized to `size`.
+    """Cuts out a box as TensorFlow's `sample_distorted_bounding_box` does, and resizes it.
 
-    It draws a uniform `ratio`, then a uniform height among those that keep the area within
-    `scale`. It tries again if that is under `min_covered` of the image, and after 100 tries takes
-    the whole image.
+    It draws a uniform ratio, and then a uniform height among those that keep the area within
+    `scale`. If none of 100 such boxes will do, it takes the whole image.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> crop = ops.RandomDistortedCrop(32, scale=(0.08, 1), interpolation="bicubic")
+        >>> jd.Loader(jd.load("photos/train"), [crop], batch_size=8)[0]["image"].shape
+        (8, 32, 32, 3)
+
+    Args:
+        size: The side of a square result, or its (height, width).
+        scale: The range of the box's share of the image's area: TensorFlow's `area_range`.
+        ratio: The range of the box's width over its height: its `aspect_ratio_range`.
+        min_covered: A box with a smaller share of the area is drawn again, as under its
+            `min_object_covered`.
+        interpolation: "bilinear", "bicubic" or "nearest".
     """
 
     size: Size
@@ -106,5 +139,6 @@ class RandomDistortedCrop(SizedOp, Random):
         fits &= (widths <= columns) & (area >= self.min_covered * rows * columns)
         size, found = first_fit(heights, widths, fits)
         size = np.where(found, size, window.size)
-        corner = keys.below(draws[:, :2], window.size - size)  # TensorFlow leaves out the last
+        # TensorFlow never draws the last corner that would fit.
+        corner = keys.below(draws[:, :2], window.size - size)
         return window.crop(corner, size).resize(window.each(pair(self.size)), self.interpolation)

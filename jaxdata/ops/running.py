@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import grain
@@ -17,6 +18,7 @@ from jaxdata.ops.base import HostOp
 
 
 def run_op(op: Any, example: Example, draws: Draws, fields: SpatialFields) -> Example:
+    """Returns the example after `op`. What a user's transform returns is checked first."""
     if isinstance(op, HostOp):
         return op.apply_to_example(example, draws, fields)
     before = dict(example)
@@ -26,11 +28,13 @@ def run_op(op: Any, example: Example, draws: Draws, fields: SpatialFields) -> Ex
             result = op.random_map(example, np.random.Generator(bits))
         else:
             result = op.map(example)
-    except StopIteration as error:  # which would end the epoch
+    except StopIteration as error:  # left as it is, this would end the epoch
         raise RuntimeError(f"{type(op).__name__} raised StopIteration") from error
     if "image" in before and not (isinstance(result, dict) and "image" in result):
         raise TypeError(f"{type(op).__name__} must return a dict that has an 'image'")
-    # A transform may give one array again, with other values, before this one is in the batch.
+    if not isinstance(result, Mapping):
+        raise TypeError(f"{type(op).__name__} must return a dict, not {result!r:.80}")
+    # New arrays are copied, since a transform may overwrite its result when it is called again.
     example = {
         key: value.copy()
         if isinstance(value, np.ndarray) and value is not before.get(key)

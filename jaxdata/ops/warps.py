@@ -19,13 +19,28 @@ _MAX_SHEAR = 89.9
 
 @op
 class RandomAffine(Random):
-    """torchvision's: turns, shifts, scales and shears about the centre, and keeps the size.
+    """Turns, shifts, scales and shears an image about its centre, as torchvision's op does.
+
+    The image keeps its size. With `degrees` alone, this is a random rotation.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> white = np.full((4, 4), 255, np.uint8)
+        >>> turn = ops.RandomAffine(degrees=(45, 45))
+        >>> turn.random_map(white, np.random.default_rng(0))
+        array([[  0, 255, 255,   0],
+               [255, 255, 255, 255],
+               [255, 255, 255, 255],
+               [  0, 255, 255,   0]], dtype=uint8)
 
     Args:
-        degrees: A range of clockwise angles, or x for (-x, x). Alone, it is a random rotation.
+        degrees: A range of clockwise angles, or x for (-x, x).
         translate: The largest shifts, as shares of the (width, height).
         scale: A range of factors.
         shear: A range of angles along x, or x for (-x, x). Four numbers add a range along y.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The level from 0 to 255 of what is uncovered, or one for each channel.
     """
 
     degrees: float | Range
@@ -65,7 +80,7 @@ class RandomAffine(Random):
         turn, along_x, along_y = map(math.radians, angles)
         cos, sin = math.cos(turn), math.sin(turn)
         tan_x, tan_y = math.tan(along_x), math.tan(along_y)
-        # Undoes the turn, then the shear along y, and then that along x.
+        # The matrix maps the result to the input: it undoes the turn, the y shear and the x shear.
         d, e = tan_y * cos - sin, tan_y * sin + cos
         a, b, d, e = (value / scale for value in (cos + tan_x * d, sin + tan_x * e, d, e))
         x, y = size[1] / 2, size[0] / 2
@@ -85,7 +100,20 @@ def _range(limits: float | tuple[float, ...]) -> tuple[float, ...]:
 
 @op
 class RandomQuarterTurn(Random):
-    """Turns counter-clockwise by 90 degrees times one of `turns`. Odd ones swap the sides."""
+    """Turns an image counter-clockwise by a random multiple of 90 degrees.
+
+    An odd number of turns swaps the height and width, so crop to a square for a batch of one size.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import ops
+        >>> image = np.array([[1, 2, 3], [4, 5, 6]], np.uint8)
+        >>> ops.RandomQuarterTurn([1]).random_map(image, np.random.default_rng(0)).tolist()
+        [[3, 6], [2, 5], [1, 4]]
+
+    Args:
+        turns: The numbers of quarter turns to choose from, each from -3 to 3.
+    """
 
     turns: tuple[int, ...] = (0, 1, 2, 3)
     draws = 1

@@ -1,6 +1,9 @@
 """Users' own ops and transforms."""
 
+import doctest
+
 import grain
+import numpy as np
 import pytest
 
 import jaxdata as jd
@@ -44,3 +47,18 @@ def test_a_transform_may_copy_every_value(tree):
 
     batch = jd.Loader(jd.FolderSource(tree), [ops.CenterCrop(8), Copy()], batch_size=8)[0]
     assert sorted(batch) == ["image", "index", "label", "mask"]
+
+
+def test_a_transform_that_returns_nothing_is_named_also_without_images():
+    class Forgetful(grain.transforms.Map):
+        def map(self, example):
+            example["features"] = example["features"] + 1
+
+    source = jd.ArraySource(fields={"features": np.zeros((8, 2), np.float32)}, image_column=False)
+    with pytest.raises(TypeError, match="Forgetful must return a dict, not None"):
+        jd.Loader(source, [Forgetful()], batch_size=8)[0]
+
+
+def test_the_base_classes_examples_give_what_they_show():
+    failed, attempted = doctest.testmod(ops.base)
+    assert attempted and not failed
