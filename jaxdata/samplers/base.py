@@ -11,7 +11,7 @@ from jaxdata.keys import Draws, Flags, Integers
 
 
 class Batching(NamedTuple):
-    """The loader's settings that a sampler goes by."""
+    """The loader's settings that a sampler depends on. `count` is the number of examples."""
 
     count: int  # type: ignore[assignment]
     batch_size: int
@@ -20,13 +20,23 @@ class Batching(NamedTuple):
     drop_remainder: bool
 
     def steps(self, rows: int) -> int:
-        """How many batches so many rows make."""
+        """The number of batches that `rows` rows make."""
         whole, rest = divmod(rows, self.batch_size)
         return whole + (rest > 0 and not self.drop_remainder)
 
+    def check_has_batch(self, rows: int, rows_in_words: str) -> None:
+        """Raises if `drop_remainder` leaves no batch of that many rows."""
+        if not self.steps(rows):
+            raise ValueError(
+                f"drop_remainder=True leaves no batch: batch_size is {self.batch_size}, "
+                f"and {rows_in_words}"
+            )
+
 
 class Sampler(abc.ABC):
-    """Computes any position on its own. Batch `b` has the positions from `b * batch_size` on.
+    """An order in which the example at any position can be computed on its own.
+
+    An epoch's batch `b` has the positions from `b * batch_size` on.
 
     Attributes:
         is_random: Whether epochs differ in their order.
@@ -43,14 +53,15 @@ class Sampler(abc.ABC):
 
     @property
     def length(self) -> int:
-        """The positions in an epoch, up to its last real row."""
+        """The number of positions in an epoch, up to its last real row."""
         return self.batching.count
 
     @abc.abstractmethod
     def examples(self, epoch: int, positions: Integers) -> Integers:
-        """An index for each position, also for those that only fill up a batch or lie past it."""
+        """The example at each position, even at those that only fill up or lie past the end."""
 
     def are_real(self, epoch: int, positions: Integers) -> Flags:
+        """Whether each position is a real row, and not one that only fills up a batch."""
         return positions < self.length
 
     def buckets(self, epoch: int, batches: Integers) -> Integers:

@@ -17,16 +17,19 @@ from jaxdata.samplers.permutation import permute
 
 
 class Blocks(NamedTuple):
-    edges: Integers  # where each starts, and where the last one ends
-    window: int  # how many are shuffled together
+    """A division of examples into blocks, which are runs of neighbours that are read together."""
+
+    edges: Integers  # where each block starts, and where the last one ends
+    window: int  # how many blocks are shuffled together
 
 
 def even_edges(count: int, size: int) -> Integers:
+    """The edges of blocks of `size` examples. The last block may be shorter."""
     return np.append(np.arange(0, count, size), count)
 
 
 def edges_among(edges: Integers, members: Members) -> Integers:
-    """The same blocks, counted in `members` alone."""
+    """The edges of the same blocks, as positions among `members`. Empty blocks are left out."""
     if isinstance(members, range):
         return np.unique(edges.clip(members.start, members.stop)) - members.start
     changes = np.diff(edges.searchsorted(members, "right"), prepend=-1, append=-1)
@@ -34,6 +37,8 @@ def edges_among(edges: Integers, members: Members) -> Integers:
 
 
 class Tape:
+    """The order of one pass. A *place* counts along a lane, and a *spot* along the whole tape."""
+
     def __init__(self, blocks: Blocks, lane_lengths: Integers, key: np.uint64) -> None:
         count, self._key = len(blocks.edges) - 1, ~key
         self._blocks = permute(np.arange(count), count, key)
@@ -43,6 +48,7 @@ class Tape:
         self._windows = np.union1d(self._edges[:: blocks.window], self._lanes)
 
     def examples(self, lanes: Integers, places: Integers) -> Integers:
+        """The example at each place of each lane."""
         spots = self._spots(lanes, places)
         starts, ends = self._window_around(spots)
         spots = starts + permute(spots - starts, ends - starts, keys.at(self._key, starts))
@@ -52,7 +58,7 @@ class Tape:
         return self._firsts[blocks] + permute(spots - first, sizes, keys.at(self._key, ~blocks))
 
     def blocks(self, lanes: Integers, starts: Integers, stops: Integers) -> Integers:
-        """Those of every window that these lanes are in, from place `starts` up to `stops`."""
+        """The blocks of every window that these lanes are in, from place `starts` up to `stops`."""
         starts, stops = np.maximum(starts, 0), np.minimum(stops, np.diff(self._lanes)[lanes])
         lanes, starts, stops = (values[starts < stops] for values in (lanes, starts, stops))
         low, high = np.sort([self._spots(lanes, starts), self._spots(lanes, stops - 1)], axis=0)

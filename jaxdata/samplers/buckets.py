@@ -27,14 +27,26 @@ _CHUNK = 1 << 16
 
 @dataclasses.dataclass(frozen=True)
 class Buckets:
-    """Takes every global batch from the examples that are nearest to one aspect ratio.
+    """A sampler that takes each global batch from the examples nearest to one aspect ratio.
 
-    Each example is seen once an epoch. A bucket's last batch is filled with masked rows, or left
-    out under `drop_remainder`. With `shuffle=True`, all buckets' batches are shuffled together.
+    Give the loader a function from a bucket's (height, width) to its ops. An epoch shows each
+    example once. A bucket's last batch is filled with masked rows, or left out under
+    `drop_remainder`. With `shuffle=True`, all buckets' batches are shuffled together. The first
+    loader reads every image's header.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> def recipe(size):
+        ...     return [ops.ResizeToCover(size), ops.CenterCrop(size)]
+        >>> buckets = jd.samplers.Buckets([(32, 32), (24, 40)])
+        >>> loader = jd.Loader(jd.load("photos/train"), recipe, batch_size=8, sampler=buckets)
+        >>> [(batch["image"].shape, int(batch["mask"].sum())) for batch in loader]
+        [((8, 24, 40, 3), 3), ((8, 32, 32, 3), 8), ((8, 32, 32, 3), 1)]
 
     Args:
-        sizes: Each bucket's (height, width). An example goes to the one with the nearest log
-            aspect ratio, and in a tie to the one that is listed first.
+        sizes: Each bucket's (height, width), for up to 255 different aspect ratios. An example goes
+            to the one with the nearest log aspect ratio, and in a tie to the one listed first.
     """
 
     sizes: Sequence[Size]
@@ -55,9 +67,17 @@ class Buckets:
 
     @classmethod
     def of_area(cls, area: int, *, step: int = 64, max_ratio: float = 2) -> Buckets:
-        """Returns the largest sizes of at most `area` pixels whose sides are multiples of `step`.
+        """Returns buckets of about one area: the largest size for each shape, from tall to wide.
 
-        No side is more than `max_ratio` times the other. The sizes run from tall to wide.
+        Example:
+            >>> import jaxdata as jd
+            >>> jd.samplers.Buckets.of_area(256 * 256).sizes
+            ((320, 192), (256, 256), (192, 320))
+
+        Args:
+            area: The most pixels that a size may have.
+            step: Both sides are multiples of this.
+            max_ratio: No side is more than this many times the other.
         """
         area, step = checks.integer("area", area), checks.integer("step", step)
         most, sizes = checks.number("max_ratio", max_ratio, 1), set[Size]()
@@ -94,7 +114,7 @@ def _chunks(count: int) -> Iterator[slice]:
 
 
 def assigned(buckets: Buckets, image_sizes: Iterable[Values]) -> Values:
-    """Each example's bucket, from the sizes of one stretch of them after another.
+    """The number of each example's bucket. `image_sizes` yields the examples' sizes in pieces.
 
     An image that cannot be opened joins the largest bucket, where it has the most substitutes.
     """
@@ -115,21 +135,18 @@ def _counts(numbers: Values) -> Integers:
 
 
 class BucketSampler(Sampler):
-    """Holds the examples grouped by bucket, and nothing for any epoch. It omits empty buckets."""
+    """The order under `Buckets`. Buckets that make no batch are left out, and get no number."""
 
     def __init__(self, batching: Batching, buckets: Buckets, numbers: Values) -> None:
         super().__init__(batching)
         self.is_random, counts = batching.shuffle, _counts(numbers)
+        batching.check_has_batch(counts.max(), f"the largest bucket has {counts.max()} examples")
         checksum = zlib.crc32(numbers.data)
         self.description = f"Buckets({list(buckets.sizes)}), filled as {checksum:08x}"
-        # The last example comes last, so that without shuffling its result overwrites the fillers'.
         used = [n for n in range(len(buckets.sizes)) if batching.steps(counts[n])]
+        # The last example's bucket comes last. Without shuffling, `results[batch["index"]] = ...`
+        # then overwrites what masked rows, whose index is -1, have written.
         used.sort(key=lambda number: bool(number == numbers[-1]))
-        if not used:
-            raise ValueError(
-                f"drop_remainder=True leaves no batch: batch_size is {batching.batch_size}, and "
-                f"the largest bucket has {counts.max()} examples"
-            )
         self.sizes, self._counts = [buckets.sizes[number] for number in used], counts[used]
         starts = counts.cumsum() - counts
         self._members, self._starts = _grouped(numbers, starts), starts[used]
@@ -163,7 +180,7 @@ class BucketSampler(Sampler):
         return np.asarray(self._members[places], np.int64)
 
     def _batches(self, epoch: int, batches: Integers) -> tuple[Integers, Integers]:
-        """Each one's bucket, and which of that bucket's batches it is."""
+        """Each batch's bucket, and which of that bucket's batches it is."""
         batches = batches % (count := int(self._first_batches[-1]))
         if self.is_random:
             batches = permute(batches, count, keys.named("buckets", self.batching.seed, epoch))
@@ -171,6 +188,7 @@ class BucketSampler(Sampler):
         return buckets, batches - self._first_batches[buckets]
 
     def _places(self, epoch: int, positions: Integers) -> tuple[Integers, Integers]:
+        """Each position's bucket, and how many rows of that bucket's batches come before it."""
         batches, rows = np.divmod(positions, self.batching.batch_size)
         distinct, which = np.unique(batches, return_inverse=True)
         buckets, ranks = self._batches(epoch, distinct)
@@ -178,7 +196,7 @@ class BucketSampler(Sampler):
 
 
 def _grouped(numbers: Values, starts: Integers) -> Values:
-    """A stable `argsort`, in a quarter of its memory."""
+    """The examples' indices, sorted by bucket: a stable `argsort` in a quarter of its memory."""
     members = np.empty(len(numbers), np.min_scalar_type(len(numbers)))
     ends = starts.copy()
     for part in _chunks(len(numbers)):

@@ -10,17 +10,30 @@ from jaxdata import keys
 from jaxdata.keys import Draws, Integers
 from jaxdata.samplers.base import Batching, Sampler
 from jaxdata.samplers.permutation import permute
+from jaxdata.samplers.strata import Strata
 from jaxdata.system import checks
 from jaxdata.system.numeric import Values
 
 
 @dataclasses.dataclass(frozen=True)
 class Classes:
-    """Fills each batch with different classes, and `per_class` examples of each side by side.
+    """A sampler that fills each batch with different classes, and several examples of each.
 
-    All classes come equally often, whatever their sizes. One with fewer than `per_class` examples
-    repeats them, each row with draws of its own. Examples without a class are never drawn. An
-    epoch has as many steps as it would without a sampler, and no masked rows.
+    A class's examples stand side by side. All classes come equally often, whatever their sizes. One
+    that has too few examples repeats them, each row with draws of its own. Examples without a class
+    are never drawn. An epoch is always shuffled, and has as many steps as it would without a
+    sampler, but no masked rows.
+
+    Example:
+        >>> import numpy as np
+        >>> import jaxdata as jd
+        >>> source = jd.ArraySource(np.zeros((100, 4, 4), np.uint8), np.arange(100) % 10)
+        >>> loader = jd.Loader(source, batch_size=8, sampler=jd.samplers.Classes(4))
+        >>> loader[0]["label"].tolist()
+        [9, 9, 9, 9, 1, 1, 1, 1]
+
+    Args:
+        per_class: The rows for each class in a batch. It must divide the batch size.
     """
 
     per_class: int
@@ -30,10 +43,10 @@ class Classes:
 
 
 class ClassSampler(Sampler):
-    """Goes through the classes in shuffled rounds, and through each class's examples likewise.
+    """The order under `Classes`: shuffled rounds of the classes, and of each class's examples.
 
-    A round leaves out the few that would not fill a batch, or a class's rows, so that none of
-    those holds one twice. The next round leaves out others.
+    A round of classes leaves out the few that would not fill a batch, so that no batch has a class
+    twice. A round of a class's examples does likewise. The next round leaves out others.
     """
 
     def __init__(self, batching: Batching, classes: Classes, labels: Values | None) -> None:
@@ -44,10 +57,11 @@ class ClassSampler(Sampler):
         self._per_batch, rest = divmod(batching.batch_size, classes.per_class)
         if rest:
             raise ValueError(f"{classes} needs a batch_size that is a multiple of that number")
-        self._members = labels.argsort(kind="stable")[np.count_nonzero(labels < 0) :]
-        self._starts = np.flatnonzero(np.diff(labels[self._members], prepend=-1))
-        self._labels, self._classes = labels, labels[self._members[self._starts]]
-        self._counts = np.diff(self._starts, append=len(self._members))
+        strata = Strata.of(labels.clip(-1))
+        first = int(labels.min() < 0)  # skips the stratum of the examples without a class
+        self._classes, self._counts = strata.classes - first, strata.sizes[first:]
+        self._members = labels.argsort(kind="stable")
+        self._starts = strata.sizes.cumsum()[first:] - self._counts
         if len(self._counts) < self._per_batch:
             raise ValueError(
                 f"{classes} needs {self._per_batch} classes for batch_size={batching.batch_size}, "
@@ -60,6 +74,7 @@ class ClassSampler(Sampler):
 
     def examples(self, epoch: int, positions: Integers) -> Integers:
         seed, class_count = self.batching.seed, len(self._counts)
+        # A group is a class's rows in one batch. A visit is one round through the classes.
         groups, rows = np.divmod(epoch * self.length + positions, self._per_class)
         visits, places = np.divmod(groups, class_count - class_count % self._per_batch)
         classes = permute(places, class_count, keys.at(keys.named("classes", seed), visits))
@@ -68,12 +83,12 @@ class ClassSampler(Sampler):
         rounds, places = np.divmod(visits, np.maximum(counts // self._per_class, 1))
         own = keys.at(keys.at(keys.named("class", seed), classes), rounds)
         places = permute((places * self._per_class + rows) % counts, counts, own)
-        found: Integers = self._members[self._starts[classes] + places]
-        return found
+        return self._member(classes, places)
 
     def substitutes(self, bucket: int, indices: Integers, draws: Draws) -> Integers:
-        classes = self._classes.searchsorted(self._labels[indices])
-        found: Integers = self._members[
-            self._starts[classes] + keys.below(draws, self._counts[classes])
-        ]
+        classes = self._classes[indices]
+        return self._member(classes, keys.below(draws, self._counts[classes]))
+
+    def _member(self, classes: Integers, places: Integers) -> Integers:
+        found: Integers = self._members[self._starts[classes] + places]
         return found

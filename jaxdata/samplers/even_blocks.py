@@ -1,4 +1,4 @@
-"""Passes over thousands of parts at once, each in blocks of one size. It keeps no table of them."""
+"""Passes over thousands of a mixture's parts at once, which need no table of their blocks."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from jaxdata.samplers.permutation import permute
 
 
 class EvenBlocks:
-    """A pass shuffles a part's blocks, and then the examples within each window of blocks.
+    """The order of many parts, each of which is read in blocks of one size.
 
-    Each array has a number for each part: its examples, those in a block, and a window's blocks.
+    A pass shuffles a part's blocks, and then the examples within each window of blocks. For each
+    part, `sizes` counts its examples, `block` those in a block, and `window` the blocks in a
+    window.
     """
 
     def __init__(self, sizes: Integers, block: Integers, window: Integers, key: np.uint64) -> None:
@@ -34,21 +36,24 @@ class EvenBlocks:
 
         A part that has no such rank keeps the window that it is in.
         """
-        a_pass = -(-self._sizes // self._block)
+        per_pass = -(-self._sizes // self._block)
         passes, spots = np.divmod([starts, np.maximum(stops - 1, starts)], self._sizes)
         windows = spots // (self._window * self._block)
-        first = passes[0] * a_pass + windows[0] * self._window
-        end = passes[1] * a_pass + np.minimum((windows[1] + 1) * self._window, a_pass)
-        counts = np.minimum(end - first, 2 * a_pass)  # which is sure to hold a whole pass
+        first = passes[0] * per_pass + windows[0] * self._window
+        end = passes[1] * per_pass + np.minimum((windows[1] + 1) * self._window, per_pass)
+        counts = np.minimum(end - first, 2 * per_pass)  # two passes' slots hold every block
         parts = np.arange(len(counts)).repeat(counts)
         slots = (first + counts - counts.cumsum())[parts] + np.arange(len(parts))
-        passes, slots = np.divmod(slots, a_pass[parts])
+        passes, slots = np.divmod(slots, per_pass[parts])
         return parts, self._blocks_at(parts, slots, self._pass_keys(parts, passes))
 
     def _pass_keys(self, parts: Integers, passes: Integers) -> Keys:
         return keys.at(keys.at(self._key, parts), passes)
 
     def _blocks_at(self, parts: Integers, slots: Integers, pass_keys: Keys) -> Integers:
-        """A short last block stays last, so that every other starts at a multiple of its size."""
+        """The block in each slot of a pass.
+
+        A short last block stays last, so that every other starts at a multiple of its size.
+        """
         full = self._sizes[parts] // self._block[parts]
         return np.where(slots < full, permute(slots % full, full, ~pass_keys), full)

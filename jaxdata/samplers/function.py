@@ -21,9 +21,9 @@ _INDEX = np.dtype("<i8")
 
 
 class FunctionSampler(Sampler):
-    """Calls the function once for an epoch, when that is first needed.
+    """The order that a user's function gives. It is called once for an epoch, when first needed.
 
-    A second call might give other indices, so all are kept, in a file without a name.
+    A second call might give other indices, so all are kept, in a temporary file.
     """
 
     description = "a function"
@@ -34,7 +34,7 @@ class FunctionSampler(Sampler):
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._length = 0
-        self._epochs: dict[int, tuple[int, int]] = {}  # each one's start in the file, and checksum
+        self._epochs: dict[int, tuple[int, int]] = {}  # epoch: (start in the file, checksum)
 
     def __reduce__(self) -> tuple[Any, ...]:
         known = {epoch: self.examples(epoch, np.arange(self._length)) for epoch in [*self._epochs]}
@@ -55,12 +55,12 @@ class FunctionSampler(Sampler):
         return self._length
 
     def checksum(self, epoch: int) -> int:
-        """That of the epoch's indices, which it asks for if need be."""
+        """The checksum of an epoch's indices. It calls the function if they are not yet known."""
         with self._lock:
             if epoch not in self._epochs:
                 try:
                     result = self._function(epoch)
-                except StopIteration as error:  # which would end the training loop
+                except StopIteration as error:  # left as it is, this would end training
                     raise RuntimeError(f"sampler({epoch}) raised StopIteration") from error
                 self._keep(epoch, self._checked(result, f"sampler({epoch})"))
             return self._epochs[epoch][1]
@@ -72,24 +72,18 @@ class FunctionSampler(Sampler):
         self._length, self._epochs[epoch] = len(indices), (start, zlib.crc32(indices.data))
 
     def _checked(self, result: Any, call: str) -> Integers:
-        indices, batching = (
-            np.asarray([*result] if isinstance(result, Iterator) else result),
-            self.batching,
-        )
+        indices = np.asarray([*result] if isinstance(result, Iterator) else result)
+        count = self.batching.count
         if indices.ndim != 1 or not indices.size or indices.dtype.kind not in "iu":
             raise TypeError(f"{call} must give a list of indices, not {result!r:.80}")
-        if len(outside := indices[(indices < 0) | (indices >= batching.count)]):
-            raise ValueError(f"{call} gave index {outside[0]}, among {batching.count} examples")
+        if len(outside := indices[(indices < 0) | (indices >= count)]):
+            raise ValueError(f"{call} gave index {outside[0]}, among {count} examples")
         if self._length not in (0, len(indices)):
             raise ValueError(
                 f"{call} gave {len(indices)} indices, and an earlier epoch has {self._length}. All "
                 "epochs need one length; np.resize(indices, length) repeats or cuts them"
             )
-        if not batching.steps(len(indices)):
-            raise ValueError(
-                f"drop_remainder=True leaves no batch: batch_size is {batching.batch_size}, and "
-                f"{call} gave {len(indices)} indices"
-            )
+        self.batching.check_has_batch(len(indices), f"{call} gave {len(indices)} indices")
         return np.ascontiguousarray(indices, _INDEX)
 
     def examples(self, epoch: int, positions: Integers) -> Integers:

@@ -14,7 +14,10 @@ from jaxdata.keys import Flags
 def share_of_groups(
     groups: npt.NDArray[Any], labels: npt.NDArray[Any], count: int, key: np.uint64
 ) -> Flags:
-    """About `count` examples, with each class in proportion. A group has its first one's class."""
+    """A mask of about `count` examples in whole groups, with each class in proportion.
+
+    A group counts as of its first example's class.
+    """
     _, firsts, members, sizes = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )

@@ -20,14 +20,18 @@ from jaxdata.samplers.even_blocks import EvenBlocks
 from jaxdata.samplers.lanes import Block, Lanes
 from jaxdata.samplers.shares import WHOLE, Shares, scaled
 
-_MOST_LANED = 128  # parts, since each costs its own Python calls
-_FEWEST_LANED_ROWS = 4  # of a batch, for the same reason
-_MOST_POOLED_FOR_LANES = 1 / 16  # of the rows. Every host fetches the pooled parts' blocks
+# Each laned part costs its own Python calls, so they are few and each fills some rows of a batch.
+_MOST_LANED, _FEWEST_LANED_ROWS = 128, 4
+# The share of rows that more lanes may move to the pool, whose blocks every host fetches.
+_MOST_POOLED_FOR_LANES = 1 / 16
 _GOLDEN, _TURN = 40_503, 65_536  # multiples of this ratio spread evenly around a circle
 
 
 class MixedLanes(Lanes):
-    """Each part runs through passes of its own. Group 0 is the pool, and each laned part is one."""
+    """The lanes of a mixture, in which each part runs through passes of its own.
+
+    Draws go to *groups*. Group 0 is the pool, and each laned part is one more.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -42,8 +46,8 @@ class MixedLanes(Lanes):
         shares, sizes = np.array(self._parts.shares)[self._pooled], self._parts.sizes[self._pooled]
         block = np.array([np.diff(self._blocks[part].edges).max() for part in self._pooled])
         window = np.maximum(1, np.round(self.buffer * shares / block).astype(np.int64))
-        self._pool_shares = Shares(shares.tolist(), keys.named("mix", self._seed))
-        self._pool = EvenBlocks(sizes, block, window, keys.named("pool", self._seed))
+        self._pool_shares = Shares(shares.tolist(), keys.named("mix", self.batching.seed))
+        self._pool = EvenBlocks(sizes, block, window, keys.named("pool", self.batching.seed))
         # A block of one example gains nothing from being held, unless it comes again and again.
         self._is_worth_holding = (block > 1) | (sizes <= window) | self._has_row_groups
         for part, size, examples, blocks in zip(self._pooled, sizes, block, window, strict=True):
@@ -54,9 +58,13 @@ class MixedLanes(Lanes):
         return np.maximum(1, np.round(np.array(self._parts.shares) * WHOLE).astype(np.int64))
 
     def _are_laned(self, lanes: int) -> Flags:
-        """A part that fits in its share of the buffer is held whole, and needs no lanes."""
-        rows = min(self._batch_size // lanes, self._batch_size // _FEWEST_LANED_ROWS, _MOST_LANED)
-        room = np.array(self._parts.shares) * max(self.buffer, self._batch_size + 1)
+        """Whether each part is laned, given so many lanes.
+
+        A part that fits in its share of the buffer is held whole, and needs no lanes.
+        """
+        batch_size = self.batching.batch_size
+        rows = min(batch_size // lanes, batch_size // _FEWEST_LANED_ROWS, _MOST_LANED)
+        room = np.array(self._parts.shares) * max(self.buffer, batch_size + 1)
         is_laned: Flags = (self._weights * rows >= self._weights.sum()) & (self._parts.sizes > room)
         return is_laned
 
@@ -71,17 +79,20 @@ class MixedLanes(Lanes):
 
     def _drawn(self, rounds: Integers) -> Integers:
         """How often each lane has drawn each group before each round: (rounds, lanes, groups)."""
-        ends = scaled(rounds[:, None, None] * self._batch_size, self._ends, int(self._ends[-1]))
+        draws = rounds[:, None, None] * self.batching.batch_size
+        ends = scaled(draws, self._ends, int(self._ends[-1]))
         return np.diff((ends + self._phases[:, None]) // self.count, axis=2, prepend=0)
 
     def examples(self, epoch: int, positions: Integers) -> Integers:
-        lanes, places = self._split(positions + epoch * self._steps_per_epoch * self._batch_size)
+        lanes, places = self._split_since_start(epoch, positions)
         rounds, places = np.divmod(places // self._repeats, self._width)
         rounds, which = np.unique(rounds, return_inverse=True)
         before = self._drawn(rounds)
         counts = self._drawn(rounds + 1) - before
-        _, first, pair = np.unique(which * self.count + lanes, True, True)
-        lane_keys = keys.at(keys.named("lanes", self._seed), lanes[first])
+        _, first, pair = np.unique(
+            which * self.count + lanes, return_index=True, return_inverse=True
+        )
+        lane_keys = keys.at(keys.named("lanes", self.batching.seed), lanes[first])
         spread = _spread(
             counts[which[first], lanes[first]], keys.at(lane_keys, rounds[which[first]])
         )
@@ -104,7 +115,11 @@ class MixedLanes(Lanes):
     def _laned_places(
         self, part: int, lanes: Integers, ranks: Integers, totals: Integers
     ) -> Integers:
-        """`ranks` count within a lane. `totals` count over all lanes, up to each one's round."""
+        """The place in a laned part of each draw from it.
+
+        `ranks` counts the part's earlier draws in the same lane. `totals` counts those of all
+        lanes, before the draw's round.
+        """
         passes, places = totals // self._parts.sizes[part], np.empty_like(ranks)
         for number in range(passes.min(), passes.max() + 2):
             if len(rows := np.flatnonzero(passes == number)):
@@ -120,7 +135,7 @@ class MixedLanes(Lanes):
     def _dealt(self, part: int, passes: int) -> Integers:
         """How many of a part's examples each lane has taken when so many passes have ended."""
         group, total = self._laned.searchsorted(part) + 1, passes * int(self._parts.sizes[part])
-        near = total * int(self._ends[-1]) // (self._batch_size * int(self._weights[part]))
+        near = total * int(self._ends[-1]) // (self.batching.batch_size * int(self._weights[part]))
         drawn = self._drawn(np.arange(max(near - 1, 0), near + 3))[:, :, group]
         before, after = drawn[drawn.sum(axis=1).searchsorted(total, "right") - 1 :][:2]
         ranks = np.arange(before.min(), after.max())[:, None]
@@ -132,19 +147,14 @@ class MixedLanes(Lanes):
     def _lengths(self, part: int, number: int) -> Integers:
         return self._dealt(part, number + 1) - self._dealt(part, number)
 
-    def _drawn_around(self, steps: range) -> Integers:
-        return self._drawn(
-            np.array([steps.start // self._repeats, -(-steps.stop // self._repeats)])
-        )
-
-    def _stretches(
+    def _passes_in(
         self, steps: range, lanes: Integers
     ) -> Iterator[tuple[int, int, Integers, Integers]]:
-        drawn = self._drawn_around(steps)
+        drawn = self._drawn(self._rounds_around(steps))
         for group, part in enumerate(self._laned.tolist(), 1):
             (starts, stops), size = drawn[:, :, group], self._parts.sizes[part]
             first, last = int(starts.sum() // size), int((stops.sum() - 1) // size)
-            # A part so small that they go through it more often has all its blocks in play.
+            # Three passes are enough, since by then all of a part's blocks are in play.
             for number in range(first, min(last, first + 2) + 1):
                 before = self._dealt(part, number)
                 yield part, number, (starts - before)[lanes], (stops - before)[lanes]
@@ -152,7 +162,7 @@ class MixedLanes(Lanes):
     def in_play(self, steps: range, lanes: Integers) -> list[Block]:
         blocks = super().in_play(steps, lanes)
         if len(self._pooled):
-            draws = self._drawn_around(steps)[:, :, 0].sum(axis=1).tolist()
+            draws = self._drawn(self._rounds_around(steps))[:, :, 0].sum(axis=1).tolist()
             parts, numbers = self._pool.in_play(*map(self._pool_shares.counts, draws))
             held = self._is_worth_holding[parts]
             blocks += zip(self._pooled[parts[held]].tolist(), numbers[held].tolist(), strict=True)
@@ -160,9 +170,9 @@ class MixedLanes(Lanes):
 
 
 def _spread(counts: Integers, lane_keys: keys.Keys) -> tuple[Integers, Integers]:
-    """For each row of some lanes' rounds, its group and its rank among that group's rows there.
+    """Each row's group and its rank within that group, for each round of a lane in `counts`.
 
-    Each group's `counts` rows lie at even distances, from a random start.
+    A group's rows lie at even distances, from a random start.
     """
     lanes, group_count = counts.shape
     groups = np.tile(np.arange(group_count), lanes).repeat(counts.ravel()).reshape(lanes, -1)

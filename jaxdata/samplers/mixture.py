@@ -18,6 +18,8 @@ Members = range | Integers  # the indices of one part's examples
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mixture:
+    """The parts of a source, and the share of the draws that each gets."""
+
     members: Sequence[Members]
     shares: Sequence[float]  # above 0, with a sum of 1
 
@@ -36,6 +38,7 @@ class Mixture:
         return self._shares_by_seed[seed].draw(numbers)
 
     def examples(self, numbers: Integers, seed: int, shuffle: bool) -> Integers:
+        """The example of each of these draws. A part gives all of its examples before any again."""
         parts, ranks = self.draw(numbers, seed)
         passes, places = np.divmod(ranks, self.sizes[parts])
         if shuffle:
@@ -53,7 +56,7 @@ class Mixture:
         return indices
 
     def within(self, indices: Integers) -> Mixture | None:
-        """The same shares, among a subset's examples. None if none of those has a share."""
+        """The same mixture among a subset's examples, or None if no part has any of them."""
         members = [np.flatnonzero(_is_in(indices, part)) for part in self.members]
         kept = [part for part, own in enumerate(members) if len(own)]
         if not (total := sum(self.shares[part] for part in kept)):

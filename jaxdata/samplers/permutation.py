@@ -17,19 +17,19 @@ def permute(positions: Integers, count: int | Integers, key: np.uint64 | keys.Ke
     the range goes through again. Each position may have a count and a key of its own.
     """
     counts = np.atleast_1d(count).astype(np.uint64)
-    sides = np.maximum(4, _roots(counts - np.uint64(1)) + np.uint64(1))
+    sides = np.maximum(4, _isqrt(counts - np.uint64(1)) + np.uint64(1))
     round_keys = keys.at(np.atleast_1d(key), np.arange(_ROUNDS)[:, None])
     if len(sides) == round_keys.shape[1] == 1 and len(positions) > sides[0]:
         return _by_table(positions, int(counts[0]), int(sides[0]), round_keys)
     values = positions.astype(np.uint64)
     outside = np.arange(len(values))
     while len(outside):
-        side = _of(sides, outside)
+        side = _at(sides, outside)
         left, right = np.divmod(values[outside], side)
-        for round_key in _of(round_keys, outside):
+        for round_key in _at(round_keys, outside):
             left, right = right, (left + _round(right, round_key)) % side
         values[outside] = left * side + right
-        outside = outside[values[outside] >= _of(counts, outside)]
+        outside = outside[values[outside] >= _at(counts, outside)]
     return values.astype(np.int64)
 
 
@@ -38,7 +38,7 @@ def _round(halves: keys.Keys, round_keys: keys.Keys) -> keys.Keys:
 
 
 def _by_table(positions: Integers, count: int, side: int, round_keys: keys.Keys) -> Integers:
-    """The same network for more positions than a half has values, so each is hashed once."""
+    """`permute` for many positions with one key. Tables let each half be hashed only once."""
     added = (_round(np.arange(side, dtype=np.uint64), round_keys) % np.uint64(side)).astype(int)
     wrapped = np.tile(np.arange(side), 2)
 
@@ -56,18 +56,19 @@ def _by_table(positions: Integers, count: int, side: int, round_keys: keys.Keys)
     return values
 
 
-def _of(values: keys.Keys, positions: Integers) -> keys.Keys:
+def _at(values: keys.Keys, positions: Integers) -> keys.Keys:
+    """The values for some positions, unless one value serves them all."""
     return values if values.shape[-1] == 1 else values[..., positions]
 
 
-def _roots(values: keys.Keys) -> keys.Keys:
-    """`math.isqrt` of each. Past 2^52, a float's may be one off."""
+def _isqrt(values: keys.Keys) -> keys.Keys:
+    """`math.isqrt` of each value. Past 2^52, a float's root may be off by one."""
     roots = np.sqrt(values).astype(np.uint64)
     roots -= roots * roots > values
     return roots + ((roots + np.uint64(1)) ** 2 <= values)
 
 
 def sample(count: int, size: int | None, seed: int = 0) -> Integers:
-    """`size` different indices below `count` (all of them for None), in a seeded order."""
+    """Returns `size` different indices below `count`, or all for None, in a seeded order."""
     size = count if size is None else min(size, count)
     return permute(np.arange(size), count, keys.named("sample", seed))

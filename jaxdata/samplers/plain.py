@@ -13,7 +13,7 @@ from jaxdata.samplers.permutation import permute
 
 
 class InOrder(Sampler):
-    """Fillers are the last example, so that their index, -1, names it truly."""
+    """The stored order. Rows that fill up are the last example, which their index, -1, names."""
 
     is_random = False
 
@@ -22,7 +22,7 @@ class InOrder(Sampler):
 
 
 class Shuffled(Sampler):
-    """Each draw fills `repeats` rows."""
+    """A new permutation for each epoch. Each draw from it fills `repeats` rows."""
 
     def __init__(self, batching: Batching, repeats: int) -> None:
         super().__init__(batching)
@@ -36,6 +36,8 @@ class Shuffled(Sampler):
 
 
 class Weighted(Shuffled):
+    """Draws with replacement. `totals` are the examples' cumulative weights."""
+
     def __init__(self, batching: Batching, repeats: int, totals: npt.NDArray[np.float64]) -> None:
         super().__init__(batching, repeats)
         self._totals = totals
@@ -46,7 +48,7 @@ class Weighted(Shuffled):
 
 
 class Mixed(Shuffled):
-    """Each epoch goes on from the draws of the one before."""
+    """A mixture's draws. Each epoch goes on from where the one before stopped."""
 
     def __init__(self, batching: Batching, repeats: int, mixture: Mixture) -> None:
         super().__init__(batching, repeats)

@@ -19,13 +19,15 @@ WHOLE = 1 << 31  # shares are whole numbers, so that no rounding differs between
 
 
 def scaled(numbers: Integers, weights: Integers, total: int) -> Integers:
-    """`numbers * weights // total`, without the overflow of that product."""
+    """Returns `numbers * weights // total`, without overflowing in that product."""
     rounds, rest = np.divmod(numbers, total)
     result: Integers = rounds * weights + rest * weights // total
     return result
 
 
 class Shares:
+    """The tree that deals draws to parts. Nodes below the number of parts are its leaves."""
+
     def __init__(self, shares: Sequence[float], key: np.uint64) -> None:
         self._parts, self._key = len(shares), key
         heap = sorted((share, part) for part, share in enumerate(shares))

@@ -1,4 +1,4 @@
-"""Step -> each row's example, from a sampler, and the key that its draws come from."""
+"""The order of a loader: each row's example at each step, and the key that its draws come from."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Order:
-    """Which example stands in each row of each step."""
+    """The example in each row of each step, from the sampler that a loader's arguments ask for."""
 
     count: int
     batch_size: int
@@ -45,18 +45,15 @@ class Order:
     repeats: int = 1
     cumulative_weights: npt.NDArray[np.float64] | None = None
     mixture: Mixture | None = None
-    buffer: int | None = None
+    buffer: int | None = None  # the loader's `shuffle_buffer`
     row_group_edges: Integers | None = None  # set where the files decide the blocks
-    chosen: Sampler | None = None  # by the user, in place of all but `shuffle`
+    chosen: Sampler | None = None  # the user's sampler, which decides the whole order
 
     def __post_init__(self) -> None:
         if not self.count:
             raise ValueError("the source has no examples")
-        if not (self.chosen or self.batching.steps(self.count)):
-            raise ValueError(
-                f"drop_remainder=True leaves no batch: batch_size is {self.batch_size}, "
-                f"and there are {self.count} examples"
-            )
+        if not self.chosen:
+            self.batching.check_has_batch(self.count, f"there are {self.count} examples")
         if self.repeats > 1 and not self.shuffle and self.cumulative_weights is None:
             raise ValueError("repeats needs shuffle=True, or most examples would never be seen")
         if self.cumulative_weights is not None and self.mixture:
@@ -101,19 +98,26 @@ class Order:
         return self.batching.steps(self.sampler.length)
 
     def rows(self, step: int, rows: Integers) -> Rows:
-        """Rows past the batch's size are those of the next steps in its epoch."""
+        """The examples and keys of some rows of a step.
+
+        Rows past the batch's size are those of the next steps in its epoch.
+        """
         epoch, positions = self._positions(step, rows)
         sampler, row_keys = self.sampler, self.row_keys(step, rows)
         indices = sampler.examples(epoch, positions)
         return Rows(indices, sampler.are_real(epoch, positions), row_keys)
 
     def stretch(self, steps: range) -> range:
-        """The first of `steps` that may be built ahead. A function is not asked ahead of time."""
+        """The leading part of `steps` that may be built ahead.
+
+        Under a user's function it ends with the epoch, so that the function is not called early.
+        """
         if not self.function:
             return steps
         return steps[: self.steps_per_epoch - steps.start % self.steps_per_epoch]
 
     def bucket(self, step: int) -> int:
+        """The number of a step's bucket, which is 0 if there are no buckets."""
         if not self.sampler.sizes:
             return 0
         epoch, batch = divmod(step, self.steps_per_epoch)
@@ -130,6 +134,7 @@ class Order:
         return np.int32 if self.count <= 2**31 else np.int64
 
     def batch_index(self, rows: Rows) -> npt.NDArray[np.signedinteger[Any]]:
+        """The batch's `index` for these rows, with -1 in those that only fill up."""
         return np.where(rows.real, rows.indices, -1).astype(self.index_type)
 
     def row_keys(self, step: int, rows: Integers) -> keys.Keys:
@@ -140,7 +145,7 @@ class Order:
         return keys.at(keys.named("rows", self.seed, epoch), positions)
 
     def substitutes(self, rows: Rows, attempt: int, bucket: int = 0) -> Integers:
-        """Examples to try in place of unreadable ones: first alike ones, and then any."""
+        """Examples to try in place of unreadable ones: first of their bucket or class, then any."""
         draws = keys.uniform(rows.keys ^ keys.named("substitute", attempt), 1)[:, 0]
         if attempt < _ATTEMPTS_AMONG_ALIKE:
             return self.sampler.substitutes(bucket, rows.indices, draws)

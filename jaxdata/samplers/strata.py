@@ -12,13 +12,16 @@ from jaxdata.keys import Flags, Integers
 
 _CHUNK = 1 << 18
 _MAX_COUNTED_RANGE = 1 << 22
-# In square roots of a class's size. By Hoeffding's bound, a count strays so far once in 10^21.
+# How far a count of low keys may stray, in square roots of its class's size. By Hoeffding's bound,
+# it strays further once in 10^21.
 _MARGIN = 5
 
 
 class Strata(NamedTuple):
-    classes: npt.NDArray[Any]  # each example's, numbered in the order of their labels
-    sizes: Integers
+    """Examples grouped by class, without the classes that have none."""
+
+    classes: npt.NDArray[Any]  # each example's class, numbered in the order of the labels
+    sizes: Integers  # the examples in each class
 
     @classmethod
     def of(cls, labels: npt.NDArray[np.int32]) -> Strata:
@@ -29,7 +32,7 @@ class Strata(NamedTuple):
         return cls((np.cumsum(counts > 0, dtype=np.int32) - 1)[shifted], counts[counts > 0])
 
     def share(self, count: int, key: np.uint64) -> Flags:
-        """Which `count` examples to take: of each class, those with the lowest keys."""
+        """A mask of `count` examples, with each class in proportion: those with its lowest keys."""
         # Each class gets its whole share, and the largest remainders get what is left.
         quotas, remainders = np.divmod(self.sizes * count, len(self.classes))
         ties = keys.at(~key, np.arange(len(self.sizes)))

@@ -1,4 +1,4 @@
-"""The order of a mixture in version 2 states, which go on with it. It must never change."""
+"""The order of a mixture in version 2 states, which resume with it. It must never change."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _ROUND = 16  # draws whose parts are shuffled together
 
 
 class Version2Mixture(Mixture):
+    """A mixture whose draws come in short rounds, each of which has the parts in their shares."""
+
     @classmethod
     def of(cls, mixture: Mixture) -> Version2Mixture:
         return cls(mixture.members, mixture.shares)
@@ -60,13 +62,13 @@ class Version2Mixture(Mixture):
 
 
 class Version2Lanes(Lanes):
-    """Each part runs through passes of its own, whose examples are dealt to the lanes in turn."""
+    """The lanes of a version 2 mixture. Each pass deals a part's examples to them in turn."""
 
     _parts: Version2Mixture
 
     def examples(self, epoch: int, positions: Integers) -> Integers:
-        lanes, places = self._split(positions + epoch * self._steps_per_epoch * self._batch_size)
-        lane_keys = keys.at(keys.named("mix", self._seed), lanes)
+        lanes, places = self._split_since_start(epoch, positions)
+        lane_keys = keys.at(keys.named("mix", self.batching.seed), lanes)
         parts, ranks = self._parts.draw_in_rounds(places // self._repeats, lane_keys, self._width)
         sizes = self._parts.sizes[parts]
         passes, dealt = np.divmod(ranks * self.count + lanes, sizes)
@@ -77,15 +79,15 @@ class Version2Lanes(Lanes):
             indices[chosen] = members_at(self._parts.members[part], found)
         return indices
 
-    def _stretches(
+    def _passes_in(
         self, steps: range, lanes: Integers
     ) -> Iterator[tuple[int, int, Integers, Integers]]:
-        rounds = np.array([steps.start // self._repeats, -(-steps.stop // self._repeats)])
+        rounds = self._rounds_around(steps)
         for part, (start, stop) in enumerate(self._parts.counts(rounds * self._width).T.tolist()):
             size = len(self._parts.members[part])
             stop = max(stop, start + 1)  # a part that these steps leave out keeps its windows
             first = start * self.count // size
-            # A part so small that they go through it more often has all its blocks in play.
+            # Three passes are enough, since by then all of a part's blocks are in play.
             for number in range(first, min((stop * self.count - 1) // size, first + 2) + 1):
                 before = self._dealt(number * size)[lanes]
                 yield part, number, start - before, stop - before

@@ -9,6 +9,7 @@ from jaxdata.samplers.strata import Strata
 
 
 def cumulative_weights(weights: npt.ArrayLike, count: int) -> npt.NDArray[np.float64]:
+    """The running totals of a user's weights, which it checks."""
     values = np.asarray(weights, np.float64)
     if values.shape != (count,):
         raise ValueError(f"weights needs one number for each of {count} examples: {values.shape}")

@@ -3,7 +3,10 @@ import pytest
 from helpers import make_tree, write
 
 import jaxdata as jd
+from jaxdata.fields.label import UNREADABLE
 from jaxdata.samplers import Classes
+from jaxdata.samplers.base import Batching
+from jaxdata.samplers.classes import ClassSampler
 
 COUNTS = [1, 3, 4, 9, 50, 0, 13, 20]
 LABELS = np.random.default_rng(0).permutation(np.repeat(np.arange(8), COUNTS))
@@ -49,3 +52,12 @@ def test_a_skipped_examples_row_keeps_its_class(tmp_path):
     loader = jd.Loader(jd.FolderSource(tmp_path), **options)
     labels = np.array([batch["label"] for batch in loader]).reshape(-1, 4)
     assert loader.errors and (labels == labels[:, :1]).all()
+
+
+def test_examples_without_a_class_are_neither_drawn_nor_substituted():
+    labels = np.array([-1, 7, UNREADABLE, 2] * 8, np.int32)
+    sampler = ClassSampler(Batching(32, 8, 0, False, False), Classes(4), labels)
+    drawn = sampler.examples(0, np.arange(32))
+    assert set(drawn) == set(range(1, 32, 2))
+    others = sampler.substitutes(0, drawn, np.arange(32) / 32)
+    assert (labels[others] == labels[drawn]).all()
