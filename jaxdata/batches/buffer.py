@@ -54,29 +54,19 @@ class BatchBuffer:
         undeclared: frozenset[str] = frozenset(),
     ) -> None:
         self._time = views[0].time
-        self._source, self._rows = (
-            source,
-            (rows := rows * (self._time.op.count if self._time else 1)),
-        )
+        rows *= self._time.op.count if self._time else 1
+        self._source, self._rows = source, rows
         self._views = {key: view for view in views for key in view.own_keys.values()}
         self._arrays: dict[str, Values] = {}
         self._first_index = 0
-        self._writers: dict[str, str] = {}
+        self._claims: dict[str, str] = {}
+        self.painted = painted_keys(views)
         self.columns: dict[str, Values] = {}
         self.examples: dict[int, tuple[int, dict[Any, Values]]] = {}
         self.undeclared, self.changed = undeclared, set[str]()
         self.left_out: set[str] = set()
         for view in views:
-            if view.patching and view.byte_channels and len(view.later) == 1:
-                shapes, count = view.patching.shapes(view.byte_channels), rows * view.copies
-                self._arrays[view.name] = memory.empty((count, *shapes[0]))
-                self._arrays[view.key_of(POSITIONS)] = memory.empty((count, *shapes[1]), np.int32)
-            if view.is_one_window and view.byte_channels and (size := view.first.fixed_size):
-                shape = (rows * view.copies, *size, view.byte_channels)
-                self._arrays[view.name] = memory.empty(shape)
-            if view.adds_to_original:
-                matrices = memory.empty((rows * view.copies, *ToOriginal.shape), ToOriginal.dtype)
-                self._arrays[view.key_of(TO_ORIGINAL)] = matrices
+            self._allocate(view, rows * view.copies)
         self.up_front = dict(self._arrays)
         self.notes = {
             v.size_key: memory.empty((rows, 2), np.int32) for v in views if v.has_geometry
@@ -85,10 +75,22 @@ class BatchBuffer:
             self.notes[FRAME_INDEX] = memory.empty((rows,), np.int32)
         if not any(view.transforms for view in views):
             for key, field in source.fields.items():
-                if key not in painted_keys(views):
+                if key not in self.painted:
                     self.columns[key] = memory.empty((rows, *field.shape), field.dtype)
             if (labels := source.labels) is not None:
                 self.columns["label"] = memory.empty((rows, *labels.shape[1:]), labels.dtype)
+
+    def _allocate(self, view: View, count: int) -> None:
+        """Allocates those of a view's arrays whose shapes are known before any image is read."""
+        if view.patching and view.is_window_then_patches and view.byte_channels:
+            patches, positions = view.patching.shapes(view.byte_channels)
+            self._arrays[view.name] = memory.empty((count, *patches))
+            self._arrays[view.key_of(POSITIONS)] = memory.empty((count, *positions), np.int32)
+        if view.is_one_window and view.byte_channels and (size := view.first.fixed_size):
+            self._arrays[view.name] = memory.empty((count, *size, view.byte_channels))
+        if view.adds_to_original:
+            matrices = memory.empty((count, *ToOriginal.shape), ToOriginal.dtype)
+            self._arrays[view.key_of(TO_ORIGINAL)] = matrices
 
     @property
     def is_allocated(self) -> bool:
@@ -119,7 +121,7 @@ class BatchBuffer:
 
     def claim(self, key: str, view: str) -> None:
         """Notes that a view has changed a declared field, which only one may."""
-        if (first := self._writers.setdefault(key, view)) != view:
+        if (first := self._claims.setdefault(key, view)) != view:
             raise shared_key_error(key, *sorted([first, view]))
 
     def batch(self) -> Batch:
@@ -129,18 +131,13 @@ class BatchBuffer:
                 f"it. Declare it, as in jd.ExternalSource(dataset, fields=[{key!r}])"
             )
         examples = [self.examples[row] for row in sorted(self.examples)]
-        batch = {
-            **{
-                key: array.reshape(self._rows, -1, *array.shape[1:])
-                if self._views[key].stacking
-                else array
-                for key, array in self._arrays.items()
-            },
-            **self.columns,
-            **self.notes,
-            **stack_examples(examples, self._rows, self._source.locate),
-        }
         with_copies = {key for key, view in self._views.items() if view.stacking}
+        batch: Batch = {
+            key: array.reshape(self._rows, -1, *array.shape[1:]) if key in with_copies else array
+            for key, array in self._arrays.items()
+        }
+        batch |= self.columns | self.notes
+        batch |= stack_examples(examples, self._rows, self._source.locate)
         return self._time.folded(batch, with_copies) if self._time else batch
 
 

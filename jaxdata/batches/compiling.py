@@ -108,17 +108,29 @@ def _compile(name: str, transforms: Iterable[Any], source: Source, geometry: boo
 def _empty_view(name: str, ops: list[Any], source: Source, geometry: bool) -> View:
     origin = next((op.key for op in ops if isinstance(op, Of)), None)
     if origin is None:
-        fields, has_image = spatial_among(source.fields), source.has_images
-        view = View(name, ops, Geometry(), [], [], fields, has_image, geometry and has_image)
-        view.byte_channels, view.color = source.byte_channels, source.color
-        return view
+        return View(
+            name,
+            ops,
+            fields=spatial_among(source.fields),
+            has_image=source.has_images,
+            has_geometry=geometry and source.has_images,
+            color=source.color,
+            byte_channels=source.byte_channels,
+        )
     if not isinstance(field := (apart := independent_among(source.fields)).get(origin), Image):
         raise ValueError(
             f"Of({origin!r}) needs a fields.Image(..., follows=False). The source has {[*apart]}"
         )
-    view = View(name, ops, Geometry(), [], [], {}, True, geometry, origin=origin)
-    view.byte_channels, view.color = COLORS.get(field.color), field.color
-    return view
+    return View(
+        name,
+        ops,
+        fields={},
+        has_image=True,
+        has_geometry=geometry,
+        color=field.color,
+        byte_channels=COLORS.get(field.color),
+        origin=origin,
+    )
 
 
 def _check_after_patches(view: View, ops: Sequence[Any]) -> None:

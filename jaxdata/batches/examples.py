@@ -12,7 +12,7 @@ import numpy as np
 from jaxdata.batches import unmoved
 from jaxdata.batches.buffer import BatchBuffer, shared_key_error
 from jaxdata.batches.stacking import Path, as_row, dotted, leaves
-from jaxdata.batches.views import View, painted_keys
+from jaxdata.batches.views import View
 from jaxdata.errors import DataError
 from jaxdata.fields import Json, field_error
 from jaxdata.fields.base import Example
@@ -41,8 +41,7 @@ class ExampleWriter:
     ) -> None:
         self._source, self._views, self._out = source, views, out
         self._row, self._index, self._size = row, index, size
-        painted = painted_keys(views)
-        self._values = {key: value for key, value in values.items() if key not in painted}
+        self._values = {key: value for key, value in values.items() if key not in out.painted}
         self._reserved = {"index", "mask"}
         if any(view.has_geometry for view in views):
             self._reserved.add(ORIGINAL_SIZE)
@@ -78,14 +77,12 @@ class ExampleWriter:
             given = self._out.undeclared & self._values.keys()
             unmoved.refuse_undeclared({key: self._values[key] for key in given}, self._size)
         row: dict[Path, Values] = {}
-        for key in kept:
-            if isinstance(self._source.fields.get(key), Json) and not isinstance(
-                kept[key], np.ndarray
-            ):
-                row[key,] = gathered([kept[key]], np.dtype(object)).reshape(())
+        for key, whole in kept.items():
+            if isinstance(self._source.fields.get(key), Json) and not isinstance(whole, np.ndarray):
+                row[key,] = gathered([whole], np.dtype(object)).reshape(())
                 continue
             is_wanted = self._is_declared(key) or any(_declares(view, key) for view in self._views)
-            for path, value in leaves((key,), kept[key]):
+            for path, value in leaves((key,), whole):
                 try:
                     if is_wanted or _is_numbers(value):
                         row[path] = as_row(value, self._declared_type(key))

@@ -16,10 +16,10 @@ from jaxdata.sources.reader import Run
 
 
 def may_only_copy(views: list[View]) -> bool:
-    # Planning random resampling for many rows, only to find it out, would be wasted work.
-    return not any(
-        view.fields or view.stacking or view.origin or view.time for view in views
-    ) and all(
+    if any(view.fields or view.stacking or view.origin or view.time for view in views):
+        return False
+    # Random resampling is ruled out here, to save planning it for many rows in vain.
+    return all(
         isinstance(geometry, Geometry)
         and not any(step.op.resamples and step.op.draws for step in geometry.steps)
         for view in views

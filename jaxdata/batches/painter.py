@@ -68,7 +68,7 @@ class Painter:
             patches = patches._replace(numbers=self._of_copies(patches.numbers), layout=layout)
         if view.is_one_window:
             self._straight_into_batch(patches)
-        elif view.patching and len(view.later) == 1 and not opened:
+        elif view.patching and view.is_window_then_patches and not opened:
             return self._straight_into_patches(view.patching, patches)
         if not (view.later or opened):
             return
@@ -84,12 +84,14 @@ class Painter:
         first, *rest = (window.part(patches.numbers) for window in self._windows)
         move_fields(view.fields, examples, sizes, first)
         self._follow(rest, examples, view.fields)
-        for n in places if view.adds_to_original else ():
-            examples[n][TO_ORIGINAL] = self._to_original[patches.numbers[n]]
+        if view.adds_to_original:
+            for n in places:
+                examples[n][TO_ORIGINAL] = self._to_original[patches.numbers[n]]
         examples = self._later_stages(examples, targets)
         self._put(examples, targets)
-        for n in places if view.transforms else ():
-            writers[n // view.copies].take_back(view, given[n], examples[n])
+        if view.transforms:
+            for n in places:
+                writers[n // view.copies].take_back(view, given[n], examples[n])
 
     def canvas(self) -> Canvas | None:
         """Set if one resampling is all that its view does, into an array that is already there."""

@@ -13,7 +13,8 @@ from jaxdata.batches.time_axis import TimeAxis
 from jaxdata.batches.views import View
 from jaxdata.errors import DataError
 from jaxdata.fields import field_error
-from jaxdata.fields.spatial import open_fields
+from jaxdata.fields.base import Example
+from jaxdata.fields.spatial import SpatialFields, open_fields
 from jaxdata.imaging.pictures import Patches, PictureList, Pictures, Unreadable
 from jaxdata.keys import Integers
 from jaxdata.ops.frames import FRAME_INDEX
@@ -26,6 +27,7 @@ from jaxdata.system import budget
 _PIXELS_OPEN_AT_ONCE = 1 << 22
 
 _Errors = Iterator[tuple[int, DataError]]
+_Decoded = Iterator[Patches | Unreadable]
 
 
 class RowWriter:
@@ -77,14 +79,7 @@ class RowWriter:
         if run.undeclared and not self._has_transforms and "label" not in self._out.columns:
             labels = (values.get("label") for values in run.undeclared)
             self._out.put_labels(targets.rows, targets.indices, labels)
-        writers = [
-            ExampleWriter(self._source, self._views, self._out, row, index, run.example(n), size)
-            for n, row, index, size in zip(
-                range(len(run.places) * self._has_transforms),
-                *(own.tolist() for own in (targets.rows, targets.indices, run.pictures.sizes)),
-                strict=False,
-            )
-        ]
+        writers = self._example_writers(run, targets) if self._has_transforms else []
         errors: dict[int, DataError] = {}  # by their places in the run
         for origin, views in self._by_origin.items():
             for own in self._pictures_of(origin, run, targets.indices):
@@ -98,6 +93,14 @@ class RowWriter:
             if number not in errors:
                 writer.finish()
         return ((int(targets.rows[number]), error) for number, error in errors.items())
+
+    def _example_writers(self, run: Run, targets: Targets) -> list[ExampleWriter]:
+        rows, indices = targets.rows.tolist(), targets.indices.tolist()
+        sizes = run.pictures.sizes.tolist()
+        return [
+            ExampleWriter(self._source, self._views, self._out, row, index, run.example(n), size)
+            for n, (row, index, size) in enumerate(zip(rows, indices, sizes, strict=True))
+        ]
 
     def _pictures_of(self, origin: str | None, run: Run, indices: Integers) -> Reading:
         if origin is None:
@@ -120,26 +123,43 @@ class RowWriter:
             return
         if views[0].has_geometry:
             self._out.notes[views[0].size_key][chosen.rows] = pictures.sizes
-        wanted = *_needed(pictures, painters), self._revisited
-        canvas, fields = painters[0].canvas() if len(painters) == 1 else None, views[0].fields
-        for patches in (
-            pictures.decode_onto(canvas, *wanted) if canvas else pictures.decode(*wanted)
-        ):
-            if isinstance(patches, Unreadable):
-                yield int(places[patches.number]), patches.error
+        decoded = self._decode(pictures, painters)
+        for item in self._with_fields(views[0].fields, decoded, run, own):
+            if isinstance(item, Unreadable):
+                yield int(places[item.number]), item.error
                 continue
-            for part in _few_at_a_time(patches, pictures.sizes) if fields else [patches]:
-                opened = {}
-                for n in part.numbers.tolist() if fields else ():
-                    size, values = tuple(pictures.sizes[n].tolist()), run.example(places[n])
-                    try:
-                        opened[n] = open_fields(fields, values, size, self._source.exif)
-                    except DataError as error:
-                        yield int(places[n]), error
-                sound = part.part(np.isin(part.numbers, list(opened))) if fields else part
-                own_writers = [writers[n] for n in places[sound.numbers]] if writers else []
-                for painter in painters if len(sound.numbers) else ():
-                    painter.paint(sound, list(opened.values()), own_writers)
+            patches, opened = item
+            own_writers = [writers[n] for n in places[patches.numbers]] if writers else []
+            for painter in painters:
+                painter.paint(patches, opened, own_writers)
+
+    def _decode(self, pictures: Pictures, painters: list[Painter]) -> _Decoded:
+        """Decodes what the painters need, straight into the batch where that is possible."""
+        wanted = *_needed(pictures, painters), self._revisited
+        canvas = painters[0].canvas() if len(painters) == 1 else None
+        return pictures.decode_onto(canvas, *wanted) if canvas else pictures.decode(*wanted)
+
+    def _with_fields(
+        self, fields: SpatialFields, decoded: _Decoded, run: Run, own: Run
+    ) -> Iterator[tuple[Patches, list[Example]] | Unreadable]:
+        """Pairs decoded patches with the opened `fields` of their examples."""
+        sizes = own.pictures.sizes
+        for patches in decoded:
+            if isinstance(patches, Unreadable):
+                yield patches
+            elif fields:
+                for part in _few_at_a_time(patches, sizes):
+                    opened = {}
+                    for n in part.numbers.tolist():
+                        size, values = tuple(sizes[n].tolist()), run.example(own.places[n])
+                        try:
+                            opened[n] = open_fields(fields, values, size, self._source.exif)
+                        except DataError as error:
+                            yield Unreadable(n, error)
+                    if opened:
+                        yield part.part(np.isin(part.numbers, list(opened))), list(opened.values())
+            elif len(patches.numbers):
+                yield patches, []
 
 
 def _of_field(key: str | None, run: Run, number: int, error: DataError) -> DataError:

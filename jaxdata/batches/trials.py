@@ -43,8 +43,7 @@ def refuse_unmoved(source: Source, views: list[View]) -> None:
     suspects = (
         unmoved.is_made_of_picture(op, view.fields)
         for view in views
-        for place in range(len(view.ops))
-        for op in unmoved.before_geometry(view.ops[place:])
+        for op in unmoved.all_before_geometry(view.ops)
     )
     if any(suspects):
         with contextlib.suppress(DataError, OSError):

@@ -29,10 +29,8 @@ def moves_pixels(op: Any) -> bool:
 def refuse_inferred(source: Source, ops: Iterable[Any]) -> None:
     """For fields that were named without a kind. Mixing moves a "label" along, and no other."""
     ops = list(each_op(ops))
-    moves, mixes = (
-        any(map(moves_pixels, ops)),
-        any(isinstance(o, DeviceOp) and o.mixes for o in ops),
-    )
+    moves = any(map(moves_pixels, ops))
+    mixes = any(isinstance(op, DeviceOp) and op.mixes for op in ops)
     for key, field in source.fields.items():
         is_inferred = isinstance(field, Array) and not field.is_stated and len(field.shape) > 1
         is_left = moves or (mixes and key != "label")
@@ -59,6 +57,11 @@ def before_geometry(ops: Sequence[Any]) -> list[Any]:
         for place, op in enumerate(own)
         if not isinstance(op, HostOp | DeviceOp) and any(map(moves_pixels, every[place:]))
     ]
+
+
+def all_before_geometry(ops: Sequence[Any]) -> list[Any]:
+    """The `Apply`s and user's transforms, anywhere in `ops`, that some geometry follows."""
+    return [op for place in range(len(ops)) for op in before_geometry(ops[place:])]
 
 
 def is_made_of_picture(op: Any, fields: SpatialFields) -> bool:
@@ -97,7 +100,7 @@ def _needs_moving(op: Apply, example: Example, fields: SpatialFields) -> bool:
 
 def made_apart(ops: Sequence[Any], fields: SpatialFields) -> list[Apply]:
     """The `Apply`s before geometry that see no picture, and may yet load one, as by its name."""
-    early = (op for place in range(len(ops)) for op in before_geometry(ops[place:]))
+    early = all_before_geometry(ops)
     return [op for op in early if isinstance(op, Apply) and not op.touches(["image", *fields])]
 
 

@@ -103,17 +103,17 @@ class View:
 
     name: str
     ops: list[Any]
-    first: Geometry  # planned before decoding; it may be empty
-    later: list[Geometry | Step]
-    on_device: list[Step]
-    fields: SpatialFields  # which move with its image
-    has_image: bool  # if not, one pixel stands in for it, which no transform or batch gets
-    has_geometry: bool = False  # whether the batch says where its pixels came from
+    fields: SpatialFields  # those that move with its image
+    has_image: bool  # if false, one pixel stands in for it, which no transform or batch gets
+    has_geometry: bool  # whether the batch says where its pixels came from
+    color: str | None  # that of the stored images
+    byte_channels: int | None  # their channels, if they are sure to be 8-bit
+    origin: str | None = None  # the field that it is made from, if not the main image
+    first: Geometry = dataclasses.field(default_factory=Geometry)  # planned before decoding
+    later: list[Geometry | Step] = dataclasses.field(default_factory=list)  # the other host steps
+    on_device: list[Step] = dataclasses.field(default_factory=list)
     stacking: Views | None = None
     patching: Patchify | None = None
-    origin: str | None = None  # the field that it is made from, if not the main image
-    color: str | None = None  # of those images
-    byte_channels: int | None = None  # set if those images are sure to be 8-bit
     time: TimeAxis | None = None
 
     @property
@@ -177,6 +177,11 @@ class View:
     def is_one_window(self) -> bool:
         """Whether `first` gives the final image."""
         return all(isinstance(step, Step) and not self.has_place(step.op) for step in self.later)
+
+    @functools.cached_property
+    def is_window_then_patches(self) -> bool:
+        """Whether `Patchify` is the only step after `first`."""
+        return self.patching is not None and len(self.later) == 1
 
     def has_place(self, op: Any) -> bool:
         """Whether it matters to `op` which geometry has come before it."""

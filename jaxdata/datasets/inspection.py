@@ -37,19 +37,12 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
 
     indices = np.sort(permutation.sample(len(source), sample if source.has_images else 0))
     seen = list(filter(None, map_examples(look, source, indices)))
-    labels, per_class = source.all_labels(), None
-    if labels is not None and source.classes is not None:
-        counts = class_sizes(labels, len(source.classes)).tolist()
-        per_class = dict(zip(source.classes, counts, strict=False))
-    elif source.classes and "box_labels" in source.held_values(np.arange(1)):
-        counts = class_sizes(source.column("box_labels"), len(source.classes)).tolist()
-        per_class = dict(zip(source.classes, counts, strict=False))
     heights, widths, formats, bits, alphas, lengths = zip(*seen, strict=True) if seen else [()] * 6
     return {
         "format": source.format,
         "examples": len(source),
         "left_out": list(source.left_out),
-        "classes": per_class,
+        "classes": _class_counts(source),
         "sampled": len(indices),
         "unreadable": len(indices) - len(seen),
         "height": _spread(heights),
@@ -62,6 +55,17 @@ def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
         "fields": {key: repr(field) for key, field in source.fields.items()},
         "columns": list(source.columns),
     }
+
+
+def _class_counts(source: Source) -> dict[str, int] | None:
+    """How many examples each class has, or for detection data how many boxes."""
+    labels = source.all_labels()
+    if labels is None and source.classes and "box_labels" in source.held_values(np.arange(1)):
+        labels = source.column("box_labels")
+    if labels is None or source.classes is None:
+        return None
+    counts = class_sizes(labels, len(source.classes)).tolist()
+    return dict(zip(source.classes, counts, strict=False))
 
 
 class PixelFormat(NamedTuple):
@@ -126,10 +130,8 @@ def _examine(source: Source, index: int) -> tuple[bytes | None, str | None]:
         picture, values = with_fields_open(source, open_example(source, index))
         pixels = np.ascontiguousarray(picture.pixels())
         facts.verify(picture)
-        every, blank = (
-            hashlib.sha256(),
-            facts.why_blank(picture, pixels) if source.has_images else None,
-        )
+        every = hashlib.sha256()
+        blank = facts.why_blank(picture, pixels) if source.has_images else None
         for _, (frame, _) in frames.open_frames(source, index) if source.has_frames else ():
             every.update((own := np.ascontiguousarray(frame.pixels())).view(np.uint8).data)
             facts.verify(frame)
@@ -139,8 +141,7 @@ def _examine(source: Source, index: int) -> tuple[bytes | None, str | None]:
     except OSError as error:
         return None, str(error)
     if not source.has_images:
-        return hashlib.sha256(
-            b"".join(as_bytes(values[key]) for key in source.fields)
-        ).digest(), None
+        every.update(b"".join(as_bytes(values[key]) for key in source.fields))
+        return every.digest(), None
     every.update(pixels.view(np.uint8).data)
     return every.digest()[:16] + repr(pixels.shape).encode(), blank

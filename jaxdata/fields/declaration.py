@@ -70,10 +70,9 @@ def refuse_loose_labels(fields: Mapping[str, Field], has_label_lists: bool) -> N
     """Once a box is dropped, labels that stay would belong to the wrong ones."""
     boxes = {key: field for key, field in fields.items() if isinstance(field, Boxes)}
     tied = {name for field in boxes.values() for name in field.companions}
-    loose = [k for k, f in fields.items() if isinstance(f, Array) and f.shape and k not in tied]
-    loose += [
-        k for k, f in fields.items() if isinstance(f, Points) and f.shape[2:] and k not in tied
-    ]
+    untied = {key: field for key, field in fields.items() if key not in tied}
+    loose = [key for key, field in untied.items() if isinstance(field, Array) and field.shape]
+    loose += [key for key, field in untied.items() if isinstance(field, Points) and field.shape[2:]]
     for key, field in boxes.items():
         if field.labels is None and loose:
             raise ValueError(

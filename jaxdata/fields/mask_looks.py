@@ -11,7 +11,7 @@ Palette = dict[tuple[int, ...], set[int]]  # the indices that stand for each col
 
 _NOISE = 48  # levels, by which JPEG moves black and white
 _CLEAR_SHARE = 0.5
-_PLATEAU = np.ones((3, 3), np.uint8)
+_PLATEAU = np.ones((5, 5), np.uint8)
 _PNG_COLOR_TYPE, _WITH_PALETTE = 25, b"\x03"
 
 
@@ -31,9 +31,7 @@ def is_black_and_white(mask: Pixels) -> bool:
         return bool(is_soft)
     # A class covers an area with one level, and an edge does not.
     levels = np.ascontiguousarray(mask)
-    is_even = cv2.erode(levels, _PLATEAU, iterations=2) == cv2.dilate(
-        levels, _PLATEAU, iterations=2
-    )
+    is_even = cv2.erode(levels, _PLATEAU) == cv2.dilate(levels, _PLATEAU)
     return not (is_even & (levels >= _NOISE) & (levels < 256 - _NOISE)).any()
 
 
