@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from helpers import drawn, noise
@@ -54,3 +55,26 @@ def test_a_notebook_can_display_it():
     latents = np.random.default_rng(0).normal(size=(8, 8, 8, 4))
     picture = jd.show(jd.Loader(jd.ArraySource(latents), batch_size=8)[0])
     assert picture._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("full", [1, 255])
+def test_float_images_look_the_same_before_and_after_normalize(full):
+    levels = np.stack([drawn(120, 120) // 2 + 40] * 8)
+    images = jd.ArraySource(levels.astype(np.float32) * full / 255)
+    loader = jd.Loader(
+        images, [ops.Normalize(0.4, 0.2, scale=255 if full > 1 else None)], batch_size=8
+    )
+    for batch in loader[0], loader.host_batches[0]:
+        np.testing.assert_array_equal(np.asarray(jd.show(batch, loader))[:120, :120], levels[0])
+
+
+def test_normalize_is_undone_in_a_batch_that_was_copied_from_the_devices():
+    loader = jd.Loader(source(), [ops.Normalize(0.4, 0.2)], batch_size=8)
+    picture = jd.show(jax.device_get(loader[0]), loader)
+    np.testing.assert_array_equal(np.asarray(picture)[:120, :120], GRAY[0])
+
+
+def test_normalized_latents_are_stretched_and_not_clipped():
+    latents = jd.ArraySource(np.random.default_rng(0).normal(size=(8, 120, 120, 3)).astype("f4"))
+    tile = first_tile(jd.Loader(latents, [ops.Normalize(0, 1)], batch_size=8))[:120, :120]
+    assert np.isin(tile, [0, 255]).mean() < 0.01

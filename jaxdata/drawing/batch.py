@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import PIL.Image
 
@@ -26,6 +27,7 @@ from jaxdata.system.numeric import Values
 _Arrays = dict[str, Values]
 
 _MAX_CHANNELS = 16  # of an array that is taken for images, without a loader to ask
+_ROUNDING = 2  # levels, by which normalizing to bfloat16 may move black and white
 
 
 class _Shown(NamedTuple):
@@ -50,17 +52,18 @@ def show(
         raise TypeError(f"show takes one batch, such as loader[0], not {type(batch).__name__}")
     rows = checks.integer("rows", rows)
     arrays = {k: np.asarray(v)[:rows] for k, v in batch.items() if getattr(v, "ndim", 0)}
-    if not (shown := list(_guessed(arrays) if loader is None else _declared(arrays, loader))):
+    shown = list(_guessed(arrays) if loader is None else _declared(batch, arrays, loader))
+    if not shown:
         raise ValueError(
             f"the batch has no images of shape (rows, height, width, channels): {[*batch]}"
         )
-    source, numbers = loader and loader.source, range(len(shown[0].rgb))
+    source, numbers = None if loader is None else loader.source, range(len(shown[0].rgb))
     classes = (source.classes if source is not None else None) or []
     panels = [[p for one in shown for p in _panels(one, arrays, row, classes)] for row in numbers]
     return grid(panels, [list(_caption(arrays, row, classes, source)) for row in numbers])
 
 
-def _declared(arrays: _Arrays, loader: Loader) -> Iterator[_Shown]:
+def _declared(batch: Mapping[str, Any], arrays: _Arrays, loader: Loader) -> Iterator[_Shown]:
     if not (views := [view for view in _views_of(arrays, loader) if view.has_image]):
         require_images(loader.source, "jd.show")
     for view in views:
@@ -74,9 +77,11 @@ def _declared(arrays: _Arrays, loader: Loader) -> Iterator[_Shown]:
             key: field.color for key, field in view.fields.items() if isinstance(field, Image)
         }
         for key, color in {"image": view.color, **colors}.items():
-            if (images := arrays[view.key_of(key)]).ndim >= 4:
-                rgb = _as_rgb(_unnormalized(images, view, key), color)
-                yield _Shown(rgb, marks if key == "image" else {})
+            if (images := arrays[view.key_of(key)]).ndim < 4:
+                continue
+            if images.dtype.kind not in "iu" and (op := _normalize_of(view, key)):
+                images = _as_levels(images, op, _is_from_devices(batch, view.key_of(key), loader))
+            yield _Shown(_as_rgb(images, color), marks if key == "image" else {})
 
 
 def _views_of(arrays: _Arrays, loader: Loader) -> list[View]:
@@ -91,20 +96,34 @@ def _views_of(arrays: _Arrays, loader: Loader) -> list[View]:
 def _join_patches(arrays: _Arrays, view: View, op: Patchify) -> None:
     positions = arrays[view.key_of(POSITIONS)]
     arrays[view.name] = op.joined(arrays[view.name], positions)
-    for key in (
-        view.key_of(k) for k, kind in view.fields.items() if isinstance(kind, Segmentation)
-    ):
+    masks = [
+        view.key_of(key) for key, kind in view.fields.items() if isinstance(kind, Segmentation)
+    ]
+    for key in masks:
         arrays[key] = op.joined(arrays[key], positions)[..., 0]
 
 
-def _unnormalized(images: Values, view: View, key: str) -> Values:
-    for op in reversed(view.ops):
-        is_own = isinstance(op, Normalize) and (op.field or "image") == key
-        if is_own and images.dtype.kind not in "iu":
-            levels = (images.astype(np.float32) * np.array(op.std) + np.array(op.mean)) * 255
-            is_shares = op.scale in (None, 255) and np.percentile(levels, 50) <= 255.5
-            return levels.round().clip(0, 255).astype(np.uint8) if is_shares else levels
-    return images
+def _normalize_of(view: View, key: str) -> Normalize | None:
+    own = (op for op in view.ops if isinstance(op, Normalize) and (op.field or "image") == key)
+    return next(reversed(list(own)), None)
+
+
+def _is_from_devices(batch: Mapping[str, Any], key: str, loader: Loader) -> bool:
+    """Whether device ops have run on a batch's float images.
+
+    Floats in NumPy are a host batch's, unless the host makes integers: then they were copied back.
+    """
+    return isinstance(batch[key], jax.Array) or loader.host_batches[0][key].dtype.kind in "iu"
+
+
+def _as_levels(images: Values, op: Normalize, is_normalized: bool) -> Values:
+    """The images as they were before `op`: as uint8, if most of their values suit that."""
+    images = images.astype(np.float32)
+    shares = images * np.array(op.std) + op.mean if is_normalized else images / (op.scale or 1)
+    levels: Values = shares * 255
+    low, middle = np.percentile(levels, [25, 50])
+    fits = op.scale in (None, 255) and low >= -_ROUNDING and middle <= 255 + _ROUNDING
+    return levels.round().clip(0, 255).astype(np.uint8) if fits else levels
 
 
 def _guessed(arrays: _Arrays) -> Iterator[_Shown]:
