@@ -21,7 +21,6 @@ from jaxdata.imaging.render import Renderer, rendered_each
 from jaxdata.imaging.window import Window
 from jaxdata.keys import Draws, Integers, Keys
 from jaxdata.ops.patches import POSITIONS, Patchify
-from jaxdata.ops.running import run_op
 
 
 class Targets(NamedTuple):
@@ -144,7 +143,7 @@ class Painter:
         known = set(example) if step.before_geometry else set()
         if not self._view.has_image:
             example.pop("image", None)
-        example = run_op(step.op, example, draws, self._view.moving)
+        example = self._view.run_op(step.op, example, draws, self._view.moving)
         if "image" in example and not self._view.has_image:
             raise ValueError("a source without images can have no 'image'; use another key")
         unmoved.refuse_made(step.before_geometry, known, example, self._view.moving)

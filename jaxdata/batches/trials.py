@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from jaxdata import keys
-from jaxdata.batches import unmoved
+from jaxdata.batches import probing, unmoved
 from jaxdata.batches.buffer import BatchBuffer
 from jaxdata.batches.painter import Targets
 from jaxdata.batches.rows import RowWriter
@@ -48,6 +49,12 @@ def refuse_unmoved(source: Source, views: list[View]) -> None:
     if any(suspects):
         with contextlib.suppress(DataError, OSError):
             try_out(source, views, 0)
+    for view in filter(probing.needs_probing, views):
+        probe = probing.Probe()
+        watched = dataclasses.replace(view, run_op=probe.run_op)
+        with contextlib.suppress(Exception):  # any other fault is raised by the batch that has it
+            list(_try_sample(source, [watched]))
+        probe.refuse_left_behind()
 
 
 def changed_keys(source: Source, views: list[View]) -> frozenset[str]:
@@ -55,16 +62,27 @@ def changed_keys(source: Source, views: list[View]) -> frozenset[str]:
 
     Every batch has these, so that its keys do not depend on the values in its rows.
     """
-    indices, changed = permutation.sample(len(source), _TRIALS).tolist(), set[str]()
-    for number in range(_TRIALS if _has_undeclared(source, indices) else 0):
+    if not _has_undeclared(source):
+        return frozenset()
+    return frozenset(key for out in _try_sample(source, views) for key in out.changed)
+
+
+def _sample(source: Source) -> list[int]:
+    indices: list[int] = permutation.sample(len(source), _TRIALS).tolist()
+    return indices
+
+
+def _try_sample(source: Source, views: list[View]) -> Iterator[BatchBuffer]:
+    """Builds the readable rows of a fixed sample. A small source is repeated with other draws."""
+    indices = _sample(source)
+    for number in range(_TRIALS):
         draw, place = divmod(number, len(indices))
         with contextlib.suppress(DataError):
-            changed |= try_out(source, views, indices[place], draw).changed
-    return frozenset(changed)
+            yield try_out(source, views, indices[place], draw)
 
 
-def _has_undeclared(source: Source, indices: list[int]) -> bool:
-    for index in indices if any(store.is_foreign for store in source.stores) else ():
+def _has_undeclared(source: Source) -> bool:
+    for index in _sample(source) if any(store.is_foreign for store in source.stores) else ():
         with contextlib.suppress(DataError):
             return bool(open_example(source, index)[1].keys() - {"label", *source.fields})
     return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from jaxdata import keys
 from jaxdata.batches import unmoved
 from jaxdata.batches.time_axis import TimeAxis
 from jaxdata.errors import DataError
+from jaxdata.fields.base import Example
 from jaxdata.fields.spatial import SpatialFields, moving_keys
 from jaxdata.fields.to_original import ORIGINAL_SIZE, TO_ORIGINAL, ToOriginal
 from jaxdata.imaging.pixels import MAX_PIXELS
@@ -23,6 +24,7 @@ from jaxdata.keys import Draws, Integers, Keys
 from jaxdata.ops.apply import Apply
 from jaxdata.ops.base import GeometryOp, HostOp, Op, draws_of, each_op
 from jaxdata.ops.patches import POSITIONS, Patchify
+from jaxdata.ops.running import run_op
 from jaxdata.ops.views import Views
 
 
@@ -115,6 +117,7 @@ class View:
     stacking: Views | None = None
     patching: Patchify | None = None
     time: TimeAxis | None = None
+    run_op: Callable[[Any, Example, Draws, SpatialFields], Example] = run_op  # a trial has its own
 
     @property
     def size_key(self) -> str:

@@ -16,6 +16,10 @@ from jaxdata.imaging.window import Window
 from jaxdata.system.numeric import Values
 
 TO_ORIGINAL, ORIGINAL_SIZE = "to_original", "original_size"
+HOW_TO_UPDATE = (
+    "set it to `to_original @ back`, where the 3x3 matrix `back` takes (x, y, 1) from the "
+    "transform's result to its input"
+)
 
 
 class ToOriginal(Spatial):
@@ -49,5 +53,5 @@ def check_moved(before: Example, after: Example, transform: str) -> None:
     if is_resized and np.array_equal(before[TO_ORIGINAL], after[TO_ORIGINAL]):
         raise ValueError(
             f"{transform} changes the image's size, and leaves {TO_ORIGINAL!r} as it was. Use "
-            "jaxdata's ops for that, or multiply the matrix by the way back from your result"
+            f"jaxdata's ops for that, or {HOW_TO_UPDATE}"
         )

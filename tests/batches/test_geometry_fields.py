@@ -1,5 +1,6 @@
 """`Loader(geometry=True)`."""
 
+import cv2
 import grain
 import numpy as np
 import pytest
@@ -106,3 +107,69 @@ def test_what_would_make_it_wrong_is_refused():
                 batch_size=8,
                 geometry=True,
             )
+
+
+class Sometimes(grain.transforms.RandomMap):
+    def __init__(self, function):
+        self.function = function
+
+    def random_map(self, example, rng):
+        return (
+            example | {"image": self.function(example["image"])} if rng.random() < 0.5 else example
+        )
+
+
+def flip_in_place(image):
+    image[:] = image[:, ::-1]
+    return image
+
+
+def with_geometry(transforms, side=32):
+    source = jd.ArraySource(np.array([drawn(side, side, seed) for seed in range(8)]))
+    return jd.Loader(source, transforms, batch_size=8, geometry=True).host_batches[0]
+
+
+@pytest.mark.parametrize(
+    "move",
+    [np.fliplr, np.flipud, np.rot90, flip_in_place, lambda image: np.roll(image, 9, 1) / 255],
+    ids=["a flip", "upside down", "a turn", "in place", "a shift to floats"],
+)
+def test_a_transform_that_moves_pixels_at_the_same_size_is_refused(move):
+    apply = ops.Apply(move, input="image")
+    for op in Sometimes(move), apply, ops.RandomApply([apply], 0.5):
+        with pytest.raises(ValueError, match="moves the image's pixels, and leaves 'to_original'"):
+            with_geometry([ops.RandomFlip(), op])
+
+
+@pytest.mark.parametrize("side", [8, 64])
+@pytest.mark.parametrize(
+    "change",
+    [
+        np.invert,
+        lambda image: image[..., ::-1],
+        lambda image: cv2.medianBlur(image, 5),
+        lambda image: cv2.Canny(image, 50, 100),
+        lambda image: np.concatenate([0 * image[:6], (image[6:] - image.mean()) / image.std()]),
+        lambda image: image * (np.random.random((*image.shape[:2], 1)) < 0.1),
+    ],
+    ids=["inverted", "swapped channels", "blurred", "edges", "erased", "its own random numbers"],
+)
+def test_a_transform_that_only_changes_levels_is_accepted(change, side):
+    batch = with_geometry([ops.Apply(change, input="image")], side)
+    assert (batch["to_original"] == np.eye(2, 3)).all()
+
+
+def test_a_flip_that_updates_the_matrix_as_the_message_says_is_accepted():
+    back = np.float32([[-1, 0, 32], [0, 1, 0], [0, 0, 1]])
+
+    class Flip(grain.transforms.Map):
+        def map(self, example):
+            matrix = example["to_original"] @ back
+            return example | {"image": example["image"][:, ::-1], "to_original": matrix}
+
+    applies = [
+        ops.Apply(np.fliplr, input="image"),
+        ops.Apply(lambda m: m @ back, input="to_original"),
+    ]
+    for transforms in [Flip()], applies:
+        assert digest(with_geometry(transforms)) == digest(with_geometry([ops.RandomFlip(1)]))

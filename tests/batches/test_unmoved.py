@@ -125,3 +125,27 @@ def test_a_mask_that_an_apply_looks_up_before_geometry_is_refused():
     np.testing.assert_array_equal(first(source, [FLIP, look_up])["m"], MASKS)
     small = ops.Apply(MASKS[:, :5].__getitem__, input="index", output="m")
     np.testing.assert_array_equal(first(source, [small, FLIP])["m"], MASKS[:, :5])
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        fields.Segmentation(MASKS),
+        fields.Image(IMAGES),
+        fields.Boxes([[[1, 2, 3, 4]]] * 8),
+        fields.Points([[[1, 2]]] * 8),
+    ],
+    ids=["a mask", "an image", "boxes", "points"],
+)
+def test_a_transform_that_flips_the_image_without_its_fields_is_refused(kind):
+    source, flip = jd.ArraySource(IMAGES, fields={"own": kind}), ops.Apply(np.fliplr, input="image")
+    with pytest.raises(ValueError, match="moves the image's pixels, and leaves 'own' as it was"):
+        jd.Loader(source, [flip], batch_size=8)
+    meant = first(source, [flip, ops.Apply(np.copy, input="own")])
+    np.testing.assert_array_equal(meant["own"], first(source, [])["own"])
+
+
+def test_one_transform_may_flip_the_image_and_another_its_mask():
+    source = jd.ArraySource(IMAGES, fields={"own": fields.Segmentation(MASKS)})
+    batch = first(source, [ops.Apply(np.fliplr, input=key) for key in ("image", "own")])
+    np.testing.assert_array_equal(batch["own"], MASKS[..., ::-1])
