@@ -1,1 +1,1 @@
-"""Step -> this host's rows, in NumPy. Nothing here knows JAX or a file format."""
+"""Builds this host's rows of any step, in NumPy. Nothing here knows a device or a file format."""

@@ -31,18 +31,19 @@ _FOR_FIELDS = (
 
 
 class BatchBuffer:
-    """Its arrays are allocated from what the source and the ops declare.
+    """The arrays of one batch, allocated from what the source and the ops declare.
 
-    Where they leave the shape of a view's images open, the first row decides it, and so that row
+    Where those leave the shape of a view's images open, the first row decides it, and so that row
     must be written before any other.
 
     Attributes:
-        up_front: The arrays of the views whose shapes are known to fit every example.
+        up_front: The views' arrays whose shapes were known before any example was read.
+        painted: The keys of an example that reach the batch through a view.
         notes: The stored images' sizes and the frames' numbers, where the batch gives them.
         columns: The label and the declared fields, unless transforms may change them.
-        examples: For each row, its index and all else that goes in the batch.
+        examples: For each row, its example's index and all its values that no other array holds.
         undeclared: Keys that the source gives without declaring them, and that go in the batch.
-        changed: Those of all such keys that a transform has changed in some row.
+        changed: The keys that the source does not declare, and that a transform has changed.
         left_out: Keys that transforms made, and that no array can hold.
     """
 
@@ -94,12 +95,14 @@ class BatchBuffer:
 
     @property
     def is_allocated(self) -> bool:
+        """Whether every view has its arrays, so that rows may be written in any order."""
         return len(self._arrays) == len(self._views)
 
     def array(self, key: str, shape: Sequence[int], dtype: np.dtype[Any], index: int) -> Values:
         """The array for a view's images, or for a field that moves with them.
 
-        It raises unless example `index` fits. The copies of one row follow one another.
+        It raises if example `index`, with this `shape` and `dtype`, does not fit. The copies that
+        `Views` makes of a row follow one another.
         """
         if (array := self._arrays.get(key)) is None:
             self._first_index, count = index, self._rows * self._views[key].copies
@@ -114,17 +117,18 @@ class BatchBuffer:
         )
 
     def put_labels(self, rows: Integers, indices: Integers, labels: Iterable[Any]) -> None:
-        """For a source whose items tell their own labels, unless its table has them too."""
+        """Stores labels that came with the items, for a source that does not know them ahead."""
         for row, index, label in zip(rows.tolist(), indices.tolist(), labels, strict=True):
             if label is not None:
                 self.examples[row] = index, {("label",): np.asarray(label)}
 
     def claim(self, key: str, view: str) -> None:
-        """Notes that a view has changed a declared field, which only one may."""
+        """Notes that a view has changed a declared field, and raises if another has too."""
         if (first := self._claims.setdefault(key, view)) != view:
             raise shared_key_error(key, *sorted([first, view]))
 
     def batch(self) -> Batch:
+        """The finished batch, once every row is written."""
         if key := min(self.changed - self.undeclared, default=None):
             raise ValueError(
                 f"a transform changes {key!r} in only a few examples, so some batches would lack "

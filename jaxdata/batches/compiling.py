@@ -36,6 +36,7 @@ Transforms = Sequence[Any] | Mapping[str, Sequence[Any]]
 
 
 def compile_views(transforms: Transforms, source: Source, geometry: bool = False) -> list[View]:
+    """The views that a loader's `transforms` describe. It raises for ops that cannot work."""
     named = transforms if isinstance(transforms, Mapping) else {"image": transforms}
     apart = independent_among(source.fields)
     taken = ("label", "index", "mask", *(key for key in source.fields if key not in apart))
@@ -66,6 +67,7 @@ def compile_views(transforms: Transforms, source: Source, geometry: bool = False
 
 
 def _compile(name: str, transforms: Iterable[Any], source: Source, geometry: bool) -> View:
+    """One view, with its ops sorted into windows, later host steps and device steps."""
     if not isinstance(transforms, Iterable) or isinstance(transforms, str | set):
         raise TypeError(f"transforms must be a list of ops, not {transforms!r}")
     view = _empty_view(name, list(transforms), source, geometry)
@@ -76,7 +78,7 @@ def _compile(name: str, transforms: Iterable[Any], source: Source, geometry: boo
         view.color == "bgr" if view.origin else source.gives_bgr
     )
     for place, op in enumerate(view.ops):
-        # Keyed by name and rank, so that adding an op changes no other op's draws.
+        # Draws are keyed by name and rank, so that adding an op changes no other op's.
         kind = type(op).__name__
         step = Step(
             for_bgr(op) if is_bgr else op,
@@ -100,12 +102,13 @@ def _compile(name: str, transforms: Iterable[Any], source: Source, geometry: boo
         else:
             last = Geometry([step]) if isinstance(op, GeometryOp) else step
             view.later.append(last)
-    if view.patching:  # last, since any transform gets an image with rows and columns
+    if view.patching:  # patches are cut last, so that every transform gets a whole image
         view.later.append(Step(view.patching, keys.named("op", name)))
     return view
 
 
 def _empty_view(name: str, ops: list[Any], source: Source, geometry: bool) -> View:
+    """A view without steps, of the main image or of the field that an `Of` names."""
     origin = next((op.key for op in ops if isinstance(op, Of)), None)
     if origin is None:
         return View(
@@ -166,6 +169,7 @@ def _refuse_image_ops(views: list[View], source: Source) -> None:
 
 
 def _check_keys(views: list[View], source: Source) -> None:
+    """Raises if two arrays of the batch would have the same key."""
     used = collections.Counter(key for view in views for key in view.own_keys.values())
     pictures = {*moving_keys(spatial_among(source.fields)), *independent_among(source.fields)}
     plain = source.fields.keys() - pictures

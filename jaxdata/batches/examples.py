@@ -1,4 +1,4 @@
-"""What transforms get of an example, and what of their results goes in the batch."""
+"""Gives an example's values to transforms, and puts their results in the batch."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ from jaxdata.system.numeric import Values, as_bytes, is_numeric
 
 
 class ExampleWriter:
-    """Declared fields and the label always reach the batch, and so does what transforms set.
+    """Carries one row's plain values through the transforms of every view, and into the batch.
 
-    A key that the source gives without declaring it does if it is in `out.undeclared`.
+    Declared fields, the label and whatever transforms set always reach the batch. A key that the
+    source gives without declaring it does so only if it is in `out.undeclared`.
     """
 
     def __init__(
@@ -49,8 +50,8 @@ class ExampleWriter:
         self._written: dict[str, tuple[View, Any]] = {}
 
     def hand_out(self, size: Sequence[int]) -> Example:
-        """Copies, so that working in place changes neither the source nor other views."""
-        given: Example = {"index": np.int64(self._index)}  # NumPy's, like all else in it
+        """The values for one view's transforms, as copies that they may change in place."""
+        given: Example = {"index": np.int64(self._index)}  # a NumPy scalar, like the other values
         if self._source.names is not None:
             given["name"] = np.str_(self._source.names[self._index])
         if ORIGINAL_SIZE in self._reserved:
@@ -61,16 +62,19 @@ class ExampleWriter:
         return given
 
     def take_back(self, view: View, given: Example, example: Example) -> None:
-        """What a view's transforms made of `given`, without its image and what moves with that."""
+        """Records what a view's transforms have set, in making `example` out of `given`.
+
+        The image, and the fields that move with it, have been taken out of `example` already.
+        """
         for op in view.made_apart:
-            if not self._is_declared(op.writes):  # else its kind says what becomes of it
+            if not self._is_declared(op.writes):  # a declared field's kind says whether it moves
                 unmoved.refuse_made_apart(op, example, self._size)
         for key, value in example.items():
             if self._is_written(view, key, value, given):
                 self._write(view, key, value)
 
     def finish(self) -> None:
-        """Puts its values in the batch."""
+        """Puts the row's values in the batch, once every view is done."""
         kept = {key: value for key, value in self._values.items() if self._is_kept(key)}
         kept |= {key: value for key, (_, value) in self._written.items()}
         if any(view.moves_pixels for view in self._views):
@@ -105,6 +109,7 @@ class ExampleWriter:
         return self._source.fields[key].dtype if key in self._source.fields else None
 
     def _is_written(self, view: View, key: str, value: Any, given: Example) -> bool:
+        """Whether a view's transforms count as having set `key`."""
         if key not in given:
             return True
         if key in self._reserved:
@@ -132,20 +137,22 @@ class ExampleWriter:
 
 
 def _declares(view: View, key: str) -> bool:
+    """Whether one of the view's ops names `key` as its output."""
     return any(isinstance(op, Op) and op.writes == key for op in view.transforms)
 
 
 def _is_numbers(value: Any) -> bool:
-    """Numbers that fit no array count too, so that they are refused."""
+    """Whether a value holds only numbers. Those that fit no array count, and are refused later."""
     if isinstance(value, list | tuple):
         return all(map(_is_numbers, value))
     return isinstance(value, int) or is_numeric(np.asarray(value).dtype)
 
 
 def _is_same(first: Any, second: Any) -> bool:
+    """Whether two values are equal and of the same kind, such as integers of any width."""
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(_is_same(first[k], second[k]) for k in first)
-    if isinstance(first, list) and isinstance(second, list):  # whose lengths may differ inside
+    if isinstance(first, list) and isinstance(second, list):  # they may be ragged
         return len(first) == len(second) and all(map(_is_same, first, second))
     first, second = np.asarray(first), np.asarray(second)
     has_nans = first.dtype.kind == second.dtype.kind == "f"
@@ -153,7 +160,10 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _is_untouched(value: Any, original: Any) -> bool:
-    """By value and type. Objects that hold neither numbers nor text reach no batch either way."""
+    """Whether a value equals the original and has exactly its type.
+
+    Objects that hold neither numbers nor text are compared only by type, as they reach no batch.
+    """
     if isinstance(value, Mapping) and isinstance(original, Mapping):
         return value.keys() == original.keys() and all(
             _is_untouched(value[k], original[k]) for k in value

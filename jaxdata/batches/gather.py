@@ -16,6 +16,7 @@ from jaxdata.sources.reader import Run
 
 
 def may_only_copy(views: list[View]) -> bool:
+    """Whether the views may do no more than crop and flip. Only the images' size can confirm it."""
     if any(view.fields or view.stacking or view.origin or view.time for view in views):
         return False
     # Random resampling is ruled out here, to save planning it for many rows in vain.
@@ -28,7 +29,7 @@ def may_only_copy(views: list[View]) -> bool:
 
 
 class Gatherer:
-    """It plans once for all of `row_keys`, which may be those of many steps."""
+    """Makes batches by copying pixels. It plans once for `row_keys`, which may span many steps."""
 
     def __init__(self, source: Source, views: list[View], row_keys: Keys) -> None:
         self._source, self._views, self._row_keys = source, views, row_keys
@@ -36,7 +37,7 @@ class Gatherer:
         self._windows: dict[tuple[int, ...], Window] = {}
 
     def gather(self, indices: Integers, part: slice) -> Batch | None:
-        """The batch for that `part` of the keys; None if it cannot be made in this way."""
+        """The batch for that `part` of the keys, or None if copying cannot make it."""
         if not self._source.is_stacked(indices):
             return None
         (run,) = self._source.read_run(indices)
@@ -45,7 +46,7 @@ class Gatherer:
         for view in self._views:
             try:
                 made = self._made(view, run.pictures, part)
-            except DataError:  # which is raised or skipped row by row
+            except DataError:  # the slower path raises or skips it, row by row
                 return None
             if made is None:
                 return None
@@ -53,6 +54,7 @@ class Gatherer:
         return batch
 
     def _made(self, view: View, stack: Stack, part: slice) -> Batch | None:
+        """One view's arrays, or None if it has to resample."""
         size, windows = stack.size, []
         for geometry in (view.first, *view.later):
             assert isinstance(geometry, Geometry)

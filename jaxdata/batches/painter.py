@@ -1,4 +1,4 @@
-"""One view of a run of examples: its windows, its later steps, and the fields that follow both."""
+"""Makes one view of a run of examples: its windows, its later steps, and the fields that follow."""
 
 from __future__ import annotations
 
@@ -35,14 +35,17 @@ class Targets(NamedTuple):
 
 
 class UnfitError(Exception):
-    """Some images suit no window, as when they are smaller than a crop."""
+    """Raised when no window can be planned for some images, such as those smaller than a crop."""
 
     def __init__(self, errors: dict[int, DataError]) -> None:
         self.errors = errors  # by row
 
 
 class Painter:
-    """It treats the copies that `Views` makes as pictures and rows of their own."""
+    """Plans one view's windows for a run of examples, and writes the results into the batch.
+
+    It treats the copies that `Views` makes as pictures and rows of their own.
+    """
 
     def __init__(self, view: View, sizes: Integers, targets: Targets, out: BatchBuffer) -> None:
         self._view, self._out = view, out
@@ -53,14 +56,18 @@ class Painter:
         self._sizes, self._targets = sizes, targets
         self._windows = self._plan(view.stages[0], sizes, targets)
         self.renderer = Renderer(self._windows[0])
-        if view.adds_to_original:  # later steps may yet change it
+        if view.adds_to_original:  # later steps may overwrite these matrices
             self._to_original = to_original(self._windows)
             out.up_front[view.key_of(TO_ORIGINAL)][targets.rows] = self._to_original
 
     def paint(
         self, patches: Patches, opened: Sequence[Example], writers: Sequence[ExampleWriter]
     ) -> None:
-        """`opened` has each patch's fields, if any move. `writers` are for transforms."""
+        """Makes the view of some decoded patches, and writes it into their rows.
+
+        `opened` has each patch's fields, and is empty if none move. `writers` has each patch's
+        writer, and is empty if there are no transforms.
+        """
         view = self._view
         if view.stacking:
             layout = patches.layout.repeat(view.copies, 0)
@@ -93,13 +100,14 @@ class Painter:
                 writers[n // view.copies].take_back(view, given[n], examples[n])
 
     def canvas(self) -> Canvas | None:
-        """Set if one resampling is all that its view does, into an array that is already there."""
+        """Where the decoder may resample straight into the batch, if the view does no more."""
         view, out = self._view, self._out.up_front.get(self._view.name)
         if out is None or view.later or view.stacking or view.fields:
             return None
         return self.renderer.canvas(out, self._targets.rows)
 
     def _of_copies(self, numbers: Integers) -> Integers:
+        """The numbers of all copies of these rows or pictures."""
         return (numbers[:, None] * self._view.copies + np.arange(self._view.copies)).ravel()
 
     def _straight_into_batch(self, patches: Patches) -> None:
@@ -110,7 +118,7 @@ class Painter:
         renderer.paint(patches, out, self._targets.rows[patches.numbers])
 
     def _straight_into_patches(self, op: Patchify, patches: Patches) -> None:
-        """Each image is cut while it is still in the core's cache."""
+        """Resamples and cuts one image at a time, so that it is cut while in the core's cache."""
         view, (of_patches, of_positions) = self._view, op.shapes(patches.channels)
         index = int(self._targets.indices[patches.numbers[0]])
         out = self._out.array(view.name, of_patches, patches.memory.dtype, index)
@@ -122,6 +130,7 @@ class Painter:
     def _follow(
         self, windows: Sequence[Window], examples: list[Example], fields: SpatialFields
     ) -> None:
+        """Takes the examples' images and `fields` through these windows in turn."""
         for window in windows:
             images = [example["image"] for example in examples]
             move_fields(fields, examples, [image.shape[:2] for image in images], window)
@@ -140,6 +149,7 @@ class Painter:
         return examples
 
     def _run(self, step: Step, example: Example, draws: Draws) -> Example:
+        """Runs one step on one example, and checks the keys that it has added."""
         known = set(example) if step.before_geometry else set()
         if not self._view.has_image:
             example.pop("image", None)
@@ -150,7 +160,7 @@ class Painter:
         return example
 
     def _put(self, examples: list[Example], targets: Targets) -> None:
-        """Takes out of each example what is this view's own."""
+        """Moves the view's own arrays out of each example and into the batch."""
         places = zip(targets.rows.tolist(), targets.indices.tolist(), strict=True)
         for example, (row, index) in zip(examples, places, strict=True):
             for own, key in self._view.own_keys.items():
@@ -158,6 +168,8 @@ class Painter:
                     self._out.array(key, value.shape, value.dtype, index)[row] = value
 
     def _plan(self, geometries: list[Geometry], sizes: Integers, targets: Targets) -> list[Window]:
+        """The windows of `geometries`. If some images fit none, `UnfitError` names their rows."""
+
         def plan(places: slice) -> list[Window]:
             # A narrower window would clip boxes, and shift the pixels of images at other scales.
             return plan_all(geometries, sizes[places], targets.keys[places], not self._view.fields)
@@ -171,5 +183,5 @@ class Painter:
             except DataError as error:
                 errors[row // self._view.copies] = error
         if not errors:
-            return plan(slice(None))  # an op that fails only for several
+            return plan(slice(None))  # no image fails alone, so this raises the op's own error
         raise UnfitError(errors) from None

@@ -31,7 +31,7 @@ _Decoded = Iterator[Patches | Unreadable]
 
 
 class RowWriter:
-    """Fills one batch. `revisited` says that its examples will be read again."""
+    """Fills rows of one batch. `revisited` says that their examples will be read again."""
 
     def __init__(
         self, source: Source, views: list[View], out: BatchBuffer, revisited: bool
@@ -43,7 +43,7 @@ class RowWriter:
             self._by_origin.setdefault(view.origin, []).append(view)
 
     def write(self, targets: Targets) -> dict[int, DataError]:
-        """Returns the rows that are unreadable."""
+        """Fills the rows of `targets`, and returns the error of each that is unreadable."""
         time = self._views[0].time
         with budget.task():
             errors = dict(self._write_clips(time, targets) if time else self._write(targets))
@@ -56,6 +56,7 @@ class RowWriter:
         return self._write_runs(self._source.read_run(targets.indices), targets)
 
     def _write_clips(self, time: TimeAxis, targets: Targets) -> _Errors:
+        """Chooses each clip's frames, and writes each frame as a row of its own."""
         numbers, errors = time.choose(self._source, targets.indices, targets.keys)
         yield from ((int(targets.rows[place]), error) for place, error in errors.items())
         sound, count = np.delete(np.arange(len(numbers)), list(errors)), time.op.count
@@ -103,6 +104,7 @@ class RowWriter:
         ]
 
     def _pictures_of(self, origin: str | None, run: Run, indices: Integers) -> Reading:
+        """The run's main images, or else the images of its field `origin`."""
         if origin is None:
             return iter([Run(np.arange(len(indices)), run.pictures, {})])
         return read_field(self._source, origin, list(run.columns[origin]), indices)
@@ -110,7 +112,10 @@ class RowWriter:
     def _paint(
         self, views: list[View], run: Run, own: Run, targets: Targets, writers: list[ExampleWriter]
     ) -> _Errors:
-        """`own` has the pictures that `views` are made from, for some places in `run`."""
+        """Paints `views`, and yields the errors by their places in `run`.
+
+        `own` has the pictures that these views are made from, for some places in `run`.
+        """
         places, pictures, chosen = own.places, own.pictures, targets.at(own.places)
         try:
             painters = [Painter(view, pictures.sizes, chosen, self._out) for view in views]
@@ -163,6 +168,7 @@ class RowWriter:
 
 
 def _of_field(key: str | None, run: Run, number: int, error: DataError) -> DataError:
+    """`error` with the field's key and file, if it is about a field and not the main image."""
     if key is None:
         return error
     (value := run.columns[key][number]).check_unchanged()
@@ -170,7 +176,7 @@ def _of_field(key: str | None, run: Run, number: int, error: DataError) -> DataE
 
 
 def _few_at_a_time(patches: Patches, sizes: Integers) -> Iterator[Patches]:
-    """Masks are decoded whole, however small their image's patch is."""
+    """Splits patches into groups, to bound the memory of masks, which are decoded whole."""
     groups = sizes[patches.numbers].prod(axis=1).cumsum() // _PIXELS_OPEN_AT_ONCE
     return (patches.part(groups == group) for group in np.unique(groups))
 

@@ -16,6 +16,7 @@ Path = tuple[Any, ...]  # of a value in nested dicts
 
 
 def leaves(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
+    """Each value in nested dicts, with its path."""
     if hasattr(value, "items"):
         for key, inner in value.items():
             yield from leaves((*path, key), inner)
@@ -24,6 +25,7 @@ def leaves(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
 
 
 def nested(values: Mapping[Path, Any]) -> Batch:
+    """The inverse of `leaves`."""
     tree: Batch = {}
     for (*outer, last), value in values.items():
         branch = tree
@@ -38,7 +40,10 @@ def dotted(path: Path) -> str:
 
 
 def as_row(value: Any, declared: np.dtype[Any] | None) -> Values:
-    """Arrays keep their type. Plain numbers take the declared one, or else JAX's default."""
+    """One example's value as an array.
+
+    Arrays keep their type. Plain numbers take the `declared` one, or else JAX's default.
+    """
     if isinstance(value, str):
         return np.array(value, object)
     if isinstance(value, np.int32 | np.float32):  # as most labels are
@@ -58,7 +63,10 @@ def as_row(value: Any, declared: np.dtype[Any] | None) -> Values:
 def stack_examples(
     examples: Sequence[tuple[int, Mapping[Path, Values]]], rows: int, locate: Callable[[int], str]
 ) -> Batch:
-    """`examples` has an index and some values for each of the `rows` that has any."""
+    """The examples' values, stacked into arrays of `rows` rows.
+
+    `examples` has the example's index and its values, for each row that has any.
+    """
     arrays = {}
     for path in dict.fromkeys(path for _, values in examples for path in values):
         present = [(index, values[path]) for index, values in examples if path in values]
@@ -85,4 +93,4 @@ def _stack(rows: list[tuple[int, Values]], locate: Callable[[int], str]) -> Valu
             )
     dtype = common_type({value.dtype for _, value in rows})
     values = [value if value.dtype == dtype else fitted(value, dtype) for _, value in rows]
-    return np.stack(values) if dtype.hasobject else np.array(values)  # which is faster
+    return np.stack(values) if dtype.hasobject else np.array(values)  # np.array is faster

@@ -21,12 +21,14 @@ from jaxdata.sources.base import Source
 
 @dataclasses.dataclass
 class TimeAxis:
+    """The op that chooses a clip's frames, and how their rows fold into clips."""
+
     op: FramesOp
     of_clips: set[str]  # the keys that have one value for a whole clip
 
     @classmethod
     def of(cls, source: Source, ops: Sequence[Any]) -> TimeAxis | None:
-        """`ops` are those of all views."""
+        """The time axis for the `ops` of all views, or None if the source has no frames."""
         stated = list(dict.fromkeys(op for op in ops if isinstance(op, FramesOp)))
         if not source.has_frames:
             if stated:
@@ -50,7 +52,7 @@ class TimeAxis:
     def choose(
         self, source: Source, indices: Integers, row_keys: Keys
     ) -> tuple[Integers, dict[int, DataError]]:
-        """Each example's frames, and by their places the examples that are unreadable."""
+        """Each example's frame numbers, and the errors of unreadable examples by their places."""
         lengths, errors = np.ones(len(indices), np.int64), {}
         for place, index in enumerate(indices.tolist()):
             try:
@@ -61,7 +63,10 @@ class TimeAxis:
         return self.op.choose(lengths, draws), errors
 
     def folded(self, batch: Batch, with_copies: set[str]) -> Batch:
-        """The copies that `Views` makes of those keys come before the time axis."""
+        """The batch with a row for each clip, from one with a row for each frame.
+
+        For the keys in `with_copies`, the axis that `Views` adds comes before the time axis.
+        """
         arrays = {}
         for path, array in leaves((), batch):
             array = array.reshape(len(array) // self.op.count, self.op.count, *array.shape[1:])

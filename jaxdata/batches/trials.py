@@ -22,7 +22,7 @@ _TRIALS = 32
 
 
 def try_out(source: Source, views: list[View], index: int, draw: int = 0) -> BatchBuffer:
-    """Raises what building that example raises."""
+    """Builds one example as a batch of one row, and raises if it is unreadable."""
     out, key = BatchBuffer(source, views, 1), keys.named("try", index + draw * len(source))
     one = Targets(np.zeros(1, np.int64), np.array([index]), np.array([key]))
     for error in RowWriter(source, views, out, False).write(one).values():
@@ -40,7 +40,11 @@ def try_in_any(source: Source, bucket_views: Sequence[list[View]], index: int) -
 
 
 def refuse_unmoved(source: Source, views: list[View]) -> None:
-    """Does now what the first batch would, if an `Apply` makes something of a picture too early."""
+    """Raises, as a loader is built, if trial rows show an array that parts from its image.
+
+    That happens when an `Apply` makes something of a picture before geometry moves it, and when a
+    user's transform moves the image without the fields that follow it.
+    """
     suspects = (
         unmoved.is_made_of_picture(op, view.fields)
         for view in views

@@ -19,7 +19,7 @@ from jaxdata.ops.base import DeviceOp, GeometryOp, HostOp, each_op
 from jaxdata.sources.base import Source
 
 _TRIES = 8  # to find an example that can be read
-_LARGEST_MATRIX = 4  # on a side. What has more, and is made of a picture, is taken for one
+_LARGEST_MATRIX = 4  # an array with longer sides, if made from a picture, is taken for a picture
 
 
 def moves_pixels(op: Any) -> bool:
@@ -27,7 +27,10 @@ def moves_pixels(op: Any) -> bool:
 
 
 def refuse_inferred(source: Source, ops: Iterable[Any]) -> None:
-    """For fields that were named without a kind. Mixing moves a "label" along, and no other."""
+    """Raises if a field without a stated kind has the image's size, and `ops` would not move it.
+
+    Mixing moves no field but "label".
+    """
     ops = list(each_op(ops))
     moves = any(map(moves_pixels, ops))
     mixes = any(isinstance(op, DeviceOp) and op.mixes for op in ops)
@@ -46,6 +49,7 @@ def _image_size(source: Source) -> tuple[int, ...]:
 
 
 def _has_size(shape: Sequence[int], size: Sequence[int]) -> bool:
+    """Whether two neighbouring axes of `shape` are the image's height and width."""
     return any(pair == tuple(size) and min(pair) > 1 for pair in itertools.pairwise(shape))
 
 
@@ -65,6 +69,7 @@ def all_before_geometry(ops: Sequence[Any]) -> list[Any]:
 
 
 def is_made_of_picture(op: Any, fields: SpatialFields) -> bool:
+    """Whether `op` is an `Apply` that makes a new key from the image or a field that follows it."""
     moving = ("image", *fields)
     return isinstance(op, Apply) and op.input in moving and op.writes not in moving
 
@@ -72,7 +77,10 @@ def is_made_of_picture(op: Any, fields: SpatialFields) -> bool:
 def refuse_made(
     ops: Sequence[Any], known: set[str], example: Example, fields: SpatialFields
 ) -> None:
-    """For `ops` that geometry follows, which have added the keys of `example` past `known`."""
+    """Raises if `ops`, which geometry follows, have made something that it should move.
+
+    `known` has the keys that `example` had before them.
+    """
     for op in ops:
         if not isinstance(op, Apply):
             new = {key: example[key] for key in example.keys() - known}
@@ -90,8 +98,9 @@ def refuse_made(
 
 
 def _needs_moving(op: Apply, example: Example, fields: SpatialFields) -> bool:
+    """Whether what `op` has made looks like a picture, or has a value for each box."""
     shapes = [_shape(value) for _, value in leaves((), example[op.writes])]
-    if isinstance(fields.get(op.input), Boxes):  # which geometry also drops
+    if isinstance(fields.get(op.input), Boxes):  # geometry also drops boxes
         return any(shapes)
     sides = itertools.chain.from_iterable(map(itertools.pairwise, shapes))
     size = example[op.input].shape[:2]
@@ -99,12 +108,13 @@ def _needs_moving(op: Apply, example: Example, fields: SpatialFields) -> bool:
 
 
 def made_apart(ops: Sequence[Any], fields: SpatialFields) -> list[Apply]:
-    """The `Apply`s before geometry that see no picture, and may yet load one, as by its name."""
+    """The `Apply`s before geometry that get no picture, but may load one, as by its name."""
     early = all_before_geometry(ops)
     return [op for op in early if isinstance(op, Apply) and not op.touches(["image", *fields])]
 
 
 def refuse_made_apart(op: Apply, example: Example, size: Sequence[int]) -> None:
+    """Raises if one of the `made_apart` ops has made an array of the image's size."""
     if op.writes in example and any(_of_size({op.writes: example[op.writes]}, size)):
         raise ValueError(
             f"{op.writes!r} from {op} has the image's size, and would not follow it. To move it "
@@ -114,7 +124,7 @@ def refuse_made_apart(op: Apply, example: Example, size: Sequence[int]) -> None:
 
 
 def refuse_undeclared(values: Example, size: Sequence[int]) -> None:
-    """For keys that a source gave without declaring them, and that reach the batch."""
+    """Raises if a value that the source gave without declaring it has the image's size."""
     if (key := next(_of_size(values, size), None)) is not None:
         raise _unstated_error(key)
 
@@ -128,6 +138,7 @@ def _unstated_error(key: str) -> ValueError:
 
 
 def _of_size(values: Example, size: Sequence[int]) -> Iterator[str]:
+    """The keys of the values that have the image's size."""
     return (path[0] for path, value in leaves((), values) if _has_size(_shape(value), size))
 
 

@@ -51,6 +51,7 @@ class Geometry:
         return any(step.op.resamples for step in self.steps)
 
     def accepts(self, op: GeometryOp) -> bool:
+        """Whether `op` can follow these ops within the same window."""
         if op.only_flips:
             return True
         if op.pads:  # what earlier ops cut away must show as fill
@@ -59,6 +60,7 @@ class Geometry:
 
     @functools.cached_property
     def fixed_size(self) -> tuple[int, int] | None:
+        """The height and width that it gives every image, if there is one."""
         sizes = [step.op.fixed_size for step in self.steps if not step.op.only_flips]
         return sizes[-1] if sizes else None
 
@@ -83,7 +85,7 @@ class Geometry:
 def plan_all(
     geometries: list[Geometry], sizes: Integers, row_keys: Keys, may_narrow: bool = True
 ) -> list[Window]:
-    """Windows that each take the result of the one before."""
+    """The window of each geometry, which takes the result of the one before."""
     windows = []
     for geometry in geometries:
         windows.append(geometry.plan(sizes, row_keys))
@@ -101,7 +103,7 @@ def plan_all(
 
 @dataclasses.dataclass
 class View:
-    """How one image field of the batch is made."""
+    """One list of ops, sorted into steps, and the image that it makes for the batch."""
 
     name: str
     ops: list[Any]
@@ -117,21 +119,21 @@ class View:
     stacking: Views | None = None
     patching: Patchify | None = None
     time: TimeAxis | None = None
-    run_op: Callable[[Any, Example, Draws, SpatialFields], Example] = run_op  # a trial has its own
+    run_op: Callable[[Any, Example, Draws, SpatialFields], Example] = run_op  # a trial may wrap it
 
     @property
     def size_key(self) -> str:
-        """Views of the main image share one."""
+        """The batch's key for the stored images' sizes. Views of the main image share one."""
         return self.key_of(ORIGINAL_SIZE) if self.origin else ORIGINAL_SIZE
 
     @functools.cached_property
     def adds_to_original(self) -> bool:
-        """A COCO source may have that field itself."""
+        """Whether it makes `to_original` itself. A COCO source may have that as a field."""
         return self.has_geometry and not isinstance(self.fields.get(TO_ORIGINAL), ToOriginal)
 
     @functools.cached_property
     def moving(self) -> SpatialFields:
-        """All that follows the steps after its first windows."""
+        """The fields that later steps move: its `fields`, and the `to_original` that it adds."""
         return (
             {**self.fields, TO_ORIGINAL: ToOriginal(None)} if self.adds_to_original else self.fields
         )
@@ -142,23 +144,24 @@ class View:
         return self.stacking.count if self.stacking else 1
 
     def keys(self, row_keys: Keys) -> Keys:
-        """One for each of those images."""
+        """The random key of each copy of these rows."""
         return self.stacking.keys_of_copies(row_keys) if self.stacking else row_keys
 
     def key_of(self, key: str) -> str:
-        """Where the batch has its "image", or one of the fields that move with it."""
+        """The key in the batch for the "image" of this view, or for a field that moves with it."""
         if key == "image":
             return self.name
         return key if self.name == "image" else f"{self.name}_{key}"
 
     @functools.cached_property
     def own_keys(self) -> dict[str, str]:
+        """The batch's key for each of its arrays, by the key that transforms know."""
         keys = ["image", *moving_keys(self.moving), *([POSITIONS] if self.patching else [])]
         return {key: self.key_of(key) for key in keys}
 
     @functools.cached_property
     def transforms(self) -> list[Any]:
-        """Those of its steps that take the whole example."""
+        """The `Apply`s and user's transforms among its steps, which take the whole example."""
         ops = each_op(step.op for step in self.later if isinstance(step, Step))
         return [op for op in ops if not isinstance(op, HostOp)]
 
@@ -172,7 +175,7 @@ class View:
 
     @functools.cached_property
     def stages(self) -> list[list[Any]]:
-        """`first` and `later` as lists of `Geometry` and lists of `Step`, in turns."""
+        """`first` and `later`, grouped into alternating lists of `Geometry` and of `Step`."""
         groups = itertools.groupby([self.first, *self.later], type)
         return [list(steps) for _, steps in groups]
 
@@ -187,7 +190,7 @@ class View:
         return self.patching is not None and len(self.later) == 1
 
     def has_place(self, op: Any) -> bool:
-        """Whether it matters to `op` which geometry has come before it."""
+        """Whether `op` must keep its place among the geometry, as it sees what that moves."""
         moving = moving_keys(self.moving)
         return any(
             not isinstance(o, Op) or o.sees_image or o.touches(moving) for o in each_op([op])

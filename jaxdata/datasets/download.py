@@ -20,6 +20,8 @@ _TIMEOUT_SECONDS = 30
 
 
 class Downloader:
+    """Downloads the files of one dataset in the catalog into `folder`."""
+
     def __init__(
         self,
         dataset: str,
@@ -43,6 +45,7 @@ class Downloader:
             yield
 
     def fetch(self, name: str) -> pathlib.Path:
+        """The path of a file in the cache, downloaded unless it is there with its checksum."""
         file = self.folder / name
         algorithm, _, checksum = self._checksums[name].partition(":")
         if file.is_file() and pooch.file_hash(str(file), algorithm) == checksum:
@@ -62,7 +65,7 @@ class Downloader:
         return file
 
     def _download(self, url: str, output_file: str, _: Any) -> None:
-        os.unlink(output_file)  # which only its owner may read, and a kill would leave behind
+        os.unlink(output_file)  # pooch's own file is private, and a kill would leave it behind
         with (
             requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,
             storage.replacing(pathlib.Path(output_file)) as partial,

@@ -22,7 +22,7 @@ from jaxdata.system.places import is_clutter
 
 _MARKER = ".prepared.json"
 _OFFICIAL = re.compile(r"ILSVRC2012_(img_(train|val)\.tar|devkit.*)|LOC_val_solution\.csv")
-_OTHER_TASK = re.compile(r"ILSVRC2012_devkit_t3")  # of dog breeds, with files of the same names
+_OTHER_TASK = re.compile(r"ILSVRC2012_devkit_t3")  # the dog breeds' devkit has the same file names
 
 
 def prepare(
@@ -73,6 +73,7 @@ def _expand(path: pathlib.Path) -> list[pathlib.Path]:
 
 
 def _members(path: pathlib.Path, display: Progress) -> Iterator[Member]:
+    """The files in an archive or a folder. Kaggle's table of labels is its own only member."""
     if path.suffix == ".csv":
         yield Member("LOC_val_solution.csv", 0, path.read_bytes)
     elif path.is_dir():
@@ -93,6 +94,8 @@ def _members(path: pathlib.Path, display: Progress) -> Iterator[Member]:
 
 
 class _Writer:
+    """Writes the images among some members into each split's class folders."""
+
     def __init__(self, out: pathlib.Path, classes: dict[int, str], denied: list[int]) -> None:
         self._out, self._classes, self._denied = out, classes, set(denied)
         self._markers = {"train": "{}", "val": json.dumps({"denylist": denied})}
@@ -108,6 +111,7 @@ class _Writer:
             raise DataError("it holds no ImageNet archives, nor train/ or val/ class folders", path)
 
     def _add(self, member: Member) -> bool:
+        """Writes a member's images if they are wanted, and returns whether it is ImageNet's."""
         *folders, name = parts = [part for part in member.name.split("/") if part not in ("", ".")]
         if ".." in parts or member.name.startswith("/"):
             raise DataError(f"its entry {member.name!r} points outside the archive")
@@ -159,6 +163,7 @@ class _Writer:
             file.write_bytes(member.read())
 
     def finish(self) -> list[str]:
+        """Gives the splits their final names, and returns those."""
         if not self._unfinished:
             raise DataError("the inputs hold no images")
         for split, folder in sorted(self._unfinished.items(), reverse=True):

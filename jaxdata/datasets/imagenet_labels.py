@@ -18,7 +18,7 @@ LABEL_FILE = re.compile(
 
 
 def validation_classes(files: dict[str, bytes]) -> dict[int, str]:
-    """Image number -> wnid, from whichever of the `LABEL_FILE`s were found."""
+    """Each validation image's wnid by its number, from the files that match `LABEL_FILE`."""
     if "LOC_val_solution.csv" in files:
         return _from_kaggle(files["LOC_val_solution.csv"])
     truth = next((name for name in files if name.endswith("ground_truth.txt")), None)
@@ -60,6 +60,7 @@ def _from_kaggle(data: bytes) -> dict[int, str]:
 
 
 def read_denylist(path: pathlib.Path) -> list[int]:
+    """The sorted image numbers in a file that has one on each line."""
     numbers: set[int] = set()
     for line, text in enumerate(as_text(path.read_bytes(), path).splitlines(), 1):
         if text.strip() and not text.strip().isdecimal():

@@ -24,7 +24,7 @@ _FORMAT_TRIES = 1000
 
 
 def summarize(source: Source, sample: int = 1000) -> dict[str, Any]:
-    """Counts for each class, and the sizes and formats of `sample` examples."""
+    """A summary of a source: its classes and fields, and the sizes and formats of a sample."""
 
     def look(index: int) -> tuple[Any, ...] | None:
         try:
@@ -74,7 +74,7 @@ class PixelFormat(NamedTuple):
 
 
 def pixel_format(source: Source) -> PixelFormat:
-    """That of the first example that can be read."""
+    """The type and the channels of a source's images, going by the first readable one."""
     require_images(source, "this")
     if source.color in COLORS:
         return PixelFormat("uint8", COLORS[source.color])
@@ -89,7 +89,7 @@ def pixel_format(source: Source) -> PixelFormat:
 
 
 def color_of(source: Source) -> str:
-    """What its channels are, whatever their depth: "gray", "rgb", "bgr", or else "native"."""
+    """What the channels of a source are, at any depth: "gray", "rgb", "bgr" or else "native"."""
     if source.color in COLORS:
         return source.color
     return {1: "gray", 3: "rgb"}.get(pixel_format(source).channels, NATIVE)
@@ -102,7 +102,7 @@ def _spread(values: tuple[int, ...]) -> dict[str, int] | None:
 
 
 def check(splits: dict[str, Source], threads: int | None, show_progress: bool) -> dict[str, Any]:
-    """Decodes everything. Lists what is bad, what is blank, and what is in several splits."""
+    """Decodes every example, and lists those that are bad, blank, or in several splits."""
     faults: dict[str, list[dict[str, str]]] = {"bad": [], "blank": []}
     places: dict[bytes, list[tuple[str, int]]] = collections.defaultdict(list)
     for split, source in splits.items():
@@ -125,7 +125,7 @@ def check(splits: dict[str, Source], threads: int | None, show_progress: bool) -
 
 
 def _examine(source: Source, index: int) -> tuple[bytes | None, str | None]:
-    """A digest of the example's pixels if they are sound, and anything that is wrong with it."""
+    """An example's digest, or None if it is unreadable, and what is wrong with it, if anything."""
     try:
         picture, values = with_fields_open(source, open_example(source, index))
         pixels = np.ascontiguousarray(picture.pixels())

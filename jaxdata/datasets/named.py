@@ -60,6 +60,7 @@ def load(
     progress: bool = True,
     **options: Any,
 ) -> Source:
+    """One split of a named dataset, downloaded if need be. `jd.load` describes the options."""
     if checks.integer("validation_size", validation_size, 0) and name == "imagenette":
         raise ValueError("imagenette has an official val split, so validation_size does not apply")
     if limit is not None:
@@ -93,6 +94,7 @@ def _idx_files(split: str, prefix: str = "", test: str = "t10k") -> list[str]:
 def _open(
     name: str, split: str, downloader: Downloader, progress: bool, options: dict[str, Any]
 ) -> Source:
+    """A published split, which is first downloaded and unpacked unless the cache has it."""
     if name.startswith("cifar"):
         archive = downloader.fetch(f"cifar-{name.removeprefix('cifar')}-binary.tar.gz")
         return CifarSource(archive, split=split, **options)

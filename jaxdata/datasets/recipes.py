@@ -21,6 +21,7 @@ def is_small(size: Size) -> bool:
 
 
 def natural_size(source: Source) -> Size:
+    """The size to train at: about the median size of a source's images, and at most 224."""
     require_images(source, "a standard recipe")
     summary = summarize(source, _SIZES_SAMPLED)
     if summary["height"] is None:
@@ -30,6 +31,7 @@ def natural_size(source: Source) -> Size:
 
 
 def natural_buffer(source: Source) -> int | None:
+    """The `shuffle_buffer` that a source needs. Only row groups, as in Parquet, need one."""
     return None if source.row_group_edges is None else _BUFFER
 
 

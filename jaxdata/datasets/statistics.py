@@ -41,18 +41,27 @@ def stats(
     threads: int | None = None,
     cache_dir: storage.PathLike | None = None,
 ) -> _Stats:
-    """Each channel's (mean, std) on `Normalize`'s scale, as in `Normalize(*jd.stats(source))`.
+    """Returns each channel's (mean, std), on the scale that `Normalize(*jd.stats(source))` takes.
 
-    Every pixel counts the same, and 8-bit sums are exact. The result is kept in the cache
-    directory until one of the files that it came from changes.
+    Every pixel counts the same, and 8-bit sums are exact. The result is kept in the cache directory
+    until one of the files that it came from changes.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> images = np.zeros((2, 4, 4, 3), np.uint8)
+        >>> images[0] = 255, 51, 0  # one image is orange, and the other black
+        >>> mean, std = jd.stats(jd.ArraySource(images))
+        >>> mean, std
+        ((0.5, 0.1, 0.0), (0.5, 0.1, 0.0))
 
     Args:
         source: Any source. A mixture is sampled in its shares, and a clip by one of its frames.
-        sample: How many examples to read; None for all.
+        sample: How many examples to read, or None for all.
         seed: Picks the sample.
         on_error: "raise", or "skip" to leave unreadable examples out.
-        threads: By default, one for each core.
-        cache_dir: Where the result is kept.
+        threads: How many threads read. By default, there is one for each core.
+        cache_dir: Where the result is kept, in place of the usual cache directory.
     """
     require_images(source := as_source(source), "jd.stats")
     checks.one_of("on_error", on_error, ("raise", "skip"))
@@ -74,7 +83,7 @@ def stats(
 
 
 class _Sums(NamedTuple):
-    """Python's numbers, which do not overflow. The lists have one for each channel."""
+    """Each channel's sum of levels and of squares, in Python's numbers, which do not overflow."""
 
     dtype: np.dtype[Any]
     pixels: int
@@ -116,7 +125,7 @@ def _measure(source: Source, indices: Integers, skip: bool, threads: int | None)
 
 
 def _picture(source: Source, index: int) -> Picture:
-    """Of a clip, a frame from anywhere, since many start in black."""
+    """An example's image. For a clip it is a random frame, since many clips start in black."""
     if not source.has_frames:
         return open_example(source, index)[0]
     number = permutation.sample(frames.frame_count(source, index), 1, index)
@@ -137,7 +146,7 @@ def _sums(pixels: Pixels) -> _Sums:
             continue
         if not np.isfinite(values := rows.reshape(-1, channels).astype(np.float64)).all():
             raise DataError("some pixels are NaN or infinite, so there is no mean")
-        # About their own mean, or a large offset would round a small spread away.
+        # Squares are summed about the mean, or a large offset would round a small spread away.
         means, variances = (np.array([*map(Fraction, v)]) for v in (values.mean(0), values.var(0)))
         levels += means * len(values)
         squares += (variances + means**2) * len(values)

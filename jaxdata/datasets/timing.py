@@ -28,6 +28,7 @@ _WARM_UP_BATCHES = 4
 
 
 def images_per_second(source: Source, ops: list[Any], seconds: float, **options: Any) -> float:
+    """The rate of a shuffled loader with these `options`, over `seconds` after a warm-up."""
     with (
         Loader(source, ops, shuffle=True, epochs=None, **options) as loader,
         iter(loader) as batches,
@@ -43,7 +44,7 @@ def images_per_second(source: Source, ops: list[Any], seconds: float, **options:
 def stage_microseconds(
     source: Source, ops: list[Any], indices: Integers, batch_size: int
 ) -> dict[str, float]:
-    """Each stage's time for one of these images, as the loader's own builder runs on one thread."""
+    """Each stage's time for one image, when the loader's builder runs on one thread."""
     timed, placement = _TimedSource(source, indices), Placement(None, batch_size)
     order, rows = Order(len(indices), batch_size), np.arange(batch_size)
     builder = BatchBuilder(timed, [compile_views(ops, source)], order, rows, False)
@@ -59,6 +60,7 @@ def stage_microseconds(
 
 
 def _timed(items: Iterator[_T], seconds: dict[str, float], stage: str) -> Iterator[_T]:
+    """Yields `items`, and adds the time that making them takes to `seconds[stage]`."""
     start = time.perf_counter()
     for item in items:
         seconds[stage] += time.perf_counter() - start
@@ -67,6 +69,8 @@ def _timed(items: Iterator[_T], seconds: dict[str, float], stage: str) -> Iterat
 
 
 class _TimedSource(Source):
+    """Some examples of a source, with the time spent on reading and on decoding them."""
+
     def __init__(self, source: Source, indices: Integers) -> None:
         vars(self).update(vars(taken(source, indices)))
         self.seconds = {"read": 0.0, "decode": 0.0}

@@ -1,4 +1,4 @@
-"""`jd.show`: which of a batch's arrays are images, masks, boxes and text."""
+"""`jd.show`: finds a batch's images, masks, boxes and text, and has them drawn."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ from jaxdata.system.numeric import Values
 
 _Arrays = dict[str, Values]
 
-_MAX_CHANNELS = 16  # of an array that is taken for images, without a loader to ask
+_MAX_CHANNELS = 16  # without a loader, an array with more is not taken for images
 _ROUNDING = 2  # levels, by which normalizing to bfloat16 may move black and white
 
 
 class _Shown(NamedTuple):
-    """Images as (rows, copies, height, width, 3), and by key the kinds to draw on them."""
+    """Images as (rows, copies, height, width, 3), and the fields to draw on them, by key."""
 
     rgb: Pixels
     marks: Mapping[str, Spatial]
@@ -40,12 +40,25 @@ class _Shown(NamedTuple):
 def show(
     batch: Mapping[str, Any], loader: Loader | None = None, *, rows: int = 16
 ) -> PIL.Image.Image:
-    """A picture of some examples with their masks, boxes, labels and text. Notebooks display it.
+    """Returns a picture of a batch's examples, with their labels, masks, boxes, points and text.
+
+    It is a Pillow image, which a notebook displays. An example's views, frames and second images
+    stand side by side, and small images are enlarged.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> loader = jd.Loader(jd.load("photos/train"), [ops.Resize((128, 128))], batch_size=8)
+        >>> picture = jd.show(loader[0], loader, rows=4)  # two by two, with their classes below
+        >>> picture.mode, picture.size
+        ('RGB', (264, 312))
+        >>> picture.save("batch.png")
 
     Args:
-        batch: From a loader, or from its `host_batches`.
+        batch: A batch from a loader, or from its `host_batches`.
         loader: That loader. It names the classes, undoes `Normalize`, and gives the text that a
-            batch on devices lacks. Without it, shapes tell the kinds, and floats are stretched.
+            batch on devices lacks. Without it, kinds of field are guessed from keys and shapes,
+            and floats are stretched from black to white.
         rows: The most examples to draw.
     """
     if not isinstance(batch, Mapping):
@@ -64,6 +77,7 @@ def show(
 
 
 def _declared(batch: Mapping[str, Any], arrays: _Arrays, loader: Loader) -> Iterator[_Shown]:
+    """The batch's images, as the loader describes them. Patches are joined in `arrays`."""
     if not (views := [view for view in _views_of(arrays, loader) if view.has_image]):
         require_images(loader.source, "jd.show")
     for view in views:
@@ -85,7 +99,7 @@ def _declared(batch: Mapping[str, Any], arrays: _Arrays, loader: Loader) -> Iter
 
 
 def _views_of(arrays: _Arrays, loader: Loader) -> list[View]:
-    """Those of the bucket whose size the batch has."""
+    """The loader's views for the bucket whose size the batch has."""
 
     def fits(view: View) -> bool:
         return view.name in arrays and view.first.fixed_size == arrays[view.name].shape[-3:-1]
@@ -127,6 +141,7 @@ def _as_levels(images: Values, op: Normalize, is_normalized: bool) -> Values:
 
 
 def _guessed(arrays: _Arrays) -> Iterator[_Shown]:
+    """The batch's images, as far as keys and shapes tell them."""
     names = [key for key, a in arrays.items() if a.ndim in (4, 5) and a.shape[-1] <= _MAX_CHANNELS]
     names = [key for key in names if "box" not in key and not key.endswith("points")]
     for name in sorted(names, key=lambda key: key != "image"):
@@ -148,6 +163,7 @@ def _guessed(arrays: _Arrays) -> Iterator[_Shown]:
 
 
 def _as_rgb(images: Values, color: str | None) -> Pixels:
+    """Images as `_Shown` holds them. Any type but uint8 is stretched from black to white."""
     images = images.reshape(len(images), -1, *images.shape[-3:])[..., :3]
     if images.dtype != np.uint8:
         levels = np.nan_to_num(images.astype(np.float32), posinf=0, neginf=0)
@@ -157,6 +173,7 @@ def _as_rgb(images: Values, color: str | None) -> Pixels:
 
 
 def _panels(shown: _Shown, arrays: _Arrays, row: int, classes: Sequence[str]) -> Iterator[Panel]:
+    """One row's panels, one for each copy or frame, with its fields drawn on them."""
     copies = shown.rgb.shape[1]
     for copy, rgb in enumerate(shown.rgb[row]):
         panel = Panel(rgb)
@@ -186,6 +203,7 @@ def _name(number: int, classes: Sequence[str]) -> str:
 def _caption(
     arrays: _Arrays, row: int, classes: Sequence[str], source: Source | None
 ) -> Iterator[str]:
+    """The lines below one example: its label and its text."""
     if "mask" in arrays and not arrays["mask"][row].all():
         yield "(masked)"
         return

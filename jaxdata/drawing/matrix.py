@@ -15,7 +15,7 @@ _DARKEST = np.array([8, 48, 107])
 
 
 def draw_confusion(counts: Integers, classes: Sequence[str]) -> Image.Image:
-    """A row for each true class, shaded by the share of it that went to each column's."""
+    """Draws a row for each true class, shaded by the share of it that each column predicted."""
     cell = min(max(_SIDE // len(classes), 1), _LARGEST_CELL)
     shares, side = counts / counts.sum(axis=1, keepdims=True).clip(1), cell * len(classes)
     darkness = np.sqrt(shares)[..., None]  # the root lets small shares show
@@ -35,6 +35,7 @@ def draw_confusion(counts: Integers, classes: Sequence[str]) -> Image.Image:
 
 
 def _names(classes: Sequence[str], cell: int, x: int, anchor: str) -> Image.Image:
+    """A strip with the class names, one for each row of cells."""
     strip = Image.new("RGB", (_MARGIN, cell * len(classes)), "white")
     for place, name in enumerate(classes):
         short = " ".join(name.split())[:_LONGEST_NAME]

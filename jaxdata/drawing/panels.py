@@ -23,7 +23,7 @@ def _color_of(number: int) -> tuple[int, ...]:
 
 
 class Panel:
-    """Small images are enlarged."""
+    """One image to draw on, enlarged if it is small."""
 
     def __init__(self, rgb: Pixels) -> None:
         self._zoom = math.ceil(_MIN_WIDTH / rgb.shape[1])
@@ -33,19 +33,21 @@ class Panel:
         return pixels.repeat(self._zoom, axis=0).repeat(self._zoom, axis=1)
 
     def tint(self, mask: Values, ignore: int) -> None:
+        """Tints each class of a mask in its own colour, except for `ignore`."""
         values, places = np.unique(mask, return_inverse=True)
         tints = [(*_color_of(value), 128 * (value != ignore)) for value in values.tolist()]
         layer = Image.fromarray(self._zoomed(np.array(tints, np.uint8)[places.reshape(mask.shape)]))
         self.image.paste(layer, mask=layer)
 
     def dots(self, points: Values) -> None:
-        """Each of an object's points has a colour of its own."""
+        """Draws the visible ones of (objects, points, 3), in a colour for each point's number."""
         draw = ImageDraw.Draw(self.image)
         for owner, number in np.argwhere(points[..., 2] > 0).tolist():
             x, y = (points[owner, number, :2] * self._zoom).tolist()
             draw.ellipse((x - 2, y - 2, x + 2, y + 2), _color_of(number), "black")
 
     def frame(self, box: Values, number: int, text: str) -> None:
+        """Draws a box with `text`, in the colour of class `number`."""
         x0, y0, x1, y1 = (box * self._zoom).tolist()
         if x1 > x0 and y1 > y0:
             draw, color = ImageDraw.Draw(self.image), _color_of(number)
@@ -54,7 +56,7 @@ class Panel:
 
 
 def grid(rows: Sequence[Sequence[Panel]], captions: Sequence[Sequence[str]]) -> Image.Image:
-    """Each row's panels side by side, above its caption."""
+    """A roughly square grid, with each example's panels side by side above its caption."""
     sizes = [panel.image.size for panel in rows[0]]
     width, height = sum(w + _GAP for w, _ in sizes), max(h for _, h in sizes)
     texts = [

@@ -15,7 +15,10 @@ Example = dict[str, Any]
 
 
 class _BgrKey(str):
-    """A dict keeps its key through `{**example, ...}`, so ops in a Grain pipeline can see it."""
+    """The key "image", marked to say that the image is BGR.
+
+    A dict keeps its key through `{**example, ...}`, so ops in a Grain pipeline can see the mark.
+    """
 
 
 BGR_IMAGE = _BgrKey("image")
@@ -27,7 +30,10 @@ def has_bgr_image(example: Mapping[str, Any]) -> bool:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Field(abc.ABC):
-    """In `source.fields`, each also has the `shape` and `dtype` of what `convert` gives."""
+    """A kind of field: the column that holds it, and how a stored value becomes an example's.
+
+    Each field in `source.fields` also has the `shape` and `dtype` of what `convert` gives.
+    """
 
     column: Any
     _: KW_ONLY
@@ -42,19 +48,20 @@ class Field(abc.ABC):
         return list(self.column) if isinstance(self.column, list | tuple) else [self.column]
 
     def changed(self, **attributes: Any) -> Self:
-        """Unlike `dataclasses.replace`, it keeps what has been settled."""
+        """A copy with other attributes. Unlike `dataclasses.replace`, it keeps settled ones."""
         field = copy.copy(self)
         vars(field).update(attributes)
         return field
 
     def settled(self, values: Sequence[Any]) -> Field:
-        """This field with all that was left open taken from some of its values."""
+        """This field with its open properties, such as shape and type, taken from some values."""
         return self
 
     @abc.abstractmethod
     def convert(self, value: Any) -> Any:
-        """A stored value as a source hands it on. None stands for a missing one."""
+        """A stored value in the form that a source gives. None stands for a missing one."""
 
 
 def field_error(key: str, error: DataError, path: object = None) -> DataError:
+    """`error` with the field's key in its message."""
     return type(error)(f"field {key!r}: {error.cause}", error.path or path)

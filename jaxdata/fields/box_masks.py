@@ -21,9 +21,9 @@ _FARTHEST_CORNER = 4  # times the image's longer side; pycocotools allocates by 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class BoxMasks(PictureField):
-    """bool (max_count, H, W), in the rows of the boxes.
+    """A field with a mask for each box: bool (max_count, H, W), in the rows of the boxes.
 
-    It is stored as the JSON of its boxes' segmentations, or as one picture of their masks, one
+    It is stored as the JSON of the boxes' segmentations, or as one picture of their masks, one
     below the other.
     """
 
@@ -63,11 +63,12 @@ class BoxMasks(PictureField):
 
 
 def filled_rows(masks: Values) -> Values:
-    """Up to the last mask that is not empty, and at least one."""
+    """The masks up to the last one that is not empty, and at least one."""
     return masks[: np.flatnonzero(masks.any(axis=(1, 2))).max(initial=0) + 1]
 
 
 def _drawn(segmentation: Any, size: Extent) -> Any:
+    """The mask of one COCO segmentation, or False if its polygons have no area."""
     from pycocotools import mask as coco
 
     if not segmentation:

@@ -19,9 +19,10 @@ from jaxdata.system import checks
 from jaxdata.system.numeric import Values, fitted
 
 _FLOAT = np.dtype(np.float32)
-_SLACK, _MOST_FIT = 0.05, 0.5  # shares: of an image, and of the boxes
+_SLACK = 0.05  # how far a box may leave its image and still fit, as a share of the side
+_MOST_FIT = 0.5  # the share of boxes that must fit
 
-# Times a row in that format, each gives x0, y0, x1 and y1.
+# A row in one of these formats, times its matrix, gives x0, y0, x1 and y1.
 _FORMATS = {
     "xyxy": np.eye(4),
     "yxyx": np.eye(4)[[1, 0, 3, 2]],
@@ -32,18 +33,33 @@ _FORMATS = {
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Boxes(Spatial):
-    """float32 (max_count, 4): x0, y0, x1 and y1 in pixels, and then rows of zeros.
+    """A field of bounding boxes, which follow the image through every geometry op.
 
-    Geometry clips them, and drops those that are left empty.
+    An example has float32 (max_count, 4): x0, y0, x1 and y1 in pixels, and then rows of zeros.
+    Geometry clips the boxes, and drops those that are left empty, with their labels.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> from jaxdata import fields, ops
+        >>> images = np.zeros((8, 100, 100, 3), np.uint8)
+        >>> boxes = fields.Boxes([[[0, 0, 10, 10], [20, 40, 30, 20]]] * 8, 2, "xywh")
+        >>> source = jd.ArraySource(images, fields={"boxes": boxes, "box_labels": [[3, 7]] * 8})
+        >>> batch = jd.Loader(source, [ops.CenterCrop(50)], batch_size=8).host_batches[0]
+        >>> batch["boxes"][0].tolist()  # the first box lay outside the crop
+        [[0.0, 15.0, 25.0, 35.0], [0.0, 0.0, 0.0, 0.0]]
+        >>> batch["box_labels"][0].tolist()
+        [7, -1]
 
     Args:
-        column: Holds rows of four numbers. It may be four columns, with one of those each.
-        max_count: An example with more is an error.
-        format: As they are stored: "xyxy", "xywh", "cxcywh" or "yxyx".
-        relative: Whether they are stored as shares of the image's width and height.
-        labels: The keys of fields that have a number for each box, and are dropped with it. They
-            are filled up with their fill, or else -1. By default "box_labels", if there is one.
-        fill: `[]` takes a missing value for an image without boxes.
+        column: A column with rows of four numbers, four columns with one of those numbers each,
+            or the values themselves for `ArraySource`.
+        max_count: The number of rows. An example with more boxes is an error.
+        format: How the boxes are stored: "xyxy", "xywh", "cxcywh" or "yxyx".
+        fill: `[]` takes a missing value for an image without boxes. By default it is an error.
+        relative: Whether the boxes are stored as shares of the image's width and height.
+        labels: The keys of the fields that have a value for each box. They are padded with their
+            own `fill`, or else with -1. By default it is "box_labels", if the source has that.
     """
 
     max_count: int = 100
@@ -51,7 +67,8 @@ class Boxes(Spatial):
     _: KW_ONLY
     relative: bool = False
     labels: Sequence[str] | None = None
-    fills: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)  # of its labels
+    # The padding of each field of labels, by its key.
+    fills: Mapping[str, Any] = dataclasses.field(default_factory=dict, init=False)
 
     dtype = _FLOAT
 
@@ -72,6 +89,7 @@ class Boxes(Spatial):
         return {"max_count": self.max_count, "labels": self.labels and list(self.fills)}
 
     def _rows(self, value: Any) -> Values:
+        """One example's boxes as (n, 4), still in their stored format."""
         is_split = isinstance(self.column, list | tuple) and value is not None
         is_missing = all(one is None for one in value) if is_split else value is None
         if (value := self.fill if is_missing else value) is None:
@@ -93,14 +111,18 @@ class Boxes(Spatial):
         return _padded((rows @ _FORMATS[self.format]).astype(_FLOAT), self.max_count, 0)
 
     def are_boxes(self, rows: Values) -> Values:
-        """For rows as they are stored."""
+        """Whether each stored row is a box: finite, and with no negative side."""
         with np.errstate(invalid="ignore", over="ignore"):
             corners = (rows @ _FORMATS[self.format]).astype(_FLOAT)
         is_box: Values = np.isfinite(corners).all(1) & (corners[:, 2:] >= corners[:, :2]).all(1)
         return is_box
 
     def check_against(self, values: Values, sizes: Values, format_option: str) -> None:
-        """Raises if most of some examples' boxes leave their images, or lie in one pixel."""
+        """Raises if most boxes of a sample leave their images, or lie in one pixel.
+
+        The error names the options under which they would fit. `format_option` is what the source
+        calls `format`.
+        """
         owners, places = np.nonzero(values.any(axis=2))
         stored = values[owners, places] @ np.linalg.inv(_FORMATS[self.format])
         sides = np.tile(sizes[owners, ::-1], 2)
@@ -128,6 +150,7 @@ class Boxes(Spatial):
             raise DataError(f"most of its boxes {problem}. They fit with {', '.join(options)}")
 
     def check_labels(self, value: Any, stored: Mapping[str, Any]) -> None:
+        """Raises unless each field of labels in `stored` has one value for each box."""
         count = len(self._rows(value))
         for key in self.companions:
             if (own := 0 if stored[key] is None else _count(stored[key])) != count:
@@ -154,7 +177,7 @@ class Boxes(Spatial):
         for example, matrix, shown in zip(examples, move.forward(), move.shown(), strict=True):
             boxes = np.asarray(example[key], _FLOAT)
             kept = np.flatnonzero(outlines.is_filled(boxes))
-            # The bounds of a turned box would grow with each further turn, and outlast a crop.
+            # A turned box moves as its outline, since its bounds would grow with each turn.
             turned = getattr(example[key], "outlines", None)
             if turned is None or not np.array_equal(outlines.bounds(turned), boxes[kept]):
                 turned = None
@@ -175,7 +198,7 @@ def _count(value: Any) -> int:
 
 
 def _padded(rows: Values, count: int, fill: Any) -> Values:
-    padded = np.zeros((count, *rows.shape[1:]), rows.dtype)  # whose unused pages cost nothing
+    padded = np.zeros((count, *rows.shape[1:]), rows.dtype)  # untouched zero pages cost nothing
     padded[: len(rows)] = rows
     if fill:
         padded[len(rows) :] = fill

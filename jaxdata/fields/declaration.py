@@ -1,4 +1,4 @@
-"""From a source's `fields=` to kinds, and from an example's stored values to theirs."""
+"""Turns a source's `fields=` into kinds, and finds and converts an example's stored values."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ def declared(fields: Fields) -> dict[str, Field]:
 
 
 def _boxes_with_labels(kinds: Mapping[str, Field]) -> dict[str, Field]:
-    """The labels get their boxes' length, and the boxes learn what their labels are filled with."""
+    """The boxes and their fields of labels, tied to each other.
+
+    The labels get their boxes' length, and the boxes learn what pads their labels.
+    """
     boxes = {key: kind for key, kind in kinds.items() if isinstance(kind, Boxes)}
     usual = [_USUAL_BOX_LABELS] if len(boxes) == 1 and _USUAL_BOX_LABELS in kinds else []
     tied: dict[str, Field] = {}
@@ -67,7 +70,10 @@ def _boxes_with_labels(kinds: Mapping[str, Field]) -> dict[str, Field]:
 
 
 def refuse_loose_labels(fields: Mapping[str, Field], has_label_lists: bool) -> None:
-    """Once a box is dropped, labels that stay would belong to the wrong ones."""
+    """Raises if an array may hold a value for each box, and `labels=` does not say whether it does.
+
+    Once a box is dropped, such values would belong to the wrong boxes.
+    """
     boxes = {key: field for key, field in fields.items() if isinstance(field, Boxes)}
     tied = {name for field in boxes.values() for name in field.companions}
     untied = {key: field for key, field in fields.items() if key not in tied}
@@ -87,7 +93,7 @@ def refuse_loose_labels(fields: Mapping[str, Field], has_label_lists: bool) -> N
 
 
 def converted(fields: Mapping[str, Field], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """One example's values, by their keys."""
+    """One example's values by their keys, each converted by its field."""
     values = {}
     for key, field in fields.items():
         try:
@@ -100,9 +106,10 @@ def converted(fields: Mapping[str, Field], stored: Mapping[str, Any]) -> dict[st
 
 
 def look_up(item: Any, column: Any) -> Any:
-    """A dict's value or a tuple's by position, also by "outer.inner". None if it is missing.
+    """The value of `column` in an item, or None if it is missing.
 
-    Of a list of dicts, it gives the value in each.
+    A column is a dict's key, a tuple's position, or a path of those such as "outer.inner". Of a
+    list of dicts, the result is the value in each.
     """
     if isinstance(column, list | tuple):
         return [look_up(item, one) for one in column]
@@ -122,11 +129,12 @@ def look_up(item: Any, column: Any) -> Any:
 
 
 def values_in(item: Any, fields: Mapping[str, Field]) -> dict[str, Any]:
+    """The converted values of `fields` in an item."""
     return converted(fields, {key: look_up(item, field.column) for key, field in fields.items()})
 
 
 def flat_keys(item: Any) -> list[Any]:
-    """All that `look_up` can find in `item`."""
+    """The columns that `look_up` can find in `item`."""
     if not isinstance(item, Mapping):
         return list(range(len(item))) if isinstance(item, tuple | list) else []
     return [

@@ -24,14 +24,28 @@ _LARGEST_DENOMINATOR = 64
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Image(PictureField):
-    """HxWxC, of the image's size or a scale of it. Geometry keeps that scale.
+    """A field that holds a second image, such as a target or a depth map, as HxWxC.
+
+    It has the main image's size or a scale of it, and follows it through every geometry op at that
+    scale. Colour ops leave it alone, and `Normalize(..., field=key)` normalizes it.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> from jaxdata import fields, ops
+        >>> small, large = np.zeros((8, 16, 16, 3), np.uint8), np.zeros((8, 64, 64, 3), np.uint8)
+        >>> source = jd.ArraySource(small, fields={"target": fields.Image(large)})
+        >>> batch = jd.Loader(source, [ops.RandomCrop(8)], batch_size=8).host_batches[0]
+        >>> batch["image"].shape, batch["target"].shape
+        ((8, 8, 8, 3), (8, 32, 32, 3))
 
     Args:
-        column: Holds files or arrays.
-        color: "rgb", "bgr" or "gray". By default, each keeps its depth and channels.
-        interpolation: By default that of each op.
-        follows: If false, it may have any size, and geometry leaves it alone. `ops.Of` makes a
-            view from it. If no view does, a batch has it as it is.
+        column: A column of files or arrays, or the values themselves for `ArraySource`.
+        fill: Must be None, since a missing image is an error.
+        color: "rgb", "bgr" or "gray". By default, each image keeps its depth and channels.
+        interpolation: "bilinear", "bicubic" or "nearest". By default, it is that of each op.
+        follows: If false, the image may have any size, and geometry leaves it alone. `ops.Of`
+            makes a view from it. If no view does, a batch has it as it is.
     """
 
     _: KW_ONLY
@@ -75,7 +89,7 @@ class Image(PictureField):
 
 @functools.lru_cache(4096)
 def _scale(height: int, width: int, image_height: int, image_width: int) -> float:
-    """The simplest fraction that explains both sides, one of which may have been rounded."""
+    """A field's scale to its image: the simplest fraction that gives both sides, once rounded."""
     sides = (height, image_height), (width, image_width)
     for denominator in range(1, _LARGEST_DENOMINATOR + 1):
         nearest = denominator * (height + width) // (image_height + image_width)

@@ -33,10 +33,10 @@ class Tokens:
     """Labels as they are stored. Each distinct value is held once, so memory follows the data.
 
     Attributes:
-        vocabulary: Each value's code. None is a missing label, and a tuple says why one is odd.
-        codes: Those of all examples, one after another.
-        counts: How many each example has. It is empty while each has exactly one.
-        are_text: Whether they are cells of text, in which "7" is a number.
+        vocabulary: Each value's code. None is a missing label, and a tuple holds an error.
+        codes: The codes of all examples' labels, one after another.
+        counts: How many labels each example has. It is empty while each has exactly one.
+        are_text: Whether the labels are cells of text, in which "7" is a number.
     """
 
     def __init__(self, labels: Iterable[Any] = (), are_text: bool = False) -> None:
@@ -49,6 +49,7 @@ class Tokens:
         return len(self.counts or self.codes)
 
     def add(self, label: Any) -> None:
+        """Adds one example's label, or its list of labels."""
         label = label.tolist() if isinstance(label, np.ndarray | np.generic) else label
         row = label if isinstance(label, list | tuple) else [label]
         if len(row) > _MAX_IN_A_ROW:
@@ -62,7 +63,7 @@ class Tokens:
         return self.vocabulary.setdefault(token, len(self.vocabulary))
 
     def extend(self, vocabulary: Iterable[Any], codes: Any, counts: Any) -> None:
-        """Adds the examples of other tokens, from their parts."""
+        """Adds the examples of another `Tokens`, from its three attributes."""
         own = [self._code(tuple(one) if isinstance(one, list) else one) for one in vocabulary]
         if len(self.vocabulary) > MAX_CLASSES:
             raise DataError(f"its labels have more than the limit of {MAX_CLASSES:,} values")
@@ -73,6 +74,7 @@ class Tokens:
         self.codes.frombytes(np.array(own, np.int32)[codes].tobytes())
 
     def first_row(self, code: int) -> int:
+        """The first example that has the value with this code."""
         place = self.codes.index(code)
         return int(np.cumsum(self.counts).searchsorted(place, "right")) if self.counts else place
 
@@ -81,7 +83,7 @@ class Tokens:
         return any(isinstance(token, str) for token in self.vocabulary)
 
     def rows(self, values: Labels) -> Labels:
-        """Each example's `values`, which has one for each code. -1 fills up shorter rows."""
+        """Each example's labels, given the label of each code in `values`. -1 pads short rows."""
         codes, counts = np.asarray(self.codes), np.asarray(self.counts)
         if not len(counts):
             return values[codes]
@@ -95,6 +97,7 @@ class Tokens:
 
 
 def _token(value: Any) -> Any:
+    """A stored label as a key of the vocabulary."""
     if isinstance(value, bytes):
         try:
             return value.decode()
@@ -108,7 +111,7 @@ def _token(value: Any) -> Any:
 
 
 class Faults(Mapping[int, str]):
-    """The examples without a usable label, and why."""
+    """Why each example without a usable label has none, by the example's index."""
 
     def __init__(self, codes: Integers, causes: Mapping[int, str]) -> None:
         self._codes, self._causes = codes, causes
@@ -135,7 +138,10 @@ class Parsed(NamedTuple):
 def parse(
     tokens: Tokens, classes: list[str] | None, first_label: int, locate: Callable[[int], str]
 ) -> Parsed:
-    """Numbers, names, lists of either, or vectors. There are none if all are missing or -1."""
+    """The labels, classes and faults in stored numbers, names, lists of either, or vectors.
+
+    There are no labels if all are missing or -1. `locate` names an example for errors.
+    """
 
     def error(cause: str, code: int) -> DataError:
         return DataError(cause, locate(tokens.first_row(code)))
@@ -193,6 +199,7 @@ def _no_number(token: Any) -> str:
 def _are_names(
     tokens: Tokens, present: dict[int, Any], numbers: list[int | None], classes: list[str] | None
 ) -> bool:
+    """Whether the stored labels are class names, and not class numbers."""
     known, texts = set(classes or ()), {code: canonical(str(t)) for code, t in present.items()}
     names = [code for code in present if numbers[code] is None and isinstance(present[code], str)]
     if known.issuperset(texts.values()):  # such as 7, beside cat and dog
@@ -212,6 +219,7 @@ def _are_names(
 def _numbered(
     tokens: dict[int, Any], classes: list[str] | None, error: Callable[[str, int], DataError]
 ) -> tuple[list[str], list[int]]:
+    """The classes, and the number of each of the names in `tokens`."""
     names = {code: canonical(str(token)) for code, token in tokens.items()}
     spellings: dict[str, str] = {}
     for code, name in names.items() if not classes else ():
@@ -230,6 +238,7 @@ def _numbered(
 def _faults(
     tokens: Tokens, causes: dict[int, str], locate: Callable[[int], str]
 ) -> Mapping[int, str]:
+    """The examples with a code in `causes`. It raises if most have one, except in text."""
     if not causes:
         return {}
     marks = np.full(len(tokens.vocabulary), -1, np.int32)
@@ -243,6 +252,7 @@ def _faults(
 
 
 def checked_classes(classes: Iterable[object] | None) -> list[str] | None:
+    """A user's `classes=` as distinct names in canonical form."""
     if classes is None:
         return None
     if isinstance(classes, str | bytes | set | frozenset):
@@ -279,7 +289,10 @@ def checked_labels(
 
 
 def _are_vectors(labels: Labels, classes: list[str] | None, path: object = None) -> bool:
-    """Rows of only 0 and 1 are one-hot or multi-hot, unless `classes` says otherwise."""
+    """Whether labels are one-hot or multi-hot vectors, and not lists of class numbers.
+
+    Rows of only 0 and 1 are vectors, unless `classes` says otherwise.
+    """
     if labels.ndim != 2 or labels.shape[1] < 2 or not np.isin(labels, (-1, 0, 1)).all():
         return False
     is_filler, width = labels == -1, labels.shape[1]
@@ -307,14 +320,14 @@ def class_sizes(labels: Labels, count: int) -> Integers:
 
 
 def first_labels(labels: Labels) -> Labels:
-    """One class for each example."""
+    """Each example's first class, or -1 if it has none."""
     if labels.dtype.kind == "f":
         return np.where(labels.any(axis=1), labels.argmax(axis=1), -1).astype(np.int32)
     return labels if labels.ndim == 1 else labels[:, 0]
 
 
 def only_labels(labels: Labels | None) -> Labels | None:
-    """Each example's class, if each has exactly one."""
+    """Each example's class if each has exactly one, and else None."""
     if labels is None or labels.ndim == 1:
         return labels
     is_one_hot = labels.dtype.kind == "f" and (labels.sum(axis=1) == 1).all()
@@ -322,13 +335,16 @@ def only_labels(labels: Labels | None) -> Labels | None:
 
 
 def look_like_vectors(labels: Sequence[object], classes: list[str] | None) -> bool:
-    """`_are_vectors`, for some of another library's labels."""
+    """Whether some of another library's labels are one-hot or multi-hot vectors."""
     arrays = [np.asarray(label) for label in labels]
     return len({array.shape for array in arrays}) == 1 and _are_vectors(np.array(arrays), classes)
 
 
 def foreign_labels(labels: Sequence[object], as_vectors: bool) -> Labels:
-    """Another library's labels, each a number or a list. Those mark "unknown" with -1 or -100."""
+    """Another library's labels, each a number or a list, as `Labels`.
+
+    Negative numbers are kept, since libraries mark an unknown class with -1 or -100.
+    """
     arrays = [np.asarray(label) for label in labels]
     if as_vectors:
         if not look_like_vectors(arrays, None):
@@ -346,6 +362,7 @@ def foreign_labels(labels: Sequence[object], as_vectors: bool) -> Labels:
 
 
 def _in_range(labels: npt.NDArray[Any], lowest: int, limit: int, path: object) -> Labels:
+    """`labels` as int32. It raises unless all are whole, from `lowest` and below `limit`."""
     if labels.dtype.kind in "iu" and labels.size and lowest <= labels.min() <= labels.max() < limit:
         return labels.astype(np.int32)
     with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""What a mask's file shows to a person, which its stored values need not say."""
+"""Tells how a mask's file looks: whether it is black and white, and which colours it uses."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from jaxdata.imaging.pixels import Pixels
 
 Palette = dict[tuple[int, ...], set[int]]  # the indices that stand for each colour
 
-_NOISE = 48  # levels, by which JPEG moves black and white
-_CLEAR_SHARE = 0.5
+_NOISE = 48  # the most levels by which JPEG moves black and white
+_CLEAR_SHARE = 0.5  # the share of pixels that may be grey
 _PLATEAU = np.ones((5, 5), np.uint8)
 _PNG_COLOR_TYPE, _WITH_PALETTE = 25, b"\x03"
 
@@ -36,7 +36,7 @@ def is_black_and_white(mask: Pixels) -> bool:
 
 
 def palette_of(data: bytes | None) -> bytes:
-    """That of a PNG which has one."""
+    """The palette of a PNG file. It is empty for any other data."""
     if not data or data[_PNG_COLOR_TYPE : _PNG_COLOR_TYPE + 1] != _WITH_PALETTE:
         return b""
     at = data.find(b"PLTE") if data.startswith(b"\x89PNG") else -1
@@ -44,6 +44,7 @@ def palette_of(data: bytes | None) -> bytes:
 
 
 def used_colors(palette: bytes, mask: Pixels) -> Palette:
+    """The colours that a mask uses, with the indices that stand for each."""
     used: Palette = {}
     for index in np.flatnonzero(np.bincount(mask.ravel())).tolist():
         used.setdefault(tuple(palette[3 * index : 3 * index + 3]), set()).add(index)

@@ -22,20 +22,32 @@ from jaxdata.system.texts import from_json
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Array(Field):
-    """Numbers of one shape, which geometry leaves alone.
+    """A field of numbers that have the same shape in every example.
+
+    Geometry leaves it alone. A value of another shape, or one that does not fit `dtype`, raises
+    `DataError` for its example.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> images = np.zeros((2, 4, 4, 3), np.uint8)
+        >>> tokens = jd.fields.Array([[5, 6, 7], [8]], length=4, fill=-1)
+        >>> jd.ArraySource(images, fields={"tokens": tokens})[1]["tokens"]
+        array([ 8, -1, -1, -1], dtype=int32)
 
     Args:
         column: A column, a list of columns to stack, or the values themselves for `ArraySource`.
+        fill: Stands in for missing values, and pads to `length`. By default, a missing value is an
+            error, and padding is 0.
         dtype: By default an array's own, and int32 or float32 for plain numbers.
         length: Pads the first axis to this length, for values whose lengths differ.
-        fill: Pads them (by default with 0), and stands in for missing values.
     """
 
     _: KW_ONLY
     dtype: Any = None
     length: int | None = None
     shape: tuple[int, ...] = dataclasses.field(default=(), init=False)
-    is_stated: bool = dataclasses.field(default=True, init=False)  # or its kind was only inferred
+    is_stated: bool = dataclasses.field(default=True, init=False)  # false if it was `Inferred`
 
     def __post_init__(self) -> None:
         if self.dtype is not None:
@@ -53,7 +65,7 @@ class Array(Field):
             raise DataError("no example has a value for it")
         arrays = [array for array in arrays if array.size] or arrays  # [] has no type or axes
         if self.length and all(isinstance(value, list) and not value for value in present):
-            arrays = [np.zeros(0, np.int32)]  # as the labels of no boxes
+            arrays = [np.zeros(0, np.int32)]  # such as the labels of images without boxes
         shape = arrays[0].shape if self.length is None else (self.length, *arrays[0].shape[1:])
         types = {array.dtype for array in arrays}
         if isinstance(self.fill, float) and not self.fill.is_integer():
@@ -63,6 +75,7 @@ class Array(Field):
         return self.shaped(shape, common_type(types) if self.dtype is None else self.dtype)
 
     def shaped(self, shape: Sequence[int], dtype: npt.DTypeLike, is_stated: bool = True) -> Array:
+        """This field with a known shape and type."""
         field = dataclasses.replace(self, dtype=dtype)
         return field.changed(shape=tuple(shape), is_stated=is_stated and self.is_stated)
 
@@ -87,6 +100,7 @@ class Array(Field):
         return array
 
     def _has_gap(self, value: Any) -> bool:
+        """Whether a list has a missing value, and no `fill` stands in for it."""
         return self.fill is None and isinstance(value, list) and any(v is None for v in value)
 
     def _filled_in(self, value: Any) -> Any:
@@ -98,11 +112,26 @@ class Array(Field):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Text(Field):
-    """A `str` for transforms and in `host_batches`. It never goes to a device.
+    """A field that holds one string for each example, such as a caption.
+
+    Transforms get a `str`, and `host_batches` has an array of them. Text never goes to a device, so
+    make numbers of it with `ops.Apply`.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> from jaxdata import fields, ops
+        >>> images = np.zeros((8, 4, 4, 3), np.uint8)
+        >>> captions = fields.Text(["a red ant", None] * 4, fill="")
+        >>> source = jd.ArraySource(images, fields={"text": captions})
+        >>> count = ops.Apply(lambda text: len(text.split()), input="text", output="words")
+        >>> batch = jd.Loader(source, [count], batch_size=8).host_batches[0]
+        >>> batch["text"][:2].tolist(), batch["words"][:2].tolist()
+        (['a red ant', ''], [3, 0])
 
     Args:
         column: A column, or the strings themselves for `ArraySource`.
-        fill: Stands in for missing values.
+        fill: Stands in for missing values, which are otherwise an error.
     """
 
     shape = ()
@@ -132,9 +161,18 @@ class Text(Field):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Json(Field):
-    """Any value that JSON can hold, such as a list of captions, for transforms.
+    """A field that holds any value that JSON can, such as a list of captions.
 
-    It is in `host_batches` as an array of objects, and never goes to a device.
+    Transforms get the value, and `host_batches` has an array of objects. It never goes to a device.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> images = np.zeros((2, 4, 4, 3), np.uint8)
+        >>> captions = jd.fields.Json([["a smile", "a grin"], None], fill=[])
+        >>> source = jd.ArraySource(images, fields={"captions": captions})
+        >>> source[0]["captions"], source[1]["captions"]
+        (['a smile', 'a grin'], [])
 
     Args:
         column: A column, or the values themselves for `ArraySource`.
@@ -147,7 +185,7 @@ class Json(Field):
     def convert(self, value: Any) -> Any:
         value = plain_value(self.fill if value is None else value)
         try:
-            return from_json(json.dumps(value, default=_as_json))  # a copy of its own
+            return from_json(json.dumps(value, default=_as_json))  # which makes a deep copy
         except (TypeError, RecursionError) as error:
             raise DataError(f"it has no form in JSON ({error})") from None
 
@@ -156,11 +194,11 @@ class Json(Field):
 
 
 class JsonText(bytes):
-    """A file that holds a JSON object."""
+    """The bytes of a file that holds a JSON object."""
 
 
 def plain_value(value: Any) -> Any:
-    """A stored value with its bytes as text, where they are that."""
+    """A stored value with its bytes decoded, where they are JSON or UTF-8 text."""
     if isinstance(value, JsonText):
         return from_json(value)
     if isinstance(value, list) and value and isinstance(value[0], bytes):
@@ -178,7 +216,7 @@ def _as_json(value: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Inferred(Field):
-    """A column that was named without a kind."""
+    """A column that was named without a kind. Its values make it an `Array` or a `Text`."""
 
     def settled(self, values: Sequence[Any]) -> Field:
         are_text = [isinstance(value, str | bytes) for value in values if value is not None]

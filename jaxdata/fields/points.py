@@ -22,20 +22,34 @@ _INWARDS = 1e-3  # pixels. A point on the line between two pixels belongs to the
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Points(Spatial):
-    """float32 (..., 3): x, y and visibility. A point that leaves the image becomes zeros.
+    """A field of keypoints, which follow the image through every geometry op.
 
-    Coordinates are continuous, as those of boxes are, so a flip gives `width - x`.
+    An example has float32 (..., 3): x, y and visibility. A point that leaves the image becomes
+    zeros. Coordinates are continuous, as those of boxes are, so a flip gives `width - x`.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> from jaxdata import fields, ops
+        >>> images = np.zeros((8, 50, 100, 3), np.uint8)
+        >>> eyes = fields.Points([[[30, 10], [60, 12]]] * 8, flip_pairs=[(0, 1)])
+        >>> source = jd.ArraySource(images, fields={"eyes": eyes})
+        >>> batch = jd.Loader(source, [ops.RandomFlip(1)], batch_size=8).host_batches[0]
+        >>> batch["eyes"][0].tolist()  # mirrored, and swapped
+        [[40.0, 12.0, 1.0], [70.0, 10.0, 1.0]]
 
     Args:
-        column: Holds rows of x and y, with or without a visibility, or COCO's flat list of those.
+        column: A column, or the values themselves for `ArraySource`. A value is rows of x and y,
+            with or without a visibility, or COCO's flat list of all three.
+        fill: `[]` takes a missing value for an example with no visible point. By default it is an
+            error.
         flip_pairs: The pairs of points, such as left and right eye, that a flip swaps.
-        fill: `[]` takes a missing value for an example in which no point is visible.
     """
 
     _: KW_ONLY
     flip_pairs: Sequence[Sequence[int]] = ()
-    length: int | None = dataclasses.field(default=None, init=False)  # if each box has a row
-    relative: bool = dataclasses.field(default=False, init=False)  # as YOLO stores them
+    length: int | None = dataclasses.field(default=None, init=False)  # set if they belong to boxes
+    relative: bool = dataclasses.field(default=False, init=False)  # stored as shares, as by YOLO
     shape: tuple[int, ...] = dataclasses.field(default=(), init=False)
 
     dtype: Any = dataclasses.field(default=_FLOAT, init=False)
@@ -59,6 +73,7 @@ class Points(Spatial):
         return self.changed(shape=(self.length, *first.shape[1:]) if self.length else first.shape)
 
     def _rows(self, value: Any) -> Values:
+        """One example's points as (..., 3). A point that is not finite becomes zeros."""
         rows = fitted(value, self.dtype)
         if rows.size and rows.ndim == 1 + bool(self.length) and not rows.shape[-1] % 3:
             rows = rows.reshape(*rows.shape[:-1], -1, 3)

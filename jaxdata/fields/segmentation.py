@@ -27,11 +27,27 @@ _BLACK = 16  # the lightest level that JPEG makes of an empty mask
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Segmentation(PictureField):
-    """A mask of the image's size, HxW. It is uint8 if it is stored in 8 bits, and else int32.
+    """A field that holds a class for each pixel, and follows the image through every geometry op.
+
+    A mask is HxW, of its image's size. It is uint8 if it is stored in 8 bits, and else int32. It is
+    resampled by "nearest", so classes never blend.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> from jaxdata import fields, ops
+        >>> images, masks = np.zeros((8, 2, 2, 3), np.uint8), np.uint8([[[0, 1], [2, 3]]] * 8)
+        >>> source = jd.ArraySource(images, fields={"classes": fields.Segmentation(masks)})
+        >>> recipe = [ops.RandomFlip(1), ops.PadToSize((2, 3))]
+        >>> jd.Loader(source, recipe, batch_size=8).host_batches[0]["classes"][0]
+        array([[  1,   0, 255],
+               [  3,   2, 255]], dtype=uint8)
 
     Args:
-        column: Holds files or arrays. A palette's indices are taken as they are stored.
+        column: A column of files or arrays, or the values themselves for `ArraySource`. A file
+            with a palette gives its indices.
         ignore: The value of the pixels that padding and warps add.
+        fill: Must be None, since a missing mask is an error.
         colors: For masks in colour: each class's (r, g, b), or a dict from those to values.
         class_count: If given, any other value than a class or `ignore` is an error.
         binary: Whether black and white are the classes 0 and 1. By default they are, unless a
@@ -44,7 +60,7 @@ class Segmentation(PictureField):
     class_count: int | None = None
     binary: bool | None = None
     palette: bytes = dataclasses.field(default=b"", init=False)  # that of the first sampled mask
-    used: Palette = dataclasses.field(default_factory=dict, init=False)  # by the sampled masks
+    used: Palette = dataclasses.field(default_factory=dict, init=False)  # the sample's colours
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,14 +91,14 @@ class Segmentation(PictureField):
 
     @property
     def is_open(self) -> bool:
-        """Whether `learn_from` still has to see some of its masks."""
+        """Whether `binary` is undecided, so that `learn_from` has to see a sample of masks."""
         return self.colors is None and self.binary is None
 
     def learn_from(self, sample: Sequence[Stored], exif: bool) -> None:
-        """Settles, in place, whether the masks are black and white and what their colours mean."""
+        """Sets `binary`, `palette` and `used` in place, from a sample of the masks."""
         masks, used, has_classes = [], Palette(), False
         for stored in sample:
-            with contextlib.suppress(DataError):  # which reading its example will raise
+            with contextlib.suppress(DataError):  # it is raised when that example is read
                 data, pixels = (own := stored.in_memory()).encoded(), own.pixels(INDICES, exif)
                 noise = _BLACK * is_jpeg(data)
                 if pixels.shape[2] > 2 and np.ptp(pixels[..., :3], axis=2).max() > noise:
@@ -110,6 +126,7 @@ class Segmentation(PictureField):
         return mask
 
     def _as_it_looks(self, stored: Stored, data: bytes | None, exif: bool) -> Pixels:
+        """A mask without `colors`: its stored values, or 0 and 1 for black and white."""
         if is_jpeg(data):
             if not self.binary:
                 raise DataError("it is a JPEG, which changes its values. Pass its classes' colors=")
@@ -120,6 +137,7 @@ class Segmentation(PictureField):
         return (mask > 127).view(np.uint8) if self.binary and is_black_and_white(mask) else mask
 
     def _check_palette(self, palette: bytes, mask: Pixels) -> None:
+        """Raises if a mask's palette gives a colour another number than the sampled masks do."""
         own = used_colors(palette, mask) if palette not in (b"", self.palette) else {}
         for color, indices in own.items():
             if indices.isdisjoint(self.used.get(color, indices)):
@@ -127,6 +145,7 @@ class Segmentation(PictureField):
                 raise DataError(f"{cause}. Pass colors={sorted(self.used | own)}, in label order")
 
     def _by_color(self, pixels: Pixels, is_lossy: bool) -> Pixels:
+        """Each pixel's class. In a lossy file, that of the nearest colour."""
         (known, values), codes = self._color_table, _codes(pixels)
         if is_lossy:
             present, places = np.unique(codes, return_inverse=True)
@@ -178,17 +197,19 @@ class Segmentation(PictureField):
 
 
 def _codes(colors: Values) -> Values:
+    """Each (r, g, b) as one number."""
     wide = colors.astype(np.int32)
     codes: Values = wide[..., 0] << 16 | wide[..., 1] << 8 | wide[..., 2]
     return codes
 
 
 def _colors(codes: Values) -> Values:
+    """The inverse of `_codes`."""
     return codes[:, None] >> np.array([16, 8, 0], np.int32) & 255
 
 
 def _one_channel(pixels: Pixels) -> Pixels:
-    """Grey that was saved as RGB, or with alpha, is still grey."""
+    """The levels of a grey mask, which may have been saved as RGB or with alpha."""
     if pixels.shape[2] > 4 or (pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any()):
         raise DataError(f"it has {pixels.shape[2]} channels. If it is in colour, pass colors=")
     if pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]) and not np.ptp(pixels[..., 0]):

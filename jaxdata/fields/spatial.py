@@ -1,4 +1,4 @@
-"""What the kinds share that have a place in the image, and so follow its geometry."""
+"""The base of the kinds of field that follow the image's geometry, and functions on such fields."""
 
 from __future__ import annotations
 
@@ -16,20 +16,22 @@ from jaxdata.system.numeric import Values
 
 
 class Spatial(Field):
-    follows = True  # which only a second image may decline
+    """A field that has a place in the image, such as a mask or boxes."""
+
+    follows = True  # only a `fields.Image` can turn this off
 
     @abc.abstractmethod
     def opened(self, value: Any, size: Extent, exif: bool) -> Values:
-        """What `convert` gave, as transforms get it beside an image of `size`."""
+        """The array that transforms get, from what `convert` gave and the image's `size`."""
 
     @abc.abstractmethod
     def move(
         self, key: str, examples: Sequence[Example], sizes: Sequence[Extent], move: Move
     ) -> None:
-        """Replaces each example's `key` by what `move` makes of it. `sizes` are their images'."""
+        """Applies `move` to each example's `key`. `sizes` are those of the images before it."""
 
     def check(self, value: Values, size: Extent) -> None:
-        """Raises `DataError` if it cannot belong to an image of `size`."""
+        """Raises `DataError` if `value` cannot belong to an image of `size`."""
 
     @property
     def companions(self) -> list[str]:
@@ -37,7 +39,7 @@ class Spatial(Field):
         return []
 
     def options(self) -> dict[str, Any]:
-        """The arguments, after the column, of a field that treats opened values in the same way."""
+        """The arguments that still matter once values are opened. Packs store them."""
         return {}
 
     def __repr__(self) -> str:
@@ -74,13 +76,13 @@ def _marked(value: Values, kind: Spatial | None) -> Marked:
 
 
 class _MarkedKey(str):
-    """A dict keeps its key when a transform sets another value, which is then unmarked."""
+    """A key that knows its field's kind. It outlasts a transform that replaces the array."""
 
     kind: Spatial
 
 
 def with_marks(example: Example, fields: SpatialFields) -> Example:
-    """Its arrays get the marks themselves, so they must be its own."""
+    """The example with the keys and arrays of `fields` marked. `Marked` arrays change in place."""
     result = {key: value for key, value in example.items() if key not in fields}
     for name, kind in fields.items():
         (key := _MarkedKey(name)).kind = kind
@@ -89,26 +91,33 @@ def with_marks(example: Example, fields: SpatialFields) -> Example:
 
 
 def marked_in(example: Mapping[str, Any]) -> SpatialFields:
+    """The fields whose key or array is marked."""
     marks = ((key, key if isinstance(key, _MarkedKey) else v) for key, v in example.items())
     return {key: m.kind for key, m in marks if isinstance(m, Marked | _MarkedKey) and m.kind}
 
 
 def spatial_among(fields: Mapping[str, Field]) -> SpatialFields:
+    """The fields that follow the main image."""
     return {
         key: field for key, field in fields.items() if isinstance(field, Spatial) and field.follows
     }
 
 
 def independent_among(fields: Mapping[str, Field]) -> SpatialFields:
+    """The second images that do not follow the main one."""
     return {key: own for key, own in fields.items() if isinstance(own, Spatial) and not own.follows}
 
 
 def moving_keys(fields: SpatialFields) -> list[str]:
+    """The keys that change when `fields` move: their own, and those of boxes' labels."""
     return [name for key, field in fields.items() for name in (key, *field.companions)]
 
 
 def open_fields(fields: SpatialFields, values: Example, size: Extent, exif: bool) -> Example:
-    """The values of `moving_keys`. They may be the source's own arrays: never write to them."""
+    """One example's values of `moving_keys`, as transforms get them.
+
+    They may be the source's own arrays, so never write to them.
+    """
     opened = {key: values[key] for key in moving_keys(fields)}
     for key, field in fields.items():
         try:
@@ -119,7 +128,7 @@ def open_fields(fields: SpatialFields, values: Example, size: Extent, exif: bool
 
 
 def check_fit(fields: SpatialFields, example: Example, when: str) -> None:
-    """For fields that a user's transform has had its hands on."""
+    """Raises if a user's transform has left a field that does not fit the image."""
     for key, field in fields.items():
         try:
             field.check(np.asarray(example[key]), example["image"].shape[:2])

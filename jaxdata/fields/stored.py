@@ -23,7 +23,10 @@ class _InFile(NamedTuple):
 
 
 class Stored:
-    """A file's path or bytes, a Pillow image or an array, with the field that can read it."""
+    """A picture that is not decoded yet, with the field that can decode it.
+
+    Its content is a file in a store, a file's bytes, a Pillow image or an array.
+    """
 
     __slots__ = ("_content", "field")
 
@@ -39,12 +42,14 @@ class Stored:
         return isinstance(self._content, _InFile)
 
     def encoded(self) -> bytes | None:
+        """The file's bytes, or None for a Pillow image or an array."""
         content = self._content
         if self._is_in_file:
             content = content.files.bytes_of(content.record)
         return content if isinstance(content, bytes) else None
 
     def in_memory(self) -> Stored:
+        """The same picture with its file read, so that later calls do not read it again."""
         return Stored(self.encoded(), self.field) if self._is_in_file else self
 
     def check_unchanged(self) -> None:
@@ -60,7 +65,7 @@ class Stored:
         return self.picture(color, exif, self.encoded()).pixels()
 
     def picture(self, color: str, exif: bool, data: bytes | None) -> Picture:
-        """`data` is what `encoded` has given."""
+        """The opened picture. `data` is the result of `encoded`."""
         content = data if data or self._is_in_file else self._content
         if isinstance(content, Image.Image):
             return from_pillow(content, color, exif)
@@ -78,6 +83,8 @@ class Stored:
 
 
 class PictureField(Spatial):
+    """A field whose values are pictures: masks or second images."""
+
     shape = ()
     dtype = np.dtype(object)
 
@@ -100,7 +107,7 @@ class PictureField(Spatial):
         return Stored(value, self)
 
     def in_files(self, files: Any, record: int) -> Stored:
-        """For a column of paths, whose `files` are a store."""
+        """The value for a column of paths: one record of the store `files`."""
         return Stored(_InFile(files, record), self)
 
     def opened(self, value: Stored, size: Extent, exif: bool) -> Pixels:
@@ -119,4 +126,5 @@ class PictureField(Spatial):
 
 
 def other_size(own: Extent, size: Extent) -> DataError:
+    """The error for a field whose size does not suit its image."""
     return DataError(f"it is {own[1]}x{own[0]}, and its image is {size[1]}x{size[0]}")

@@ -1,4 +1,4 @@
-"""The way back from the pixels of a result to those of the image that it was made from."""
+"""The matrix that maps a point of a result back to the stored image, for `geometry=True`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ HOW_TO_UPDATE = (
 
 
 class ToOriginal(Spatial):
-    """A (2, 3) matrix. Times a point's (x, y, 1), it gives that point's place in the original."""
+    """A field with a (2, 3) matrix, which takes a result's (x, y, 1) to the original's (x, y)."""
 
     shape = (2, 3)
     dtype = np.dtype(np.float32)
@@ -48,7 +48,7 @@ def to_original(windows: Sequence[Window]) -> Values:
 
 
 def check_moved(before: Example, after: Example, transform: str) -> None:
-    """A user's transform that gives the image another size has moved its pixels."""
+    """Raises if a user's transform has changed the image's size, and not the matrix."""
     is_resized = before["image"].shape[:2] != after["image"].shape[:2]
     if is_resized and np.array_equal(before[TO_ORIGINAL], after[TO_ORIGINAL]):
         raise ValueError(
