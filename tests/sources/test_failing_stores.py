@@ -268,3 +268,24 @@ def test_a_token_goes_only_to_its_own_server(web, tmp_path):
         web.put("list.txt", f"{other.url}/a.png 0")
         jd.load(f"{web.url}/list.txt", storage_options={"Authorization": "mine"})[0]
         assert "Authorization" in web.last.headers and "Authorization" not in other.last.headers
+
+
+@pytest.mark.parametrize("row", [0, 3])
+def test_a_link_that_was_dead_from_the_start_can_be_skipped(web, local, row):
+    names = jd.load(local / PATHS["files"]).names
+    web.remove(f"data/files/{names[row]}")
+    source = jd.load(f"{web.url}/data/{PATHS['files']}")
+    with pytest.raises(jd.DataError, match=f"{names[row]}: there is no such file"):
+        source[row]
+    loader = jd.Loader(source, [ops.Resize((8, 8))], batch_size=8, on_error="skip")
+    assert loader[0]["mask"].tolist() == [number != row for number in range(8)]
+    assert source.sizes()[row].tolist() == [0, 0]
+    with web.watched() as requests, pytest.raises(jd.DataError, match="no such file"):
+        source[row]
+    assert not requests
+
+
+def test_a_server_that_denies_a_file_once_loses_no_example(web, local):
+    source = jd.load(f"{web.url}/data/{PATHS['files']}")
+    web.faults = [lambda _: Response(status=404)]
+    assert batches(source) == batches(jd.load(local / PATHS["files"])) and not web.faults

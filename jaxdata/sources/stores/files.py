@@ -49,7 +49,8 @@ class Files(Store):
         self.count, self._opened_at = len(names), time.time()
         self.is_local = root.is_on_disk and b"://" not in names.buffer
         self._beside: dict[str, Files] = {}
-        self._asked: dict[int, Stat] = {}
+        self._web_stats: dict[int, Stat] = {}  # asked for once a reply has looked damaged
+        self._dead_links: set[int] = set()
 
     @classmethod
     def named(cls, root: Place, paths: Names) -> Files:
@@ -68,7 +69,9 @@ class Files(Store):
         return cls(root, names, stats and stats.take(numbers.clip(0)), numbers < 0), numbers
 
     def take(self, records: Integers) -> Files:
-        return Files(self.root, self.names.take(records), self.stats and self.stats.take(records))
+        stats = self.stats and self.stats.take(records)
+        absent = None if self.absent is None else self.absent[records]
+        return Files(self.root, self.names.take(records), stats, absent)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_first_checksums"}
@@ -80,14 +83,23 @@ class Files(Store):
         return not (self.is_local or as_block)
 
     def bytes_of(self, record: int) -> bytes:
-        if self.absent is not None and self.absent[record]:
+        """Reads a record's file. It raises `ChangedError` if an earlier read gave other bytes."""
+        if record in self._dead_links or (self.absent is not None and self.absent[record]):
             raise DataError("there is no such file")
         size, _, version = self.stats[record].partition(" ") if self.stats else ("", "", "")
-        stat = self._asked.get(record) or Stat(int(size) if size else None, version)
+        stat = self._web_stats.get(record) or Stat(int(size) if size else None, version)
         file = File(self.root / self.names[record], stat)
-        if stat.version:
-            return file.read()
-        for _ in range(1 + file.place.is_remote):  # where it may be the reply that is wrong
+        try:
+            return file.read() if stat.version else self._read_unversioned(record, file)
+        except ChangedError:
+            # A web server lists no files, so only the first request shows whether one exists.
+            if not file.place.is_on_web or stat != Stat() or self._first_checksums[record]:
+                raise
+        self._dead_links.add(record)
+        raise DataError("there is no such file")
+
+    def _read_unversioned(self, record: int, file: File) -> bytes:
+        for _ in range(2 if file.place.is_remote else 1):  # a remote reply may just be wrong
             if self._are_as_first_read(record, xxhash.xxh64_intdigest(data := file.read())):
                 return data
         raise ChangedError.of(file.place)
@@ -107,9 +119,9 @@ class Files(Store):
             status = os.stat(path)
             if self._opened_at < min(status.st_mtime, status.st_ctime) <= time.time():
                 raise ChangedError.of(path)
-        elif (place := self.root / self.names[record]).is_on_web:
-            # Nothing has listed its size, by which the next reply can be told to be whole.
-            self._asked[record], self._first_checksums[record] = place.stat() or Stat(), 0
+        elif record not in self._dead_links and (place := self.root / self.names[record]).is_on_web:
+            # No listing has told the file's size, which shows whether the next reply is whole.
+            self._web_stats[record], self._first_checksums[record] = place.stat() or Stat(), 0
 
     def read(
         self, records: Integers, columns: Sequence[Any], as_block: bool = False
