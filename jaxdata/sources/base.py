@@ -215,12 +215,14 @@ class Source:
 
     def digest(self) -> str:
         """Identifies the examples by their relative names and labels, wherever they are kept."""
+        if self._digest:
+            return self._digest
         digest = hashlib.sha256(b"%d" % len(self))
         for part in () if self.names is None else self.names.canonical_parts():
             digest.update(part)
         if self.labels is not None:
             digest.update(np.ascontiguousarray(self.labels, "<i4").data)
-        return self._digest or digest.hexdigest()[:16]
+        return digest.hexdigest()[:16]
 
     def stamp(self, indices: Integers) -> str | None:
         """A text that changes whenever these examples' images may have, if that can be known."""

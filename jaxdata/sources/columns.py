@@ -25,6 +25,8 @@ from jaxdata.system.places import Place
 
 Locate = Callable[[int], str]
 
+_OBJECT = np.dtype(object)
+
 
 class Lazy:
     """Values that are converted as they are asked for, since all together would be large."""
@@ -193,10 +195,7 @@ def take(column: Column, rows: Integers) -> Values:
     return gathered(values, getattr(values[0], "dtype", _OBJECT) if values else _OBJECT)
 
 
-_OBJECT = np.dtype(object)
-
-
-def gathered(values: Sequence[Any], dtype: np.dtype[Any]) -> Values:
+def gathered(values: Sequence[Any], dtype: np.dtype[Any] = _OBJECT) -> Values:
     """One array with a row for each value. Objects stay whole, even if they are lists."""
     return np.fromiter(values, object, len(values)) if dtype.hasobject else np.array(values, dtype)
 
@@ -210,13 +209,17 @@ def in_order(parts: Iterable[tuple[Integers, Mapping[str, Values]]]) -> dict[str
     return {key: np.concatenate([columns[key] for _, columns in parts])[order] for key in keys}
 
 
+def no_such_column(name: Any, columns: Sequence[str], path: object = None) -> DataError:
+    return DataError(f"it has no column {name!r}, only {list(columns)}", path)
+
+
 def settle_by_sample(kinds: Mapping[str, Field], store: Store, path: object) -> dict[str, Field]:
     """For fields that are read with each record."""
     columns = list(dict.fromkeys(column for kind in kinds.values() for column in kind.columns))
     items = store.sample(columns) if any(map(store.may_have, columns)) else []
     for column in columns:
         if all(item.get(column) is None for item in items) and column not in store.columns:
-            raise DataError(f"it has no column {column!r}, only {list(store.columns)}", path)
+            raise no_such_column(column, store.columns, path)
     settled = {}
     for key, kind in kinds.items():
         try:

@@ -56,7 +56,8 @@ def joined(parts: Sequence[Source], classes: list[str] | None = None) -> Source:
 
     def numbered(number: int, own: Part) -> Part:
         values = {**own.values, _KEY: np.full(own.size, number, np.int32)}
-        return own._replace(values=values, relabelled=(*own.relabelled, *changes[number:][:1]))
+        relabelled = (*own.relabelled, changes[number]) if changes else own.relabelled
+        return own._replace(values=values, relabelled=relabelled)
 
     tables = [part.table.changed(functools.partial(numbered, n)) for n, part in enumerate(parts)]
     whole.table, whole._description = Table.one_after_another(tables), f"concat({list(parts)})"

@@ -190,7 +190,6 @@ class FormatSource(Source):
         if self.labels is None:
             named = (getattr(field, "classes", None) for field in self.fields.values())
             self.classes = self.classes or next(filter(None, named), None)
-        _check_fields(self, options, found)
         self.color, self.exif = _color(found, options), options.exif
         self.row_group_edges = store.group_edges
         reader = Reader(
@@ -204,6 +203,7 @@ class FormatSource(Source):
         )
         self.table = Table([Part(reader, {key: own for key, (_, own) in found.held.items()})])
         self.left_out, self.former = found.left_out, found.former
+        _check_fields(self)
         settle_by_looks(self, list(self.fields), found.format_option)
 
 
@@ -233,18 +233,17 @@ def numbers_as_labels(
     return label.Parsed(*label.checked_labels(values, count, classes, path))
 
 
-def _check_fields(source: Source, options: Options, found: Inventory) -> None:
+def _check_fields(source: Source) -> None:
     if "label" in source.fields and source.labels is not None:
         raise ValueError(
             "this source has labels, so give the field 'label' another key or leave them out"
         )
-    if options.has_images:
+    if source.has_images:
         return
     if moving := list(spatial_among(source.fields)):
         raise ValueError(f"{moving[0]!r} lies on an image, so it needs one; declare it as an Array")
     if not source.fields:
-        columns = [*(found.sheet.columns if found.sheet else ()), *found.store.columns]
-        raise ValueError(f"image_column=False needs fields=, which may name {columns}")
+        raise ValueError(f"image_column=False needs fields=, which may name {source.columns}")
 
 
 def _color(found: Inventory, options: Options) -> str | None:

@@ -118,7 +118,7 @@ class Reader:
 
     def _read(self, records: Integers, as_block: bool = False) -> list[_Record | DataError]:
         try:
-            columns = self._columns + [IMAGE] * bool(self.decoding)
+            columns = [*self._columns, IMAGE] if self.decoding else self._columns
             items = self.store.read(records, columns, as_block)
         except ChangedError as error:
             return [error.at(None)] * len(records)
@@ -196,8 +196,8 @@ class Reader:
         return self._cache.picture(record, lambda _: found.image, self._open), found
 
     def _stack(self, records: Integers) -> Stack | None:
-        is_checked = self.faults or self.store.stated_sizes is not None
-        if self.fields or is_checked or self.store.is_foreign:
+        needs_checks = self.faults or self.store.stated_sizes is not None
+        if self.fields or needs_checks or self.store.is_foreign:
             return None
         if self.decoding is None:
             return Stack(_NO_IMAGE, np.zeros_like(records))
@@ -215,7 +215,8 @@ class Reader:
             yield Run(np.arange(len(records)), stack, {})
             return
         is_left = np.ones(len(records), np.bool_)
-        for read in (self._held, self._together) if self.decoding and not self._cache else ():
+        bulk_reads = self._from_fetches, self._from_store
+        for read in bulk_reads if self.decoding and not self._cache else ():
             rest = is_left.nonzero()[0]
             for run in read(records[rest]) if len(rest) else ():
                 if self._are_as_stated(records[places := rest[run.places]], run.pictures.sizes):
@@ -224,7 +225,7 @@ class Reader:
         if is_left.any():  # which says what is wrong with them, or reads them after all
             yield from self._one_by_one(records, is_left.nonzero()[0], self._opened)
 
-    def _held(self, records: Integers) -> Iterator[Run]:
+    def _from_fetches(self, records: Integers) -> Iterator[Run]:
         found = map(self.fetches.record, records.tolist() if self.fetches else ())
         kinds: dict[type, dict[int, _Record]] = {}
         for place, one in enumerate(found):
@@ -245,7 +246,7 @@ class Reader:
             return [self._open(image).pixels() for image in images]
         return []
 
-    def _together(self, records: Integers) -> Iterator[Run]:
+    def _from_store(self, records: Integers) -> Iterator[Run]:
         if self.faults:
             sound = np.flatnonzero([record not in self.faults for record in records.tolist()])
         else:

@@ -18,7 +18,7 @@ from jaxdata.fields.plain import plain_value
 from jaxdata.fields.stored import PictureField
 from jaxdata.imaging.decode import upright_size
 from jaxdata.keys import Integers
-from jaxdata.sources.columns import gathered, take
+from jaxdata.sources.columns import gathered, no_such_column, take
 from jaxdata.sources.fetches import checked
 from jaxdata.sources.reader import Reader
 from jaxdata.sources.store import IMAGE, Item, Store
@@ -55,11 +55,11 @@ def column(table: Table, name: Any, columns: Sequence[str], threads: int | None)
             wanted = _Wanted([name], lambda item: plain_value(item.get(name)), name in lists, name)
             pieces += _scan(reader, places, records, wanted, threads)
         else:
-            raise DataError(f"it has no column {name!r}, only {list(columns)}", reader.origin.path)
+            raise no_such_column(name, columns, reader.origin.path)
     if not ((values := _joined(pieces)).dtype.hasobject and all(one is None for one in values)):
         return values
     if name not in columns:
-        raise DataError(f"it has no column {name!r}, only {list(columns)}")
+        raise no_such_column(name, columns)
     return np.full(len(values), np.nan)
 
 
@@ -158,7 +158,8 @@ def _scan(
         return [values[record] for record in whole.tolist()]
 
     def chunk(found: tuple[int, Integers]) -> tuple[Integers, Values]:
-        whole, own = np.arange(*edges[found[0] : found[0] + 2]), records[found[1]]
+        number, chosen = found
+        whole, own = np.arange(edges[number], edges[number + 1]), records[chosen]
         stamps, failures = [store.stamp(whole, name) for name in wanted.columns], list[int]()
         whole = whole if all(stamps) else np.unique(own)  # if nothing is kept, no more is read
         key = (stamps, wanted.settings) if all(stamps) else None
@@ -170,7 +171,7 @@ def _scan(
             lambda: read(whole, failures),
             lambda: is_sure or not failures,
         )
-        return places[found[1]], values[whole.searchsorted(own)]
+        return places[chosen], values[whole.searchsorted(own)]
 
     with contextlib.closing(parallel_map(chunk, chunks, threads)) as results:
         shows = bool(wanted.title) and len(records) >= _SHOWN_FROM
@@ -189,7 +190,7 @@ def _cached(
     if key and (entry := disk.get("columns", key)):
         (dtype, shape), (data,) = entry
         if dtype is None:
-            return gathered(json.loads(bytes(data)), np.dtype(object))
+            return gathered(json.loads(bytes(data)))
         return np.frombuffer(data, dtype).reshape(shape)
     values = _as_array(read())
     key = key if may_keep() else None
@@ -210,9 +211,7 @@ def _as_array(values: Sequence[Any]) -> Values:
             is_exact = array.dtype.kind not in "iu" or np.abs(array).max(initial=0) < 2**53
             if is_exact or len(present) == len(values):
                 return _with_gaps(array, np.array([value is not None for value in values]))
-    return gathered(
-        [v.tolist() if isinstance(v, np.ndarray) else v for v in values], np.dtype(object)
-    )
+    return gathered([v.tolist() if isinstance(v, np.ndarray) else v for v in values])
 
 
 def _has_text(value: Any) -> bool:

@@ -18,6 +18,7 @@ from jaxdata.system.secrets import without_secrets
 from jaxdata.system.texts import as_text, canonical
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
+_WEB = ("http://", "https://")
 _READ_TWICE_BYTES = 1 << 20
 _REMOTE_BUFFER, _LOCAL_BUFFER = 16 << 20, 1 << 20
 
@@ -109,7 +110,8 @@ class Place:
         except (FileNotFoundError, RefusedError) as error:
             # A role that is limited to a folder is refused the file of that name.
             is_refused = isinstance(error, RefusedError)
-            with contextlib.suppress(FileNotFoundError, *[StoreError] * is_refused):
+            ignored = (FileNotFoundError, StoreError) if is_refused else (FileNotFoundError,)
+            with contextlib.suppress(*ignored):
                 if self._client.list(self.address, only_first=True):
                     return FOLDER
                 if not self.is_on_web:
@@ -120,9 +122,12 @@ class Place:
 
     def exists(self) -> bool:
         """For a file that need not be there. A signature for one file is refused for others."""
-        with contextlib.suppress(*[RefusedError] * self.is_on_web):
+        try:
             return self.stat() is not None
-        return False
+        except RefusedError:
+            if self.is_on_web:  # an address that is signed for one file is refused for others
+                return False
+            raise
 
     def is_folder(self) -> bool:
         return not self.is_on_web and self.stat() == FOLDER
@@ -278,9 +283,6 @@ class RangedStream(io.RawIOBase):
 
     def seekable(self) -> bool:
         return True
-
-
-_WEB = ("http://", "https://")
 
 
 def is_clutter(name: str) -> bool:

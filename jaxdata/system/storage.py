@@ -26,6 +26,8 @@ _MORE_FOR_BUSY_STORES = (2, 4, 8)  # times the last delay
 _LONGEST_DELAY = 300
 _LONGEST_STEM = 200  # bytes of a name, so that its partial's name fits in 255
 
+_jitter = random.SystemRandom()
+
 T = TypeVar("T")
 
 
@@ -74,9 +76,6 @@ def retried(function: Callable[..., T], *args: object) -> T:
         # Requests that have failed together should not all come back together.
         time.sleep(max(delays[attempt] * _jitter.uniform(0.7, 1.3), asked))
     raise AssertionError
-
-
-_jitter = random.SystemRandom()
 
 
 def confirmed(read: Callable[[], T], shows_damage: Callable[[T], bool]) -> T:

@@ -90,7 +90,7 @@ class Items(OwnPictures):
         except StopIteration as error:  # which would end the epoch
             raise RuntimeError(f"{self.locate(record)} raised StopIteration") from error
         except Exception as error:
-            if _is_bad_content(error):
+            if _is_pillows_refusal(error):
                 raise DataError(str(error)) from None
             raise
 
@@ -106,10 +106,9 @@ class Items(OwnPictures):
             image, label = item[0], None if is_field else (*item, None)[1]
         else:
             image, label = item, None
-        return image, rest if label is None or not self._options.labeled else {
-            **rest,
-            "label": label,
-        }
+        if label is not None and self._options.labeled:
+            rest["label"] = label
+        return image, rest
 
     def item(self, record: int, columns: Sequence[Any]) -> Item:
         image, rest = self._split(stored := self._stored(record))
@@ -199,7 +198,7 @@ class Items(OwnPictures):
         return every
 
 
-def _is_bad_content(error: Exception) -> bool:
+def _is_pillows_refusal(error: Exception) -> bool:
     """No type tells: Pillow reports a cut file as a plain `OSError`, as a user's timeout may be."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     is_pillows = frame.f_globals.get("__package__") == "PIL"

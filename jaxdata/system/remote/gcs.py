@@ -18,6 +18,7 @@ from jaxdata.errors import RefusedError, StoreError
 from jaxdata.system.remote import FOLDER, Span, Stat
 from jaxdata.system.remote.web import Web, request
 
+_DOWNLOAD = "/download/storage/v1/"
 _FIELDS = "nextPageToken,prefixes,items(name,size,generation,contentEncoding)"
 
 
@@ -78,16 +79,15 @@ class Gcs(Web):
 
     def read(self, address: str, span: Span) -> tuple[bytes, Stat]:
         url = self._url(self._key(address), alt="media").replace("/storage/v1/", _DOWNLOAD, 1)
-        data, stat = self.content(reply := request("GET", url, self.headers(), span), span)
+        reply = request("GET", url, self.headers(), span)
+        data, stat = self.content(reply, span)
         is_as_stored = reply.headers.get("x-goog-stored-content-encoding", "identity") == "identity"
         stated = re.search(r"crc32c=([^,\s]+)", ",".join(reply.headers.getall("x-goog-hash", ())))  # type: ignore[attr-defined]
-        own = not span and is_as_stored and stated and google_crc32c.value(data).to_bytes(4)
-        if own and stated and base64.b64encode(own).decode() != stated[1]:
-            raise StoreError("the bytes that have come do not match their checksum")
+        if stated and is_as_stored and not span:
+            own = base64.b64encode(google_crc32c.value(data).to_bytes(4)).decode()
+            if own != stated[1]:
+                raise StoreError("the bytes that have come do not match their checksum")
         return data, stat
-
-
-_DOWNLOAD = "/download/storage/v1/"
 
 
 def _stat(item: Mapping[str, Any]) -> Stat:
