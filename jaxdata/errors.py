@@ -1,4 +1,4 @@
-"""The exceptions for what is wrong with data, and for what a store does wrong."""
+"""The exceptions for bad data and for stores that fail."""
 
 from __future__ import annotations
 
@@ -6,11 +6,25 @@ from jaxdata.system.secrets import without_secrets
 
 
 class DataError(ValueError):
-    """Data that cannot be used as it is.
+    """The error for data that cannot be used as it is, such as a damaged image or a bad label.
 
-    Attributes:
-        cause: What is wrong.
-        path: The file (with its line or record) at fault, if there is a single one.
+    It is a `ValueError`. A loader with `on_error="skip"` skips the examples that raise it, unless
+    their files have changed since the source was opened. A failed read is an `OSError`, and is
+    never skipped. Passwords and signatures are removed from addresses in the message.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.ExternalSource([b"not an image"])
+        >>> try:
+        ...     source[0]
+        ... except jd.DataError as error:
+        ...     print(error.path)
+        list, example 0
+
+    Args:
+        cause: What is wrong. It is kept as `cause`.
+        path: The file at fault, with its line or record. It is kept as `path`, as text, and is
+            None if no single file is at fault.
     """
 
     def __init__(self, cause: str, path: object = None) -> None:
@@ -19,12 +33,15 @@ class DataError(ValueError):
         self.args = (self.cause if path is None else f"{self.path}: {self.cause}",)
 
     def at(self, path: object) -> DataError:
-        """The same error for `path`, unless it already names a place."""
+        """A copy of the error that names `path`, unless it names a place already."""
         return type(self)(self.cause, self.path or path)
 
 
 class ChangedError(OSError, DataError):
-    """A file is no longer what it was when it was opened. Skipping would make a batch luck."""
+    """The error for a file that was changed or removed after its source was opened.
+
+    It is never skipped, since a batch would then depend on when it was read.
+    """
 
     __init__ = DataError.__init__
 
@@ -34,20 +51,20 @@ class ChangedError(OSError, DataError):
 
 
 class StoreError(OSError):
-    """A request to a store has failed, or its reply is not what was asked for."""
+    """The error for a request to a store that failed or got a wrong reply."""
 
 
 class BusyError(StoreError):
-    """A store asks for patience, perhaps for a stated number of `seconds`."""
+    """The error for a store that is busy or down. `seconds` is how long it asks us to wait."""
 
     seconds = 0.0
 
 
 class RefusedError(StoreError, PermissionError):
-    """A store denies access."""
+    """The error for a store that denies access."""
 
 
 class UnknownOptionError(TypeError):
-    """A source has no such `option`."""
+    """The error for an option that a source does not take. `option` is its name."""
 
     option = ""

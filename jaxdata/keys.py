@@ -21,7 +21,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def named(*parts: int | str) -> np.uint64:
-    """One key for a tuple such as (purpose, seed, epoch). Different tuples are unrelated."""
+    """The key for a tuple such as (purpose, seed, epoch). Other tuples get unrelated keys."""
     digest = hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest()
     return np.uint64(int.from_bytes(digest, "little"))
 

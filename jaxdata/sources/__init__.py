@@ -1,1 +1,1 @@
-"""A source is a table and some stores, each with a reader. No format is known here."""
+"""What all formats share: a source is a table and some stores, each with a reader."""

@@ -1,4 +1,4 @@
-"""What every source offers to users, to Grain and to the loader."""
+"""`Source`, which is what users, Grain and the loader see of a dataset."""
 
 from __future__ import annotations
 
@@ -34,25 +34,31 @@ from jaxdata.system.numeric import Values
 
 
 class Source:
-    """A Grain random-access source of `{"image": HWC, "label": int32}` and its declared fields.
+    """A dataset whose examples are read by index. It is also a Grain random-access source.
 
-    A source of your own writes `__len__` and `picture`, and sets the attributes that it knows.
+    `source[i]` is a dict with an `image` of shape (height, width, channels), its `label` if the
+    source has labels, and the declared fields.
+
+    To write a source of your own, subclass it, write `__len__` and `picture`, and set those of the
+    attributes that you know. There is no `__init__` to call.
 
     Attributes:
-        classes: Class names in label order.
-        labels: Every example's label; None if there are none.
-        names: Every example's relative path, where there are any.
+        classes: The class names, in label order.
+        labels: Every example's label. None if there are none, or if only reading tells them.
+        names: Every example's relative path, or None.
         fields: The declared fields, by their keys in a batch.
         path: The file or folder that the data is in.
         color: "rgb", "bgr" or "gray"; None or "native" for pixels that are passed on as stored.
-        exif: Whether images are turned upright.
+        exif: Whether images are turned upright by their EXIF orientation.
         loss: How the images were shrunk or re-encoded, if they are a lossy copy.
         row_group_edges: The edges of the groups of examples that can only be read whole.
-        drawn_mixture: The shares in which a loader draws from its parts.
+        drawn_mixture: For a mixture, the shares in which a loader draws from its parts.
         indices: For a subset, the positions of its examples in the whole.
-        format: The name of the format that `jd.load` has found.
-        left_out: What its files hold and it does not, in words.
-        former: The option under which it has the labels and examples of earlier releases.
+        format: The name of the format that `jd.load` found.
+        left_out: A line of text for each kind of thing in the files that the source passes over.
+        former: The option that gives the examples and labels of earlier releases, if they differ.
+            It is named when an old state does not fit.
+        cache_dir: The cache folder, if it is not the default one.
     """
 
     classes: list[str] | None = None
@@ -75,13 +81,14 @@ class Source:
 
     @functools.cached_property
     def table(self) -> Table:
-        """A format or a view sets it. For a source of your own, its `picture` is the store."""
+        """Where each example is stored. A source of your own gets one that calls `picture`."""
         if type(self).picture is Source.picture:
             raise TypeError(f"{type(self).__name__} needs the methods __len__ and picture")
         origin = self.origin_in([] if self.path is None else [self.path])
         return Table([Part(Reader(OwnPictures(self), origin, Decoding(None, self.exif)))])
 
     def origin_in(self, places: list[str]) -> Origin:
+        """The `Origin` of this source's examples, which lie in these files and folders."""
         key = None if self.names is None else zlib.crc32(self.names.memory.data)
         places = list(map(str, places))
         return Origin(
@@ -92,7 +99,11 @@ class Source:
         return len(self.table)
 
     def picture(self, index: int) -> Picture:
-        """Opens an image. Bad content raises `DataError`, and a failed read `OSError`."""
+        """Opens an example's image, as `open_image` does. Its pixels may be decoded later.
+
+        It raises `DataError` for bad content, and `OSError` for a failed read, which is tried
+        again. Several threads may call it at once.
+        """
         part, _, record = self.table.row(index)
         return part.reader.example(record)[0]
 
@@ -125,7 +136,7 @@ class Source:
 
     @functools.cached_property
     def columns(self) -> Sequence[str]:
-        """What `fields=` and `column` could name."""
+        """The names of the stored columns, which `fields=` and `column` accept."""
         first, *others = (
             [*(reader.sheet.columns if reader.sheet else ()), *reader.store.columns]
             for reader in self._readers
@@ -133,14 +144,28 @@ class Source:
         return [name for name in first if all(name in own for own in others)]
 
     def column(self, name: str, *, threads: int | None = None) -> Values:
-        """Returns one value for each example, without decoding an image.
+        """Returns an array with one value for each example, without decoding an image.
 
-        A column is read once, and then kept in the cache folder. Missing numbers are NaN, and
-        other missing values None. Text, and values of several shapes, are Python's objects.
+        A stored column is read once, and then kept in the cache folder. Missing numbers are NaN,
+        and other missing values are None. Text, and values of several shapes, come as Python
+        objects.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> image = np.zeros((8, 8, 3), np.uint8)
+            >>> source = jd.ExternalSource([{"image": image, "score": n} for n in (7, 2, 9)])
+            >>> source.column("score").tolist()
+            [7, 2, 9]
+            >>> len(jd.subset(source, source.column("score") > 5))
+            2
 
         Args:
             name: One of `columns`, the key of a declared field, or "label".
-            threads: By default, one for each core, or more on object storage.
+            threads: How many threads read. By default one for each core, or more on object storage.
+
+        Raises:
+            DataError: If there is no such column.
         """
         if name == "label" and (labels := self.all_labels()) is not None:
             return labels
@@ -149,14 +174,26 @@ class Source:
     def sizes(self, *, threads: int | None = None) -> Values:
         """Returns each image's upright height and width, as int32 of shape (n, 2).
 
-        They are read from the images' headers once, and then kept in the cache folder. An image
-        that cannot be opened has the size (0, 0).
+        The sizes are read from the images' headers once, and then kept in the cache folder. An
+        image that cannot be opened has the size (0, 0).
+
+        Example:
+            >>> import jaxdata as jd
+            >>> source = jd.load("photos/train")
+            >>> source.sizes()[:2].tolist()
+            [[40, 40], [61, 73]]
+            >>> large = jd.subset(source, source.sizes().min(axis=1) >= 60)
+            >>> len(source), len(large)
+            (12, 4)
+
+        Args:
+            threads: How many threads read. By default one for each core, or more on object storage.
         """
         require_images(self, "sizes()")
         return scanning.sizes(self.table, threads)
 
     def read_run(self, indices: Integers) -> Reading:
-        """Opens these examples, as few runs in any order."""
+        """Opens these examples, and yields them in a few runs, in any order."""
         runs = self._runs(indices)
         if len(self.table.parts) > 1 and self.is_stacked(indices):
             runs = iter([_one_stack(list(runs))])  # type: ignore[arg-type]
@@ -180,21 +217,21 @@ class Source:
         return known | {key: take(column, rows) for key, column in part.values.items()}
 
     def _typed(self, values: Example) -> Example:
-        """Joined sources may store one field in several types."""
+        """Casts arrays to their fields' types, since joined sources may each store another."""
         for key, field in self.fields.items() if len(self.table.parts) > 1 else ():
             if isinstance(field, Array) and key in values:
                 values[key] = values[key].astype(field.dtype, copy=False)
         return values
 
     def held_values(self, indices: Integers) -> dict[str, Values]:
-        """Those of their labels and fields that are known without reading the examples."""
+        """The labels and fields of these examples that are known without reading them."""
         return in_order(
             (places, self._typed(self._known(part, rows, indices[places])))
             for part, places, rows in self.table.by_part(indices)
         )
 
     def is_stacked(self, indices: Integers) -> bool:
-        """Whether `read_run` gives them as one `Stack` of small images."""
+        """Whether `read_run` gives these examples as one `Stack` of small images."""
         found = list(self.table.by_reader(indices))
         if not all(reader.is_stacked(records) for reader, _, records in found):
             return False
@@ -202,19 +239,19 @@ class Source:
         return len(found) == 1 or len({(first.shape, first.dtype) for first in firsts}) == 1
 
     def all_labels(self) -> Labels | None:
-        """`labels`, even if every example must be read to learn them."""
+        """Every example's label, even if all examples must be read to learn them."""
         if self.labels is not None or len(self.table.parts) > 1:
             return self.labels
         ((reader, _, records),) = self.table.by_reader(np.arange(len(self)))
         return None if (labels := reader.store.all_labels()) is None else labels[records]
 
     def locate(self, index: int) -> str:
-        """Where a person would find an example."""
+        """The place of an example, for a message: its file, and perhaps its record."""
         part, _, record = self.table.row(index)
         return part.reader.store.locate(record)
 
     def digest(self) -> str:
-        """Identifies the examples by their relative names and labels, wherever they are kept."""
+        """A checksum of the examples' relative names and labels. Saved states hold it."""
         if self._digest:
             return self._digest
         digest = hashlib.sha256(b"%d" % len(self))
@@ -225,7 +262,7 @@ class Source:
         return digest.hexdigest()[:16]
 
     def stamp(self, indices: Integers) -> str | None:
-        """A text that changes whenever these examples' images may have, if that can be known."""
+        """A text that changes whenever these examples' images do, or None if there is none."""
         stamps = [(r.store.stamp(own), r.decoding) for r, _, own in self.table.by_reader(indices)]
         return ascii(stamps) if all(stamp for stamp, _ in stamps) else None
 
@@ -234,6 +271,7 @@ class Source:
         return [place for reader in self._readers for place in reader.origin.places]
 
     def holds(self, path: storage.PathLike) -> bool:
+        """Whether `path` is one of the dataset's files, or lies in one of its folders."""
         return storage.place_of(path, self.places()) is not None
 
     @property
@@ -250,11 +288,12 @@ class Source:
 
     @functools.cached_property
     def has_frames(self) -> bool:
+        """Whether each example is a clip."""
         return self.stores[0].has_frames
 
     @functools.cached_property
     def byte_channels(self) -> int | None:
-        """Set where every image is known to have so many channels of 8 bits."""
+        """The number of channels, if every image is known to have that many, of 8 bits each."""
         channels = {reader.byte_channels for reader in self._readers}
         return channels.pop() if len(channels) == 1 else None
 
@@ -264,6 +303,7 @@ class Source:
 
     @functools.cached_property
     def can_fetch(self) -> bool:
+        """Whether any of its stores gains from reading ahead."""
         return any(s.pays_to_fetch(False) or s.pays_to_fetch(True) for s in self.stores)
 
     @functools.cached_property
@@ -272,7 +312,7 @@ class Source:
 
 
 def open_example(source: Source, index: int) -> Opened:
-    """An opened image, and the example's label and fields."""
+    """An example's opened image, and its label and fields."""
     part, row, record = source.table.row(index)
     picture, values = part.reader.example(record)
     if "label" in values and source.labels is not None:
@@ -283,7 +323,7 @@ def open_example(source: Source, index: int) -> Opened:
 
 
 def with_fields_open(source: Source, example: Opened) -> Opened:
-    """With its masks and other images decoded, and all checked against the image."""
+    """The example with its masks and other images decoded, and checked against its image."""
     picture, values = example
     size = picture.height, picture.width
     fields = {**spatial_among(source.fields), **independent_among(source.fields)}
@@ -291,6 +331,7 @@ def with_fields_open(source: Source, example: Opened) -> Opened:
 
 
 def require_images(source: Source, user: str) -> None:
+    """Raises unless the source has images. `user` names what needs them."""
     if not source.has_images:
         raise ValueError(f"{user} needs images, and {source} was opened with image_column=False")
 

@@ -26,7 +26,10 @@ _Decode = Callable[[Any], Picture]
 
 
 class Cache:
-    """Entries are only ever added, and are the same whichever thread adds them: no lock."""
+    """One store's images in memory. Small ones of the usual size share an array, to be gathered.
+
+    It needs no lock: entries are only added, and are the same whichever thread adds them.
+    """
 
     def __init__(self, mode: str, count: int, stack_shape: tuple[int, ...] | None) -> None:
         self._mode, self._count, self._stack_shape = mode, count, stack_shape
@@ -36,7 +39,7 @@ class Cache:
 
     @classmethod
     def sized_for(cls, mode: str, count: int, read: _Read, decode: _Decode) -> Cache:
-        """Looks at a few examples, to refuse what cannot fit and to spot tiny, even sizes."""
+        """An empty cache, laid out from a sample of the images. It raises if they cannot fit."""
         sizes, shapes = [], []
         for index in permutation.sample(count, _SAMPLE).tolist():
             with contextlib.suppress(DataError):
@@ -54,6 +57,8 @@ class Cache:
         return cls(mode, count, shape if tiny and shapes.count(shape) > len(shapes) / 2 else None)
 
     def picture(self, index: int, read: _Read, decode: _Decode) -> Picture:
+        """An image from the cache. One that is not there yet is read and added."""
+
         def encoded() -> bytes | None:
             return decode(read(index)).encoded()
 
@@ -71,10 +76,12 @@ class Cache:
         return _Kept(entry.pixels(), entry.format, encoded)
 
     def lacking(self, indices: Integers) -> Integers:
+        """The indices whose images are not cached yet."""
         has_entry = np.array([index in self._entries for index in indices.tolist()], np.bool_)
         return indices[~(has_entry | self._stacked[indices])]
 
     def stack(self, indices: Integers) -> Stack | None:
+        """These images as a `Stack`, if the shared array has all of them."""
         if self._stack is None or not self._stacked[indices].all():
             return None
         return Stack(self._stack, indices)
@@ -84,9 +91,11 @@ class Cache:
 
 
 def _entry(mode: str, stored: Any, decode: _Decode) -> Any:
-    stored = bytes(stored) if isinstance(stored, memoryview) else stored  # or its block would stay
+    """What the cache keeps of an image: its stored form, or its pixels."""
+    if isinstance(stored, memoryview):  # a view would keep its whole block in memory
+        stored = bytes(stored)
     picture = decode(stored)  # so that nothing unreadable is kept
-    # Shrinking in the DCT gives other pixels than shrinking decoded ones would.
+    # A JPEG that may be shrunk as it is decoded stays encoded, or its pixels would differ.
     if (mode == "bytes" and isinstance(stored, bytes | tuple)) or picture.reducible:
         return stored
     return ArrayPicture(np.require(picture.pixels(), requirements="O"), picture.format)
@@ -104,7 +113,7 @@ def _stackable_shape(entry: Any) -> tuple[int, ...] | None:
 
 
 class _Kept(ArrayPicture):
-    """Its file is read again if that is asked for."""
+    """A cached image's pixels. `encoded` reads its file again."""
 
     def __init__(self, pixels: Pixels, format: str, read: Callable[[], bytes | None]) -> None:
         super().__init__(pixels, format)

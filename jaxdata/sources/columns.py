@@ -1,4 +1,8 @@
-"""The values of declared fields: all from the start, or out of each example's item."""
+"""Columns of values for declared fields, and how a field learns its shape and type from them.
+
+To *settle* a field is to fix its shape and type. A field is settled from all of its values where a
+format has them at hand, and otherwise from a sample of the store's items.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +33,7 @@ _OBJECT = np.dtype(object)
 
 
 class Lazy:
-    """Values that are converted as they are asked for, since all together would be large."""
+    """A column whose values are converted on access, since all together would be large."""
 
     def __init__(self, convert: Callable[[Any], Any], stored: Any) -> None:
         self._convert, self.stored = convert, stored
@@ -39,7 +43,7 @@ class Lazy:
 
 
 class Picked:
-    """Some rows of a column, which is not copied, since it may be mapped from a large file."""
+    """Some rows of another column. It copies nothing, since that may be a large mapped file."""
 
     def __init__(self, column: Column, rows: Integers) -> None:
         self.column, self.rows = column, rows
@@ -53,10 +57,12 @@ Settled = dict[str, tuple[Field, Column]]
 
 
 class Sheet(abc.ABC):
-    """A table that has a row for each record of a store, and is read again when it is needed.
+    """A table beside a store, such as a CSV file, with a row for each record.
+
+    Its values are read again when they are needed.
 
     Attributes:
-        key: What stands for its content in a cache, if anything can.
+        key: A cache key that changes with its content, or None if there is none.
     """
 
     key: object = None
@@ -79,10 +85,14 @@ def settle(
     root: Place,
     classes: Callable[[], list[str] | None] = lambda: None,
 ) -> Settled:
-    """Each field with its shape and type, and all of its `values`.
+    """Returns each field with its shape and type fixed, and the column of its values.
 
-    `locate` names one's place, and the paths of pictures start from `root`. Names of
-    boxes are numbered by the `classes`, or else in sorted order.
+    Args:
+        kinds: The declared fields, by key.
+        values: Each field's stored values, one for each example.
+        locate: Gives an example's place, for errors.
+        root: The folder that the paths of masks and other images start from.
+        classes: Gives the order in which to number boxes' class names. By default they are sorted.
     """
     settled: Settled = {}
     tied = {name for kind in kinds.values() if isinstance(kind, Boxes) for name in kind.companions}
@@ -109,6 +119,7 @@ def _holds_names(row: Any) -> bool:
 def _numbered_names(
     key: str, kind: Field, values: Any, locate: Locate, classes: list[str] | None
 ) -> tuple[Field, Column]:
+    """Settles a field of boxes' class names, as numbers."""
     labels, classes, _ = parse(Tokens(row or [] for row in values), classes, 0, locate)
     assert labels is not None
     rows = [row[row >= 0] for row in labels.reshape(len(labels), -1)]
@@ -117,6 +128,7 @@ def _numbered_names(
 
 
 def _pictures(key: str, field: PictureField, values: Any, locate: Locate, root: Place) -> Lazy:
+    """The column of a field of masks or other images: arrays, files' bytes or paths."""
     if isinstance(values, np.ndarray) and values.dtype.kind not in "OU":
         return Lazy(field.convert, values)
     if not any(isinstance(value, str | os.PathLike) for value in values):
@@ -147,7 +159,7 @@ def _settle_one(key: str, field: Field, values: Any, locate: Locate) -> tuple[Fi
 
 
 def json_column(values: Iterable[Any]) -> Lazy:
-    """As text, which workers share, and of which each reader gets a value of its own."""
+    """A column held as JSON text, so that workers share it and each access gives a new value."""
     return Lazy(json.loads, Names.of(map(json.dumps, values)))
 
 
@@ -164,7 +176,7 @@ def _converted_each(
 
 
 def _as_one_array(field: Field, values: Sequence[Any] | Values) -> Values | None:
-    """The values if they need no look one by one. An array is not copied, so a map stays one."""
+    """The values as one array, if they need no check one by one. A mapped array is not copied."""
     if not (isinstance(field, Inferred) or (isinstance(field, Array) and field.length is None)):
         return None
     if not isinstance(values, np.ndarray) or not is_numeric(values.dtype):
@@ -176,6 +188,7 @@ def _as_one_array(field: Field, values: Sequence[Any] | Values) -> Values | None
 
 
 def _first_fault(field: Field, values: Sequence[Any] | Values) -> int:
+    """The number of the first value that cannot be settled even alone, or else 0."""
     strict = field if isinstance(field, Array) else Array(field.column)
     for number, value in enumerate(values):
         try:
@@ -187,6 +200,7 @@ def _first_fault(field: Field, values: Sequence[Any] | Values) -> int:
 
 
 def take(column: Column, rows: Integers) -> Values:
+    """The values at some rows of a column, as an array."""
     if isinstance(column, Picked):
         return take(column.column, column.rows[rows])
     if isinstance(column, np.ndarray):
@@ -201,7 +215,7 @@ def gathered(values: Sequence[Any], dtype: np.dtype[Any] = _OBJECT) -> Values:
 
 
 def in_order(parts: Iterable[tuple[Integers, Mapping[str, Values]]]) -> dict[str, Values]:
-    """The columns that all parts have, by the places of each part's rows."""
+    """Merges (places, columns) pairs into the columns that all have, ordered by place."""
     if len(parts := list(parts)) < 2:
         return dict(parts[0][1]) if parts else {}
     order = np.concatenate([places for places, _ in parts]).argsort()
@@ -214,7 +228,7 @@ def no_such_column(name: Any, columns: Sequence[str], path: object = None) -> Da
 
 
 def settle_by_sample(kinds: Mapping[str, Field], store: Store, path: object) -> dict[str, Field]:
-    """For fields that are read with each record."""
+    """Settles the fields that are read with each record, from a sample of the store's items."""
     columns = list(dict.fromkeys(column for kind in kinds.values() for column in kind.columns))
     items = store.sample(columns) if any(map(store.may_have, columns)) else []
     for column in columns:

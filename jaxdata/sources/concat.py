@@ -1,4 +1,4 @@
-"""Several sources as one. Only the table is new, so each keeps its speed."""
+"""Joins several sources into one. Only the table is new, so each keeps its speed."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ from jaxdata.sources.table import Part, Table
 from jaxdata.system import checks
 
 _KEY = "source"
-_BLOCK = 64  # of the parts that have no row groups, beside those that do
+_BLOCK = 64  # examples in a group, for a part without row groups that is joined to one with them
 
 _Relabel = Callable[[Labels], Labels]
 
 
 class _PartNumber(Array):
-    """Unlike a user's field of the same key, it may be replaced."""
+    """The `source` field that joining adds. Unlike a user's, a later join may replace it."""
 
 
 def joined(parts: Sequence[Source], classes: list[str] | None = None) -> Source:
-    """`concat`, in which `classes` keep their numbers."""
+    """The parts as one source. Any `classes` come first among the merged ones, in their order."""
     if any(part.drawn_mixture for part in parts):
         raise ValueError("a mixture cannot be a part of another source; give one jd.mix all parts")
     if len({part.has_images for part in parts}) > 1:
@@ -67,7 +67,11 @@ def joined(parts: Sequence[Source], classes: list[str] | None = None) -> Source:
 def _merged_labels(
     parts: Sequence[Source], classes: list[str] | None
 ) -> tuple[Labels | None, list[str] | None, list[_Relabel]]:
-    """If any source has vectors, all get them, and else lists if any has lists."""
+    """The merged labels, the merged classes, and a function that renumbers each part's labels.
+
+    If any part has vectors, all labels become vectors. Otherwise, if any has lists, all become
+    lists.
+    """
     labels = [part.all_labels() for part in parts]
     if not (known := [own for own in labels if own is not None]):
         return None, _classes_of_fields(parts), []
@@ -104,13 +108,14 @@ def _merged_labels(
 def _relabelled(
     vector_width: int | None, shape: tuple[int, ...], numbers: Integers, labels: Labels
 ) -> Labels:
+    """A part's labels in the merged form. `numbers` has the new number of each of its classes."""
     vectors = np.zeros((len(labels), vector_width or 0), np.float32)
     if labels.dtype.kind == "f":
         vectors[:, numbers] = labels
         return vectors
     if labels.max(initial=-1) >= len(numbers):
         raise ValueError(f"a source has label {labels.max()}, but {len(numbers)} classes")
-    # Negative ones stand for none, and stay.
+    # A negative label means "no label", and stays as it is.
     merged = np.where(labels < 0, labels, np.append(numbers, 0)[labels.clip(0)]).astype(np.int32)
     rows = merged[:, None] if merged.ndim == 1 else merged
     if vector_width:
@@ -155,6 +160,7 @@ def _shared_fields(parts: Sequence[Source]) -> dict[str, Field]:
 
 
 def _traits(field: Field) -> tuple[Any, ...]:
+    """What a field must have in common with its namesakes in the other parts."""
     moving = (
         (repr(field.changed(labels=None)), *field.companions) if isinstance(field, Spatial) else ()
     )
@@ -162,7 +168,7 @@ def _traits(field: Field) -> tuple[Any, ...]:
 
 
 def _classes_of_fields(parts: Sequence[Source]) -> list[str] | None:
-    """The numbers in masks, and the labels of boxes, stay as they are."""
+    """The classes of the parts' masks and boxes. They must agree, as those are not renumbered."""
     known = [part for part in parts if part.classes and spatial_among(part.fields)]
     for part in known:
         if part.classes != known[0].classes:
@@ -179,19 +185,50 @@ def _parts_of(sources: Iterable[Any]) -> list[Source]:
 
 
 def concat(sources: Iterable[Any]) -> Source:
-    """The examples of `sources`, one source after another.
+    """Returns a source with the examples of `sources`, one source after another.
 
-    Classes are merged by name, and the first source's keep their numbers. The field `source` has
-    the number of each example's source, from 0.
+    Classes are merged by name, and the first source's keep their numbers. All sources need the same
+    fields and colours. The added field `source` has the number of each example's source, from 0.
+    Nothing is copied, and each source is read as fast as it is alone.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> images = np.zeros((2, 8, 8, 3), np.uint8)
+        >>> pets = jd.ArraySource(images, [0, 1], classes=["cat", "dog"])
+        >>> farm = jd.ArraySource(images, [0, 1], classes=["cow", "dog"])
+        >>> both = jd.concat([pets, farm])
+        >>> both.classes, both.labels.tolist()
+        (['cat', 'dog', 'cow'], [0, 1, 2, 1])
+        >>> both.column("source").tolist()
+        [0, 0, 1, 1]
+
+    Args:
+        sources: A list of sources, or of other libraries' datasets. None may be a mixture.
     """
     return joined(_parts_of(sources))
 
 
 def mix(sources: Iterable[Any], weights: Iterable[float]) -> Source:
-    """`concat(sources)`, from which a loader draws in the shares of `weights`.
+    """Returns `concat(sources)` as a mixture, from which a loader draws in the shares of `weights`.
 
     Each source runs through passes of its own, across epochs, so a small one repeats while a large
     one goes on. An epoch has as many rows as the sources have examples.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> large = jd.ArraySource(np.zeros((56, 8, 8, 3), np.uint8))
+        >>> small = jd.ArraySource(np.ones((8, 8, 8, 3), np.uint8))
+        >>> mixture = jd.mix([large, small], [3, 1])
+        >>> batch = jd.Loader(mixture, batch_size=64, shuffle=True)[0]
+        >>> np.bincount(batch["source"]).tolist()
+        [48, 16]
+
+    Args:
+        sources: A list of sources, as for `concat`.
+        weights: A number for each source. Only their ratios matter, and a source with 0 is never
+            drawn.
     """
     parts = _parts_of(sources)
     if isinstance(weights, Mapping | set):

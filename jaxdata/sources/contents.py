@@ -1,6 +1,6 @@
-"""Checksums of what some examples hold, which tell other data under the same names.
+"""Checksums of a sample of examples, which detect other data under the same names.
 
-States and work directories store them, so they never change.
+States and work directories store them, so the way they are computed never changes.
 """
 
 from __future__ import annotations
@@ -24,25 +24,29 @@ from jaxdata.system.numeric import as_bytes
 Contents = dict[str, Any]  # plain JSON
 
 _RUNS, _RUN = 8, 4  # examples are sampled in runs, since Parquet reads a whole row group for each
-_HELD_SAMPLE = 4096  # of values that are known without reading
+_HELD_SAMPLE = 4096  # examples, for fields that are known without reading
 _UNKNOWN = "-"
-_FEW, _FEW_AS_SHARE = 2, 0.25  # of the sampled files, which may have gone bad or been mended
+_FEW, _FEW_AS_SHARE = 2, 0.25  # how many sampled files may differ and be forgiven
 
 
 def sampled(count: int) -> Integers:
-    """Indices that are spread evenly, with the first and the last among them."""
+    """The indices of the sampled examples: runs spread evenly from the first to the last."""
     starts = np.arange(_RUNS) * max(count - _RUN, 0) // (_RUNS - 1)
     return np.unique(starts[:, None] + np.arange(min(_RUN, count)))
 
 
 def contents_of(source: Source, indices: Integers | None = None) -> Contents:
-    """That of the examples at `indices`, in which -1 stands for one that is gone."""
+    """The checksums of some examples' files, pixels and fields.
+
+    `indices` is the usual sample by default. In it, -1 stands for an example that is gone.
+    """
     indices = sampled(len(source)) if indices is None else indices
     present = indices[indices >= 0]
     sums = np.full((len(indices), 2 + len(source.fields)), _UNKNOWN, object)
     sums[indices >= 0] = _read(source, present)
     readers = [reader for reader, _, _ in source.table.by_reader(present)]
-    if source.names is None or any(r.store.is_foreign for r in readers):  # so it may augment
+    # A user's dataset may augment by itself, so what differs in a second read is not compared.
+    if source.names is None or any(r.store.is_foreign for r in readers):
         sums[:, (sums[indices >= 0] != _read(source, present)).any(axis=0)] = _UNKNOWN
     files, images, *values = map(" ".join, sums.T)
     held = source.held_values(permutation.sample(len(source), _HELD_SAMPLE))
@@ -59,6 +63,8 @@ def contents_of(source: Source, indices: Integers | None = None) -> Contents:
 
 
 def _read(source: Source, indices: Integers) -> Any:
+    """A row of checksums for each example: its file, its pixels, and each of its fields."""
+
     def checksums(index: int) -> list[str]:
         with contextlib.suppress(DataError, OSError):
             picture, values = with_fields_open(source, open_example(source, index))
@@ -66,7 +72,7 @@ def _read(source: Source, indices: Integers) -> Any:
             return [_checksum(picture.encoded()), *(_checksum(as_bytes(value)) for value in own)]
         return [_UNKNOWN] * (2 + len(source.fields))
 
-    # Another library's dataset may not bear a second reader.
+    # Another library's dataset may not be safe to read from two threads.
     rows = list(map_examples(checksums, source, indices, threads=1))
     return np.array(rows, object).reshape(len(indices), 2 + len(source.fields))
 
@@ -76,14 +82,17 @@ def _checksum(data: bytes | None) -> str:
 
 
 def other_images(saved: Contents, now: Contents, *, forgives: bool = True) -> str:
-    """What shows that these are other images, if anything does. It may forgive a few."""
+    """A sentence that says how many sampled images differ, or "" if they are the same.
+
+    With `forgives`, a few may differ, since files go bad or are mended.
+    """
     files, images = (_compared(saved[key], now[key]) for key in ("files", "images"))
     # Another decoder may give other pixels, and other metadata makes another file.
     return _too_many(np.fmax(files, images), "images", forgives)
 
 
 def other_fields(saved: Contents, now: Contents, source: Source) -> Iterator[str]:
-    """What differs in the fields that were saved. A field that has been added changes none."""
+    """Yields a sentence for each difference in the saved fields. Added fields do not count."""
     for key, then in saved["fields"].items():
         if (own := now["fields"].get(key)) is None:
             yield f"the field {key!r} is gone"
@@ -100,7 +109,7 @@ def other_fields(saved: Contents, now: Contents, source: Source) -> Iterator[str
 
 
 def images_among(source: Source, saved: Contents) -> Iterator[int]:
-    """Those of its examples that are among the sampled ones. It reads them all."""
+    """The indices of the examples whose pixels are in the saved sample. It reads all examples."""
     known = set(saved["images"].split()) - {_UNKNOWN}
 
     def is_known(index: int) -> bool:
@@ -119,13 +128,17 @@ def _compared(first: str, second: str) -> Any:
 
 
 def _too_many(are_same: Any, what: str, forgives: bool) -> str:
+    """A sentence that says how many examples differ, or "" if none do or they are forgiven."""
     other, known = int((are_same == 0).sum()), int(np.isfinite(are_same).sum())
     is_few = forgives and other < known and other <= max(_FEW, _FEW_AS_SHARE * known)
     return f"{other} of {known} sampled examples have other {what}" if other and not is_few else ""
 
 
 class Sample(NamedTuple):
-    """For a source without names: a checksum of each sampled example, or None if it varies."""
+    """Checksums of sampled labels and pixels, which identify a source that has no names.
+
+    They are None where an example is unreadable, or where two reads differ.
+    """
 
     labels: list[str | None]
     pixels: list[str | None]
@@ -140,6 +153,7 @@ class Sample(NamedTuple):
 
     @property
     def repeats_pixels(self) -> bool:
+        """Whether two reads give the same pixels, as far as the sample shows."""
         return not self.pixels or any(self.pixels)
 
 

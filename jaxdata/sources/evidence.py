@@ -1,4 +1,4 @@
-"""Looks at a few examples as a source is opened, for what its masks and boxes really are."""
+"""Checks masks and boxes against a few examples, as a source is opened."""
 
 from __future__ import annotations
 
@@ -16,7 +16,11 @@ from jaxdata.system.threads import parallel_map
 
 
 def settle_by_looks(source: Source, keys: list[str], format_option: str = "format") -> None:
-    """Settles its masks, and refuses boxes that most of their images speak against."""
+    """Learns how masks are encoded, and refuses boxes that do not fit most sampled images.
+
+    `keys` are the fields to look at. `format_option` names the option for the boxes' format in
+    errors.
+    """
     masks = [k for k in keys if isinstance(f := source.fields[k], Segmentation) and f.is_open]
     boxes = {k: f for k in keys if isinstance(f := source.fields[k], Boxes)}
     examples = _some_examples(source) if masks or boxes else []
@@ -34,11 +38,12 @@ def settle_by_looks(source: Source, keys: list[str], format_option: str = "forma
 
 def _some_examples(source: Source) -> list[Opened]:
     def opened(index: int) -> Opened | None:
-        with contextlib.suppress(DataError):  # which is raised again where the example is used
+        with contextlib.suppress(DataError):  # it is raised again where the example is used
             return open_example(source, index)
         return None
 
-    is_grouped = source.row_group_edges is not None  # so that each would cost a whole group
+    # Scattered examples would each cost a whole row group.
+    is_grouped = source.row_group_edges is not None
     indices = range(len(source))[:SAMPLE] if is_grouped else permutation.sample(len(source), SAMPLE)
     threads = 1 if any(store.is_foreign for store in source.stores) else SAMPLE
     return list(filter(None, parallel_map(opened, map(int, indices), threads)))

@@ -1,4 +1,4 @@
-"""Files as columns, in a tar or a folder: what each one's extension means, as in WebDataset."""
+"""Reads an example's files as columns, by their extensions, as WebDataset does."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _JSON = ("json", "jsn")
 
 
 def values_of(files: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
-    """Each is a file's value, or one inside it, as for "json.score". None if there is none."""
+    """The value of each column, or None, from an example's files by extension.
+
+    A column is a whole file, such as "txt", or a value inside one, such as "json.score".
+    """
     values: dict[str, Any] = {}
     parsed: dict[str, Any] = {}
     for column in columns:
@@ -34,6 +37,7 @@ def values_of(files: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any
 
 
 def columns_in(files: Mapping[str, Any]) -> list[str]:
+    """The columns that these files offer: one for each file, or for each key of a JSON object."""
     columns = []
     for name, data in files.items():
         keys = []
@@ -46,13 +50,13 @@ def columns_in(files: Mapping[str, Any]) -> list[str]:
 
 
 def _json_or_text(name: str, data: bytes) -> Any:
-    """A whole object is a field as its text, unless that is declared as `Json`."""
+    """A JSON file's value. An object stays text, which only a `Json` field parses."""
     content = _parsed(name, data)
     return JsonText(data) if isinstance(content, Mapping) else content
 
 
 def _parsed(name: str, data: bytes) -> Any:
-    """Pickles stay bytes, since loading one runs its code."""
+    """A file's value, by its extension. Pickles stay bytes, since loading one runs its code."""
     kind = name.rpartition(".")[2]
     try:
         if kind in _JSON:

@@ -16,14 +16,37 @@ from jaxdata.sources.stores.items import Items
 
 
 def as_source(source: Any) -> Source:
+    """The source itself, or an `ExternalSource` around another library's dataset."""
     return source if isinstance(source, Source) else ExternalSource(source)
 
 
 class ExternalSource(FormatSource):
-    """Any dataset with `len` and indexing. jaxdata wraps one by itself; this sets the options.
+    """A source that reads any dataset with `len` and indexing, such as a list or Hugging Face's.
 
-    An item is a dict, an (image, label) pair, or an image alone. An image is an array, a Pillow
-    image or encoded bytes. A column is a key (`"meta.score"` reaches into dicts) or a position.
+    jaxdata wraps such a dataset by itself wherever it takes a source, so this is only needed to set
+    options. An item is a dict, an (image, label) pair, or an image alone. An image is an array, a
+    Pillow image or a file's bytes. A column is a key, a dotted path into dicts such as
+    `"meta.score"`, or a position in a tuple.
+
+    Several threads read the dataset at once. Batches repeat exactly only if it gives the same item
+    for an index every time.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> photo = np.zeros((8, 8, 3), np.uint8)
+        >>> items = [{"photo": photo, "kind": n % 2, "age": n} for n in range(4)]
+        >>> source = jd.ExternalSource(
+        ...     items, image_column="photo", label_column="kind", fields=["age"]
+        ... )
+        >>> example = source[3]
+        >>> example["image"].shape, int(example["label"]), int(example["age"])
+        ((8, 8, 3), 1, 3)
+
+    Args:
+        dataset: The dataset. One of Grain's must be finite, with a fixed example for each index.
+        **options: The options that all sources share, such as `image_column`, `label_column` and
+            `fields`, except for `first_label`, `cache` and `stage`.
     """
 
     def __init__(self, dataset: Any, **options: Any) -> None:
@@ -46,7 +69,7 @@ class ExternalSource(FormatSource):
 
 
 def _refuse_unfixed(dataset: Any) -> None:
-    """A loader can use only those of Grain's datasets that have one example for each index."""
+    """Refuses a Grain dataset that is endless, or lacks one fixed example for each index."""
     if not isinstance(dataset, grain.MapDataset):
         return
     _refuse_steps(dataset)
@@ -71,7 +94,10 @@ def _refuse_steps(dataset: grain.MapDataset[Any]) -> None:
 
 @functools.cache
 def _kinds() -> tuple[set[type], dict[type, str]]:
-    """Grain exports the methods that make these classes, and not the classes."""
+    """Grain's dataset classes that keep examples fixed, and advice for some that do not.
+
+    Grain does not export these classes, so they are taken from the methods that make them.
+    """
     base = grain.MapDataset.range(1)
     fixed = [
         *(base, grain.MapDataset.source([0]), base.seed(0), base.shuffle(0), base.repeat(1)),

@@ -1,4 +1,4 @@
-"""Records that are read in the background, and kept for as long as someone holds on to them."""
+"""Reads records in the background, and keeps them for as long as something refers to them."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ from jaxdata.system.threads import thread_pool
 
 _Read = Callable[[Integers], Sequence[Any]]  # a record or a `DataError` for each example
 
-_MAX_BYTES, _FEWEST, _MOST = 128 << 20, 2, 256  # of recent groups
+_MAX_BYTES, _FEWEST, _MOST = 128 << 20, 2, 256  # limits on the groups in `Recent`
 
 _pools: weakref.WeakValueDictionary[int, ThreadPoolExecutor] = weakref.WeakValueDictionary()
 
 
 class Fetch:
-    """One request's records. If it is dropped before its turn, the request is never made."""
+    """One background request and its records. Dropping it cancels a request that has not begun."""
 
     def __init__(self, indices: Integers, future: Future[Sequence[Any]], pool: object) -> None:
         self.places = {index: place for place, index in enumerate(indices.tolist())}
-        self.future, self._pool = future, pool  # whose threads end once no fetch refers to it
+        self.future, self._pool = future, pool  # a pool's threads end once no fetch refers to it
 
     @property
     def has_failed(self) -> bool:
@@ -38,7 +38,7 @@ class Fetch:
 
 
 class Fetches:
-    """Finds an example among one source's fetches. It keeps none of them alive."""
+    """The fetches of one store, by record. It keeps none of them alive."""
 
     def __init__(self) -> None:
         self._by_index: weakref.WeakValueDictionary[int, Fetch] = weakref.WeakValueDictionary()
@@ -53,7 +53,7 @@ class Fetches:
         return len(self._by_index) > 0
 
     def among(self, indices: Integers) -> tuple[list[Fetch], Integers]:
-        """The fetches that have some of these examples, and the examples that none has."""
+        """The fetches that have some of these records, and the records that none has."""
         if not self:
             return [], indices
         found = list(map(self._by_index.get, indices.tolist()))
@@ -65,7 +65,7 @@ class Fetches:
         return self._add(Fetch(indices, pool.submit(read, indices), pool))
 
     def adopt(self, indices: Integers, records: Sequence[Any]) -> Fetch:
-        """For records that another process has read."""
+        """A finished fetch, of records that another process has read."""
         future: Future[Sequence[Any]] = Future()
         future.set_result(records)
         return self._add(Fetch(indices, future, None))
@@ -76,7 +76,7 @@ class Fetches:
         return fetch
 
     def record(self, index: int) -> Any:
-        """It waits for the request. None if there is none or it failed: read it directly."""
+        """A fetched record, once its request has ended. None if there is none, or it failed."""
         fetch = self._by_index.get(index) if self else None
         if fetch is None or fetch.future.exception() is not None:
             return None
@@ -90,7 +90,10 @@ class _Entry:
 
 
 class Recent:
-    """The groups of records that were read last. Threads that want one wait for the first."""
+    """A cache of the groups of records that were read last, such as Parquet's row groups.
+
+    If several threads want one group, the first reads it and the others wait.
+    """
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, _Entry] = {}
@@ -120,8 +123,9 @@ class Recent:
 
 
 def checked(record: Any) -> Any:
+    """The record itself. If it is a `DataError`, that is raised."""
     if isinstance(record, DataError):
-        raise record.at(None)  # a copy, or its traceback would keep the fetch alive
+        raise record.at(None)  # a copy, since its traceback would keep the fetch alive
     return record
 
 

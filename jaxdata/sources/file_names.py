@@ -51,7 +51,7 @@ def is_video(name: str) -> bool:
 
 
 def is_example(name: str) -> bool:
-    """Whether a file could be one: an image, a video or an array."""
+    """Whether a file could be an example: an image, a video or an array."""
     return name.lower().endswith((*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".npy"))
 
 
@@ -61,15 +61,17 @@ def split_name(name: str) -> str | None:
 
 
 def split_of(word: re.Match[str]) -> str:
+    """The split that a match of `SPLIT_WORD` stands for."""
     return "train" if word[1] else "test" if word[2] else "val"
 
 
 def named_in(name: str) -> set[str]:
+    """All the splits that a name mentions."""
     return set(map(split_of, SPLIT_WORD.finditer(name)))
 
 
 def last_named_in(name: str) -> str | None:
-    """A shard's name may start with that of its dataset, which can hold any word."""
+    """The split that a name mentions last. A shard's name may start with its dataset's."""
     return ([None, *map(split_of, SPLIT_WORD.finditer(name))])[-1]
 
 

@@ -1,4 +1,4 @@
-"""Opens the images of a field that does not follow the main one, as a reader opens that."""
+"""Reads the images of a field with `follows=False`, as fast as a source's main images."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from jaxdata.system.blobs import Blobs
 
 
 def read_field(source: Source, key: str, values: Sequence[Stored], indices: Integers) -> Reading:
-    """`read_run` for a field's `values`. JPEGs go together, and get a seek index of their own."""
+    """Opens a field's images in runs, as `read_run` does. Its JPEGs have their own seek index."""
     from jaxdata.imaging.jpeg.jpegs import open_jpegs
     from jaxdata.imaging.jpeg.seek_index import SeekIndex
 

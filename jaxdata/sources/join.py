@@ -19,11 +19,12 @@ from jaxdata.system.texts import canonical
 
 NOWHERE, SEVERAL = -1, -2
 
-_ODD = (b"\\", b"//", b"./")  # which a normal path has none of
+_ODD = (b"\\", b"//", b"./")  # a path without any of these is normal
 _PARTS = 16
 
 
 def normal_paths(paths: Names) -> Names:
+    """The paths with forward slashes, and without "." or doubled slashes."""
     if not any(mark in paths.buffer for mark in _ODD):
         return paths
     slashed = (path.replace("\\", "/") for path in paths)
@@ -33,7 +34,8 @@ def normal_paths(paths: Names) -> Names:
 def join(names: Names, files: Names) -> Integers:
     """For each name, the number of its file, or `NOWHERE` or `SEVERAL`.
 
-    That is the file of that very name, or else one in any letter case, or with an extension more.
+    A file of exactly that name wins. Failing that, letter case is ignored, and the name may lack
+    the file's extension.
     """
     found = _look_up(_hashes(files), _hashes(names))
     if (is_other := found == NOWHERE).any():
@@ -44,12 +46,12 @@ def join(names: Names, files: Names) -> Integers:
 
 
 def alike(name: str, files: Names) -> list[str]:
-    """The files of a name that has `SEVERAL`."""
+    """The files that a name could mean, where `join` has given `SEVERAL`."""
     return sorted(file for file in files if _folded(name) in _spellings(file))
 
 
 def _spellings(file: str) -> tuple[str, str]:
-    """A file that could be no example, such as a note on one, goes only by its whole name."""
+    """The two names that a file goes by: with its extension and, for an example, without."""
     return (name := _folded(file)), name.rpartition(".")[0] if is_example(name) else "\0"
 
 
@@ -62,6 +64,7 @@ def _hashes(texts: Iterable[str]) -> Integers:
 
 
 def _look_up(known: Integers, wanted: Integers) -> Values:
+    """The position of each wanted hash among the known ones, or `NOWHERE` or `SEVERAL`."""
     order = np.argsort(known).astype(np.int32) if len(known) else np.zeros(1, np.int32)
     known, places = np.sort(known), np.empty(len(wanted), np.int32)
     # Searching in order stays within the CPU's cache.

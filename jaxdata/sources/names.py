@@ -24,10 +24,18 @@ def decode(data: bytes) -> str:
 
 
 class Names(Sequence[str]):
-    """A read-only list of strings, held as UTF-8 with a zero byte after each."""
+    """A read-only list of strings in one buffer, such as the paths of a source's examples.
+
+    Make one with `Names.of(strings)`. It equals a list of the same strings. No string may hold a
+    zero byte.
+
+    Attributes:
+        memory: The strings as UTF-8, with a zero byte after each.
+        starts: The offset of each string in `memory`, and then the length of `memory`.
+    """
 
     def __init__(self, buffer: bytes | bytearray) -> None:
-        # Arrays, which workers share and kernels read.
+        # Both are arrays, so that workers share them and kernels read them.
         self.memory = np.frombuffer(buffer, np.uint8)
         self.starts: Any = np.zeros(
             buffer.count(0) + 1, np.int64 if len(buffer) >> 31 else np.int32
@@ -39,11 +47,13 @@ class Names(Sequence[str]):
 
     @property
     def buffer(self) -> bytes:
+        """`memory` as bytes, for searching all strings at once."""
         is_whole = isinstance(base := self.memory.base, bytes) and len(base) == len(self.memory)
         return base if is_whole else self.memory.tobytes()  # type: ignore[return-value]
 
     @classmethod
     def of(cls, names: Iterable[str]) -> Names:
+        """Packs some strings."""
         remaining, parts = iter(names), []
         while part := list(itertools.islice(remaining, _TAKEN_AT_ONCE)):
             parts.append(encode("\0".join([*part, ""])))
@@ -63,6 +73,7 @@ class Names(Sequence[str]):
         return decode(self.memory[self.starts[position] : self.starts[position + 1] - 1].tobytes())
 
     def take(self, indices: Integers) -> Names:
+        """The strings at these positions, which may not be negative."""
         parts = []
         for part in np.array_split(indices, len(indices) // _TAKEN_AT_ONCE + 1):
             ends = self.starts[part + 1]
@@ -85,6 +96,6 @@ class Names(Sequence[str]):
         return repr(self[:20])[:-1] + (", ...]" if len(self) > 20 else "]")
 
     def canonical_parts(self) -> Iterator[bytes]:
-        """Its buffer with one spelling of accents, a part at a time."""
+        """Yields the buffer a part at a time, with accents spelt in one way."""
         for part in self._parts():
             yield part if part.isascii() else encode(canonical(decode(part)))

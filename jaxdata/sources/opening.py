@@ -1,4 +1,4 @@
-"""The options that all formats share, and the way from what a format has found to a source."""
+"""The options that all formats share, and how a format's findings become a source."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ WITHOUT_COLUMNS = ("image_column", "label_column", "fields", "channels_first")
 
 
 class Borrowed(NamedTuple):
-    """As `classes`: those of the training split, which is opened only if they are needed."""
+    """A value for `classes` that takes the training split's. `find` opens it only if need be."""
 
     find: Callable[[], list[str] | None]
 
@@ -95,7 +95,7 @@ class Options:
 
     @classmethod
     def of(cls, source: type, given: Mapping[str, Any], lacks: Sequence[str] = ()) -> Options:
-        """It refuses unknown options, and those that the format `lacks` a meaning for."""
+        """The options `given` to a source class. It refuses unknown ones, and those in `lacks`."""
         shared = [field.name for field in dataclasses.fields(cls) if field.name not in lacks]
         for name in given.keys() - set(shared):
             if name not in lacks or given[name] is not None:
@@ -111,40 +111,47 @@ class Options:
 
     @classmethod
     def among(cls, given: Mapping[str, Any]) -> Options:
-        """Those of some options that all formats share."""
+        """The shared options among those `given`. Others are ignored."""
         return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
 
     def place(self, path: storage.PathLike | Place) -> Place:
+        """The path as a `Place`, with these `storage_options`."""
         return path if isinstance(path, Place) else Place(path, self.storage_options)
 
     def disk(self, dataset: Sequence[Place]) -> DiskCache:
+        """The cache folder for the dataset at these places."""
         return DiskCache(self.cache_dir, [place.path for place in dataset])
 
     def known_classes(self) -> list[str] | None:
-        """Those that were given, or else training's."""
+        """The classes that were given, or else those of the training split."""
         return self.classes or self.borrowed()
 
     @property
     def taken(self) -> list[Any]:
-        """The columns of the fields."""
+        """The columns that the declared fields read."""
         return list(dict.fromkeys(c for kind in self.kinds.values() for c in kind.columns))
 
 
 @dataclasses.dataclass
 class Inventory:
-    """What a format has found, with one entry for each record of its store.
+    """What a format has found: a store, and what is known of each of its records.
 
     Attributes:
-        places: The files and folders of the dataset, of which the first names it.
-        labels: As they are stored, or as they have been parsed.
-        classes: Those that the data names.
-        held: Fields whose values are all at hand. The others are read from the store.
-        settled: Fields that are read from the store, and whose shapes and types it knows.
+        store: Reads the records.
+        places: The files and folders of the dataset, where nothing may be written.
+        names: Each record's relative path.
+        labels: The labels as they are stored (`Tokens`), or already parsed.
+        classes: The class names that the data gives.
+        held: The fields whose values are all at hand. The others are read from the store.
+        settled: The fields that are read from the store, if the format knows their shapes and
+            types. By default those are taken from a sample.
+        sheet: A table beside the store, with more columns.
         faults: The records that cannot be read, and why.
-        holds_arrays: Whether its images are arrays and not files, if it knows.
-        left_out: What the files hold and the source does not, in words, for `jaxdata info`.
-        former: The option that gives the labels or examples that earlier releases gave.
-        format_option: What the option is called that says how its boxes are stored.
+        path: The source's `path`. By default it is the first of `places`.
+        holds_arrays: Whether the images are arrays and not files, or None if that is unknown.
+        left_out: The source's `left_out`.
+        former: The source's `former`.
+        format_option: The name of the option that says how boxes are stored, for errors.
     """
 
     store: Store
@@ -164,14 +171,16 @@ class Inventory:
 
 
 class FormatSource(Source):
-    """A source that a format has opened."""
+    """The base of each format's source. Its `__init__` makes an `Inventory` and calls `take`."""
 
     @classmethod
     def of(cls, found: Inventory, options: Options) -> Self:
+        """A source of this class from an inventory, without calling `__init__`."""
         (source := cls.__new__(cls)).take(found, options)
         return source
 
     def take(self, found: Inventory, options: Options) -> None:
+        """Sets this source up from an inventory: its labels, fields, reader and table."""
         if type(self).picture is not Source.picture:
             raise TypeError(
                 f"{type(self).__name__} overrides picture, which a format's source never calls. "
@@ -208,7 +217,7 @@ class FormatSource(Source):
 
 
 def _none() -> None:
-    """Unlike a lambda, it can be pickled."""
+    """Returns None. Unlike a lambda, it can be pickled."""
 
 
 def _labels(found: Inventory, options: Options) -> label.Parsed:
@@ -224,7 +233,7 @@ def _labels(found: Inventory, options: Options) -> label.Parsed:
 def numbers_as_labels(
     values: Any, count: int, classes: list[str] | None, options: Options, path: object
 ) -> label.Parsed:
-    """For formats whose labels are one array."""
+    """Parses and checks labels that are stored as one array, of numbers or of class names."""
     if (values := np.asarray(values)).dtype.kind in "OSTU" and len(values) == count:
         locate = functools.partial("{}, example {}".format, path or "the labels")
         return label.parse(label.Tokens(values), classes, options.first_label, locate)
@@ -247,12 +256,13 @@ def _check_fields(source: Source) -> None:
 
 
 def _color(found: Inventory, options: Options) -> str | None:
+    """The colours that the source gives. By default files are RGB, and arrays stay as they are."""
     if options.color or found.holds_arrays or not options.has_images:
         return options.color
     if found.holds_arrays is None and options.image_column:
         try:
             image = found.store.sample([IMAGE])[0][IMAGE]
-        except DataError:  # which is raised again as each example is read
+        except DataError:  # it is raised again as each example is read
             return "rgb"
         if isinstance(image, np.ndarray | list) or image[: len(NPY_MAGIC)] == NPY_MAGIC:
             return None

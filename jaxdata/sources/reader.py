@@ -33,16 +33,23 @@ if TYPE_CHECKING:
 Opened = tuple[Picture, Example]
 
 _PIXELS_HELD = 1 << 24  # examples are planned together, which is cheaper, until they hold so many
-_NO_IMAGE = np.zeros((1, 1, 1, 1), np.uint8)  # what stands in where a source has none
+_NO_IMAGE = np.zeros((1, 1, 1, 1), np.uint8)  # the image of a source that has none
 
 
 class Run(NamedTuple):
-    """Opened examples, with their labels and fields in `columns`."""
+    """Some opened examples whose images are processed together.
 
-    places: Integers  # among those that were asked for
+    Attributes:
+        places: Their positions among the examples that were asked for.
+        pictures: Their images.
+        columns: Their labels and fields.
+        undeclared: For another library's dataset, all else that each item holds.
+    """
+
+    places: Integers
     pictures: Pictures
     columns: dict[str, Values]
-    undeclared: Sequence[Example] = ()  # all else that another library's items hold
+    undeclared: Sequence[Example] = ()
 
     def example(self, number: int) -> Example:
         own = {key: column[number] for key, column in self.columns.items()}
@@ -53,6 +60,8 @@ Reading = Iterator[Run | Unreadable]  # an `Unreadable`'s number is its place
 
 
 class _Record(NamedTuple):
+    """A record that has been read: its image as it is stored, and its converted fields."""
+
     image: Any
     values: Example
     undeclared: Example
@@ -63,21 +72,21 @@ class _Record(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where a store's examples have come from."""
+    """Where a store's examples come from."""
 
     kind: str  # the name of the source that opened it
     path: str | None
     places: list[str]  # the files and folders in which nothing may be written
     disk: DiskCache
-    names_key: int | None  # which tells it from another dataset at that path
+    names_key: int | None  # a checksum of the names, which tells two datasets at one path apart
 
 
 class Reader:
-    """Nothing that it holds changes a result.
+    """Opens the records of one store. Its fetches and caches only ever change speed.
 
     Attributes:
-        decoding: None if the source has no images.
-        fields: Those that are read with each record.
+        decoding: How images become pixels, or None if the source has no images.
+        fields: The fields that are read with each record.
         faults: The records that were found bad as the source was opened, and why.
         sheet: A table beside the store, with more columns for its records.
     """
@@ -102,11 +111,11 @@ class Reader:
 
     @property
     def byte_channels(self) -> int | None:
-        """Set where every image is known to have so many channels of 8 bits."""
+        """The number of channels, if every image is known to have that many, of 8 bits each."""
         return COLORS.get(self.decoding.color or "") if self.decoding else None
 
     def hold(self, records: Integers, as_block: bool) -> list[Fetch]:
-        """Starts reading them. They stay in memory while the result is referred to."""
+        """Starts fetching these records, which stay in memory while the result is referred to."""
         if not self.store.pays_to_fetch(as_block) or not (self.decoding or self.fields):
             return []
         if self._cache is not None and not self.fields:
@@ -140,7 +149,7 @@ class Reader:
         return values
 
     def values(self, record: int) -> Example:
-        """Its fields, without its image."""
+        """A record's fields, read without its image."""
         if not (self.fields or self.faults):
             return {}
         (item,) = self.store.read(np.array([record]), self._columns)
@@ -159,10 +168,12 @@ class Reader:
         return self.store.open(image, self.decoding)
 
     def example(self, record: int) -> Opened:
+        """A record's opened image, and its other values."""
         picture, found = self._opened(record)
         return picture, found.undeclared | found.values
 
     def _are_as_stated(self, records: Any, sizes: Any) -> bool:
+        """Whether images have the sizes that their annotations were made for."""
         stated = self.store.stated_sizes
         return stated is None or bool(((stated[records] == sizes) | (stated[records] == 0)).all())
 
@@ -196,6 +207,7 @@ class Reader:
         return self._cache.picture(record, lambda _: found.image, self._open), found
 
     def _stack(self, records: Integers) -> Stack | None:
+        """The records as one `Stack`, if their pixels are in one array and nothing else is read."""
         needs_checks = self.faults or self.store.stated_sizes is not None
         if self.fields or needs_checks or self.store.is_foreign:
             return None
@@ -204,13 +216,13 @@ class Reader:
         return self._cache.stack(records) if self._cache else self.store.stack(records)
 
     def is_stacked(self, records: Integers) -> bool:
-        """Whether `read_run` gives them as one `Stack` of small images."""
+        """Whether `read_run` gives these records as one `Stack` of small images."""
         if self._cache or self.decoding is None:
             return self._stack(records) is not None
         return self.store.is_stacked
 
     def read_run(self, records: Integers) -> Reading:
-        """Opens these records, as few runs in any order."""
+        """Opens these records, and yields them in a few runs, in any order."""
         if (stack := self._stack(records)) is not None:
             yield Run(np.arange(len(records)), stack, {})
             return
@@ -222,10 +234,11 @@ class Reader:
                 if self._are_as_stated(records[places := rest[run.places]], run.pictures.sizes):
                     is_left[places] = False
                     yield run._replace(places=places)
-        if is_left.any():  # which says what is wrong with them, or reads them after all
+        if is_left.any():  # a read of its own opens each of the rest, or says what is wrong
             yield from self._one_by_one(records, is_left.nonzero()[0], self._opened)
 
     def _from_fetches(self, records: Integers) -> Iterator[Run]:
+        """Yields runs of those records that have been fetched and can be opened together."""
         found = map(self.fetches.record, records.tolist() if self.fetches else ())
         kinds: dict[type, dict[int, _Record]] = {}
         for place, one in enumerate(found):
@@ -247,6 +260,7 @@ class Reader:
         return []
 
     def _from_store(self, records: Integers) -> Iterator[Run]:
+        """Yields runs of those records that the store can read in one call."""
         if self.faults:
             sound = np.flatnonzero([record not in self.faults for record in records.tolist()])
         else:
@@ -257,6 +271,7 @@ class Reader:
                 yield from self._runs(records, bulk._replace(places=sound[bulk.places]), values)
 
     def _runs(self, records: Integers, bulk: Bulk, values: Sequence[Example]) -> Iterator[Run]:
+        """Opens the images of a bulk read. It leaves out those that cannot be opened."""
         from jaxdata.imaging.jpeg.jpegs import open_jpegs
 
         assert self.decoding is not None
@@ -304,6 +319,7 @@ class Reader:
     def _by_family(
         self, opened: dict[int, tuple[Picture, _Record]], records: Integers
     ) -> Iterator[Run]:
+        """Groups opened images into runs, each of which one decoder can take."""
         families: dict[object, list[int]] = {}
         for place, (picture, _) in opened.items():
             families.setdefault(picture.family, []).append(place)

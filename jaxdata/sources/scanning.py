@@ -28,7 +28,7 @@ from jaxdata.system.numeric import Values, fitted, is_numeric
 from jaxdata.system.threads import parallel_map
 
 _CHUNK = 4096  # records in one entry of the cache, where they are not in shards
-_SHOWN_FROM = 20_000  # examples
+_SHOWN_FROM = 20_000  # examples, from which a scan shows a progress bar
 _REMOTE_THREADS = 32
 _STRETCH, _MOST_STRETCHES = 1 << 20, 10
 
@@ -36,7 +36,7 @@ _Pieces = list[tuple[Integers, Values]]  # some examples' places, and their valu
 
 
 def column(table: Table, name: Any, columns: Sequence[str], threads: int | None) -> Values:
-    """A declared field goes before a stored column of the same name."""
+    """The values of `Source.column`. A declared field wins over a stored column of its name."""
     pieces: _Pieces = []
     for part, places, rows in table.by_part(np.arange(len(table))):
         reader, records = part.reader, part.records(rows)
@@ -66,7 +66,7 @@ def column(table: Table, name: Any, columns: Sequence[str], threads: int | None)
 def _converted(field: Field, item: Item) -> Any:
     if isinstance(field, PictureField):
         raise TypeError("a field of pictures has no column of values")
-    with contextlib.suppress(DataError):  # which its example raises
+    with contextlib.suppress(DataError):  # it is raised where the example is read
         return field.convert(look_up(item, field.column))
     return None
 
@@ -76,7 +76,7 @@ def sizes(table: Table, threads: int | None) -> Values:
 
 
 def sizes_in_stretches(table: Table, threads: int | None) -> Iterator[Values]:
-    """Of a large table a part at a time, since a scan takes much memory for each example."""
+    """Yields the images' sizes a stretch at a time, since a scan takes memory for each example."""
     step = max(_STRETCH, -(-len(table) // _MOST_STRETCHES))
     starts = range(0, len(table), step)
     for start in progress.track(starts, "Reading sizes", len(starts), show=len(starts) > 1):
@@ -104,15 +104,20 @@ def _sizes(table: Table, indices: Integers, title: str | None, threads: int | No
 
 
 class _Wanted(NamedTuple):
+    """What a scan takes from each record."""
+
     columns: list[Any]
-    value: Callable[[Item], Any]  # which may raise `DataError`
+    value: Callable[[Item], Any]  # it may raise `DataError`
     settings: object  # all else that the values depend on
     title: str | None  # of its progress bar, if it has one
     lacking: Any = None  # stands for the value of a record that is unreadable
 
 
 def _request(store: Store, wanted: _Wanted, records: Integers) -> list[Any]:
-    """Each one's value or error. A wrong reply can look like damage, so that is read again."""
+    """Reads one request, and returns each record's value or `DataError`.
+
+    A remote request with an error is made once more, since a wrong reply can look like damage.
+    """
 
     def value(item: Item | DataError) -> Any:
         try:
@@ -135,7 +140,7 @@ def _request(store: Store, wanted: _Wanted, records: Integers) -> list[Any]:
 def _scan(
     reader: Reader, places: Integers, records: Integers, wanted: _Wanted, threads: int | None
 ) -> Iterator[tuple[Integers, Values]]:
-    """It reads only the shards, or the chunks of files, that hold some of the `records`."""
+    """Yields the records' places and values, a shard or a chunk of files at a time."""
     store, order = reader.store, records.argsort(kind="stable")
     edges = store.file_edges
     edges = np.append(np.arange(0, store.count, _CHUNK), store.count) if edges is None else edges
@@ -185,7 +190,11 @@ def _cached(
     read: Callable[[], Sequence[Any]],
     may_keep: Callable[[], bool] = lambda: True,
 ) -> Values:
-    """Numbers are kept as their bytes, and anything else as JSON, if it has that form."""
+    """Values from the cache folder, or else from `read`, which are then kept there.
+
+    Numbers are kept as their bytes, and anything else as JSON, if it has that form. Without a
+    `key`, nothing is kept.
+    """
     disk, key = reader.origin.disk, key and (key, name)
     if key and (entry := disk.get("columns", key)):
         (dtype, shape), (data,) = entry
@@ -202,7 +211,7 @@ def _cached(
 
 
 def _as_array(values: Sequence[Any]) -> Values:
-    """Numbers of one shape, with NaN for missing ones, or else objects."""
+    """The values as numbers of one shape, with NaN for missing ones, or else as objects."""
     present = [value for value in values if value is not None]
     with contextlib.suppress(ValueError):  # their shapes differ
         is_plain = present and not any(map(_has_text, present))
@@ -215,7 +224,7 @@ def _as_array(values: Sequence[Any]) -> Values:
 
 
 def _has_text(value: Any) -> bool:
-    """NumPy would make all texts as long as the longest."""
+    """Whether a value holds text, which NumPy would pad to the length of the longest."""
     return any(map(_has_text, value)) if isinstance(value, list) else isinstance(value, str | bytes)
 
 
@@ -240,7 +249,7 @@ def _joined(pieces: _Pieces) -> Values:
 
 
 def _with_none(part: Values) -> list[Any]:
-    """Python's values. Whole numbers became floats only to hold the gaps."""
+    """An array as Python values, with None for NaN. Integers that became floats are restored."""
     if part.dtype.kind != "f" or not part.size:
         return list(part.tolist())
     is_gap: Any = np.isnan(part.reshape(len(part), -1)).all(axis=1)
@@ -250,7 +259,7 @@ def _with_none(part: Values) -> list[Any]:
 
 
 def as_stored(values: Values) -> Any:
-    """A column as a field takes it: with None in its gaps, and plain numbers in 32 bits."""
+    """A column in the form that fields take: None in its gaps, and plain numbers in 32 bits."""
     if values.dtype.hasobject or (values.dtype.kind == "f" and np.isnan(values).any()):
         return _with_none(values)
     with contextlib.suppress(DataError, KeyError):

@@ -1,4 +1,4 @@
-"""The interface behind which every format keeps its bytes."""
+"""`Store`, the interface through which every format's records are read."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ UNDECLARED = "__undeclared__"  # in an item: values that reach transforms withou
 
 Item = Mapping[Any, Any]  # one example's stored values, by column
 
-USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # columns
+USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # column names
 SAMPLE = 16  # examples that the shapes and types of fields are taken from
 _LOCAL_READS_AT_ONCE = 8
 
@@ -43,14 +43,14 @@ class Decoding(NamedTuple):
 
 
 class MarkedFile(NamedTuple):
-    """An image's file, with the marks that were stored beside it."""
+    """An image's file, with the seek index's marks that were stored beside it."""
 
     data: bytes
     marks: bytes
 
 
 class Bulk(NamedTuple):
-    """Records that were read in one call."""
+    """Records that `read_many` has read in one call."""
 
     places: Integers  # among those that were asked for
     images: Blobs | Pictures
@@ -60,26 +60,30 @@ class Bulk(NamedTuple):
 
 
 class Store(abc.ABC):
-    """Records, numbered from 0. A format writes `read` and `locate`; the rest is for speed.
+    """Reads the records of a dataset, which are numbered from 0.
+
+    A subclass sets `count`, and writes `read` and `locate`. The rest is optional, and mostly for
+    speed. A store is read from several threads at once, and is pickled for worker processes.
 
     Attributes:
-        count: How many records it has.
-        columns: What `fields=` could name.
-        is_local: Whether reads are known to be quick, so that few threads need wait on them.
+        count: The number of records.
+        columns: The columns that `fields=` could name.
+        has_frames: Whether each record is a clip, as in a `FrameStore`.
+        is_local: Whether reads are known to be quick, so that few threads need to wait on them.
         is_checked: Whether a checksum shows each record to be as it was when it was found.
-        is_foreign: Whether it runs a user's code, which may give more, and differ at each read.
+        is_foreign: Whether it runs a user's code, whose items may differ from read to read, and
+            may hold values that were not asked for.
         is_stacked: Whether `stack` gives small images of one size.
         gives_bgr: Whether its arrays are known to have blue first.
-        has_queries: Whether its addresses have any.
-        stated_sizes: The height and width that annotations are for, or 0 where they do not say.
+        has_queries: Whether any of its web addresses has a query, as old states need to know.
+        stated_sizes: For each record, the height and width that its annotations are for, or 0.
         file_edges: The edges of the runs of records that share a file.
         group_edges: The edges of the runs of records that can only be read whole.
     """
 
     count: int
-    has_frames = False  # as a `FrameStore` has
     columns: Sequence[str] = ()
-    is_local = is_checked = is_foreign = is_stacked = gives_bgr = has_queries = False
+    has_frames = is_local = is_checked = is_foreign = is_stacked = gives_bgr = has_queries = False
     stated_sizes: Integers | None = None
     file_edges: Integers | None = None
     group_edges: Integers | None = None
@@ -88,18 +92,27 @@ class Store(abc.ABC):
     def read(
         self, records: Integers, columns: Sequence[Any], as_block: bool = False
     ) -> Sequence[Item | DataError]:
-        """One of the `requests`. Bad content is a `DataError`, and a failed read raises."""
+        """Returns an item for each record: a mapping from columns to their stored values.
+
+        For a record with bad content, it returns a `DataError` in place of the item. For a failed
+        read, it raises `OSError`.
+
+        Args:
+            records: One of the groups that `requests` makes, or a single record.
+            columns: The columns that are wanted. `IMAGE`, which comes last, stands for the image.
+            as_block: Whether the records are a block of neighbours, as under `shuffle_buffer`.
+        """
 
     @abc.abstractmethod
     def locate(self, record: int) -> str:
-        """Where a person would find it."""
+        """The place of a record, for a message: its file, and perhaps its row."""
 
     def pays_to_fetch(self, as_block: bool) -> bool:
-        """Whether to read ahead: single records, or the blocks of `shuffle_buffer`."""
+        """Whether reading ahead gains time, for single records or for blocks of neighbours."""
         return False
 
     def requests(self, records: Integers, as_block: bool) -> list[Integers]:
-        """Sorted records, in groups that one `read` each can take."""
+        """Splits sorted records into groups, each of which one `read` can take."""
         return list(records[:, None])
 
     @property
@@ -107,15 +120,15 @@ class Store(abc.ABC):
         return _LOCAL_READS_AT_ONCE if self.is_local else resources.requests_at_once()
 
     def read_many(self, records: Integers, columns: Sequence[Any]) -> Iterator[Bulk]:
-        """Those of the records that it can read faster together. It leaves out any in doubt."""
+        """Yields the records that are faster to read together. `read` gets any it leaves out."""
         return iter(())
 
     def stack(self, records: Integers) -> Stack | None:
-        """Their pixels, if all of its images are one array."""
+        """The records' pixels, if all of the store's images are one array."""
         return None
 
     def open(self, image: Any, decoding: Decoding) -> Picture:
-        """An item's image: a file's bytes, an array or a Pillow image."""
+        """Opens an item's image, which is a file's bytes, an array or a Pillow image."""
         color, exif = decoding.color or "rgb", decoding.exif
         if isinstance(image, MarkedFile):
             (picture := open_image(image.data, color, exif)).marks = image.marks
@@ -134,7 +147,7 @@ class Store(abc.ABC):
         return ArrayPicture(converted(images, decoding.color)[0])
 
     def values(self, item: Item, fields: Mapping[str, Field]) -> Example:
-        """An item's declared fields."""
+        """The values of an item's declared fields, in their shapes and types."""
         return values_in(item, fields)
 
     def sample(self, columns: Sequence[Any]) -> list[Item]:
@@ -150,17 +163,17 @@ class Store(abc.ABC):
         return [one for one in read if not isinstance(one, DataError)]
 
     def may_have(self, column: Any) -> bool:
-        """False if no record can have that column."""
+        """Whether any record might have this column."""
         return column in self.columns
 
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
-        """A text that changes whenever that column of theirs may have, if that can be known."""
+        """A text that changes whenever the records' values in `column` do, or else None."""
         return None
 
     def check_unchanged(self, record: int) -> None:
-        """Raises `ChangedError` if a record that is unreadable may have been sound before."""
+        """Raises `ChangedError` if an unreadable record may have changed since it was found."""
         return
 
     def all_labels(self) -> Labels | None:
-        """For a store whose items tell their own labels."""
+        """Every record's label, for a store whose labels come with its items."""
         return None

@@ -1,4 +1,4 @@
-"""For each example of a source: its store, its record there, and the fields that are known."""
+"""The table of a source, which tells each example's store, record and known fields."""
 
 from __future__ import annotations
 
@@ -15,12 +15,19 @@ from jaxdata.sources.reader import Reader
 
 
 class Part(NamedTuple):
-    """Rows that lie in one store."""
+    """The rows of a table that lie in one store.
+
+    Attributes:
+        reader: The store's reader.
+        values: The fields that need no reading, with a value for each row.
+        chosen: Each row's record, or None if row n is record n.
+        relabelled: Functions that renumber, in turn, the labels that come with the store's items.
+    """
 
     reader: Reader
-    values: Mapping[str, Column] = {}  # of the fields that need no reading, for each row
-    chosen: Integers | None = None  # each row's record, unless that is its own number
-    relabelled: tuple[Callable[[Labels], Labels], ...] = ()  # for labels that items tell
+    values: Mapping[str, Column] = {}
+    chosen: Integers | None = None
+    relabelled: tuple[Callable[[Labels], Labels], ...] = ()
 
     @property
     def size(self) -> int:
@@ -41,14 +48,14 @@ class Table:
         return int(self._firsts[-1]) if self._rows is None else len(self._rows)
 
     def row(self, index: int) -> tuple[Part, int, int]:
-        """An example's part, its row in that, and its record."""
+        """An example's part, its row in that part, and its record."""
         row = index if self._rows is None else int(self._rows[index])
         number = int(self._firsts.searchsorted(row, "right")) - 1 if len(self.parts) > 1 else 0
         part, row = self.parts[number], row - int(self._firsts[number])
         return part, row, row if part.chosen is None else int(part.chosen[row])
 
     def by_part(self, indices: Integers) -> Iterator[tuple[Part, Integers, Integers]]:
-        """The parts that hold these examples, each with their places among them and its rows."""
+        """Yields each part that has some of `indices`, their places among those, and its rows."""
         rows = indices if self._rows is None else self._rows[indices]
         if len(self.parts) == 1:
             yield self.parts[0], np.arange(len(rows)), rows
@@ -60,7 +67,7 @@ class Table:
             yield self.parts[number], places, rows[places] - self._firsts[number]
 
     def by_reader(self, indices: Integers) -> Iterator[tuple[Reader, Integers, Integers]]:
-        """The same, with each part's reader and records."""
+        """`by_part`, with each part's reader and records in place of the part and its rows."""
         return ((p.reader, places, p.records(rows)) for p, places, rows in self.by_part(indices))
 
     def take(self, indices: Integers) -> Table:
@@ -70,7 +77,7 @@ class Table:
         return Table(list(map(change, self.parts)), self._rows)
 
     def with_values(self, values: Mapping[str, Column]) -> Table:
-        """Each of the columns has a value for every example."""
+        """The table with more columns, each of which has a value for every example."""
         if self._rows is None and len(self.parts) == 1:
             return self.changed(lambda part: part._replace(values={**part.values, **values}))
         parts, every = [], []

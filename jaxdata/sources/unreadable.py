@@ -1,4 +1,4 @@
-"""When a source has too many unreadable examples to skip them."""
+"""Stops skipping where most of a source's examples are unreadable."""
 
 from __future__ import annotations
 
@@ -13,15 +13,19 @@ _DECISIVE_LEAD = 24
 
 
 class SkipGuard:
-    """Surveys a fixed sample, once, so that every host comes to the same answer."""
+    """Decides whether bad examples may be skipped, from a fixed sample so that all hosts agree.
+
+    Args:
+        count: The number of examples.
+        use: Tries the example at an index, and raises `DataError` if it would be skipped.
+    """
 
     def __init__(self, count: int, use: Callable[[int], object]) -> None:
-        """`use` raises `DataError` for an example that would be skipped."""
         self._count, self._use = count, use
         self._is_mostly_unreadable: bool | None = None
 
     def allow(self, error: DataError) -> None:
-        """Call it before skipping an example. It raises if most are unreadable."""
+        """Returns if the example with this error may be skipped, and otherwise raises."""
         if isinstance(error, ChangedError):
             raise error
         if self._is_mostly_unreadable is None:
@@ -30,6 +34,7 @@ class SkipGuard:
             raise too_many(error)
 
     def _survey(self) -> bool:
+        """Whether most sampled examples are unreadable. It stops once one side is far ahead."""
         lead = 0
         for index in permutation.sample(self._count, _SURVEY_SIZE).tolist():
             lead += 1

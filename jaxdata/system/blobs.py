@@ -37,6 +37,7 @@ class Blobs(NamedTuple):
         return Blobs(self.memory, self.spans[chosen])
 
     def replaced(self, numbers: Integers, others: Blobs) -> Blobs:
+        """These blobs, with `others` in place of the ones at `numbers`."""
         spans, used = self.spans.copy(), self.spans.max()
         spans[numbers] = others.spans + used
         return Blobs(np.concatenate([self.memory[:used], others.memory]), spans)

@@ -19,12 +19,13 @@ _changed = threading.Condition()
 
 @functools.cache
 def limit() -> int:
+    """The bytes that all tasks may claim together."""
     return max(_MIN_LIMIT, resources.free_memory() // _SHARE_OF_FREE)
 
 
 @contextlib.contextmanager
 def task() -> Iterator[None]:
-    """Work that holds one large image at a time, and none when it ends."""
+    """Marks work that holds one large image at a time. Its claim ends with the block."""
     _claims[thread := threading.get_ident()] = 0
     try:
         yield

@@ -32,7 +32,7 @@ def interval(name: str, value: Any, low: float = 0.0, high: float = math.inf) ->
 
 
 def part(value: tuple[int, int]) -> tuple[int, int]:
-    """One of several shares of some work."""
+    """Checks a pair (i, n), which picks the i-th of n shares of some work."""
     if integer("part", value[0], 0) >= integer("part", value[1]):
         raise ValueError(f"part must be (i, n) with i below n, not {value}")
     return int(value[0]), int(value[1])

@@ -20,12 +20,12 @@ _MAX_IDLE_BYTES = 512 << 20
 _ALIGNMENT = 64  # at which JAX on a CPU takes an array without copying it
 _MIN_RECYCLED_BYTES = 1 << 17
 
-# By size. There is no lock, since the garbage collector may give a block back at any point.
+# Idle blocks by size. They have no lock, since the garbage collector may add one at any point.
 _idle: dict[int, list[mmap.mmap]] = collections.defaultdict(list)
 
 
 def empty(shape: tuple[int, ...], dtype: npt.DTypeLike = np.uint8) -> npt.NDArray[Any]:
-    """`np.empty`, aligned. No other array shares its memory while it or a view of it lives."""
+    """An aligned `np.empty`. Its memory is used again only once it and its views are gone."""
     dtype = np.dtype(dtype)
     if dtype.hasobject:
         return np.empty(shape, dtype)

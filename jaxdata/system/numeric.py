@@ -28,7 +28,7 @@ def _numbers(value: Any) -> Values:
 
 
 def as_array(value: Any) -> Values:
-    """An array keeps its type. Python's numbers get JAX's default types, where they fit."""
+    """A value as an array. Arrays keep their type, and Python's numbers get JAX's, if they fit."""
     array = _numbers(value)
     if hasattr(value, "__array__") or array.dtype.itemsize < 8:
         return array
@@ -39,7 +39,7 @@ def as_array(value: Any) -> Values:
 
 
 def common_type(types: Collection[np.dtype[Any]]) -> np.dtype[Any]:
-    """Integers among floats do not widen them, as they would in NumPy."""
+    """The type that holds all of `types`. Unlike in NumPy, integers do not widen floats."""
     return np.result_type(*[dtype for dtype in types if dtype.kind not in "biu"] or types)
 
 
@@ -58,7 +58,7 @@ def fitted(value: Any, dtype: np.dtype[Any]) -> Values:
 
 
 def as_bytes(value: Any) -> bytes:
-    """Its shape and values, for a digest. Packs and states store those, so it never changes."""
+    """A value's shape and content as bytes, for digests. Packs and states rely on this form."""
     try:
         array = np.asarray(value)
     except ValueError:  # lists of several lengths

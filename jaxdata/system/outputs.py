@@ -38,7 +38,7 @@ class DataPaths(NamedTuple):
 
 
 class Output:
-    """A file to write, which is checked now, before the work that fills it.
+    """A file that a command will write. It is checked at once, before the work that fills it.
 
     Args:
         path: A file, a link to one, a pipe or a device such as /dev/stdout.
@@ -84,6 +84,7 @@ class Output:
             )
 
     def is_ours(self) -> bool:
+        """Whether the file is an earlier output of this kind."""
         if not self.path.is_file() or (self.path.is_symlink() and not self._is_named):
             return False
         with self.path.open("rb") as file:
@@ -93,7 +94,10 @@ class Output:
         return bool(self.path.is_fifo() or self.path.is_char_device() or self._standard_stream())
 
     def _standard_stream(self) -> int | None:
-        """Its descriptor, if it is one. A file that the shell has opened must not be replaced."""
+        """The descriptor of standard output or error, if the path is one of those.
+
+        A file that the shell has opened must be written through that, and not replaced.
+        """
         for descriptor in (_STANDARD_OUTPUT, _STANDARD_ERROR):
             with contextlib.suppress(OSError):
                 if os.path.samestat(self.path.stat(), os.fstat(descriptor)):
@@ -102,7 +106,7 @@ class Output:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """A file appears whole or not at all, with the permissions of the one that it replaces."""
+        """Opens it for writing. A file appears whole or not at all, and keeps its permissions."""
         self._check()
         if self._is_stream():
             descriptor = self._standard_stream()
@@ -115,12 +119,13 @@ class Output:
             yield stream
 
     def announce(self, message: str) -> None:
-        """Prints it, but not into the output."""
+        """Prints a message, to standard error if the output itself is standard output."""
         is_output = self._standard_stream() == _STANDARD_OUTPUT
         print(message, file=sys.stderr if is_output else sys.stdout)
 
 
 def _run_that_keeps(path: pathlib.Path) -> pathlib.Path | None:
+    """The work directory that has `path` among its records, if there is one."""
     for route in (pathlib.Path(os.path.abspath(path)), pathlib.Path(os.path.realpath(path))):
         for step in (route, *route.parents):
             is_record = any(fnmatch.fnmatch(step.name.lower(), name) for name in _RECORDS)

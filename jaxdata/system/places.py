@@ -33,10 +33,11 @@ class Listing(NamedTuple):
 
 
 class Place:
-    """A path or an address, with the `storage_options` that reach it.
+    """A local path or a remote address, with the `storage_options` that reach it.
 
     Attributes:
-        path: How it is shown and stored: without a password or a signature.
+        address: The whole address, which is what requests use.
+        path: The address without a password or a signature, which is what is shown and stored.
     """
 
     def __init__(self, address: storage.PathLike, options: Mapping[str, Any] | None = None) -> None:
@@ -44,7 +45,7 @@ class Place:
         self.path: str = without_secrets(self.address)
         self.is_remote, self.is_on_web = "://" in self.path, self.path.startswith(_WEB)
         self.is_on_disk = not self.is_remote
-        if self.is_on_web:  # whose query may hold anything
+        if self.is_on_web:  # a query may hold any secret
             self.path = without_secrets(self.address.partition("?")[0])
 
     def __repr__(self) -> str:
@@ -73,15 +74,16 @@ class Place:
 
     @property
     def outermost(self) -> Place:
-        """Itself, or the archive that it lies in."""
+        """The archive that this place lies in, or else the place itself."""
         return self
 
     @property
     def as_argument(self) -> str:
-        """What a message tells the user to pass, to open it."""
+        """The argument that opens this place, for a message to the user."""
         return self.path
 
     def _ask(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls `function` with retries, and names this place in an error."""
         try:
             return storage.retried(function, *arguments)
         except OSError as error:
@@ -94,7 +96,7 @@ class Place:
         return remote.client_for(self.address, self.options)
 
     def stat(self) -> Stat | None:
-        """None if nothing is there. A store that cannot be asked raises."""
+        """The size and version of what is here, or None if nothing is. A failed request raises."""
         if self.is_remote:
             found: Stat | None = self._ask(self._remote_stat)
             return found
@@ -108,7 +110,7 @@ class Place:
         try:
             return self._client.stat(self.address)
         except (FileNotFoundError, RefusedError) as error:
-            # A role that is limited to a folder is refused the file of that name.
+            # Credentials that are limited to a folder are refused a file of the folder's name.
             is_refused = isinstance(error, RefusedError)
             ignored = (FileNotFoundError, StoreError) if is_refused else (FileNotFoundError,)
             with contextlib.suppress(*ignored):
@@ -121,7 +123,7 @@ class Place:
             return None
 
     def exists(self) -> bool:
-        """For a file that need not be there. A signature for one file is refused for others."""
+        """Whether a file or a folder is here. A web server's refusal counts as no."""
         try:
             return self.stat() is not None
         except RefusedError:
@@ -133,7 +135,7 @@ class Place:
         return not self.is_on_web and self.stat() == FOLDER
 
     def listing(self) -> Listing:
-        """It is empty where there is no folder."""
+        """The names in this folder. They are empty if there is no such folder."""
         found = Listing([], [], [], self._ask(self._remote_listing) if self.is_remote else {})
         for name, stat in found.stats.items():
             (found.folders if stat.is_folder else found.files).append(name)
@@ -149,7 +151,7 @@ class Place:
         return Listing(tidy(found.folders), tidy(found.files), tidy(found.broken), found.stats)
 
     def file_stats(self) -> dict[str, Stat]:
-        """All its files, hidden ones too, in any order. Those on a disk come with nothing known."""
+        """The folder's files, hidden ones too, in any order. Local ones get an empty `Stat`."""
         if self.is_remote:
             return {n: s for n, s in self._ask(self._remote_listing).items() if not s.is_folder}
         with (
@@ -194,7 +196,7 @@ class Place:
 
 
 class File(NamedTuple):
-    """A file as it was when it was found. A read never gives the bytes of a later one as its own.
+    """A file as it was when it was found. A remote read fails if the file has changed since.
 
     A local file's times also change when it is only touched, so its readers compare checksums.
     """
@@ -210,25 +212,29 @@ class File(NamedTuple):
 
     @property
     def key(self) -> str | None:
-        """What stands for its content in a cache. None if a change to that would not show."""
+        """A cache key that changes with the file's content, or None if a change would not show."""
         # Where a query picks the file, a time alone does not tell two of them apart.
         query = self.place.address.partition("?")[2] if self.stat.version.endswith("GMT") else ""
         key = ascii((self.place.path, self.stat, query))
         return hashlib.sha256(key.encode()).hexdigest() if self.stat.version else None
 
     def read(self, span: Span = None, is_sound: Callable[[bytes], bool] | None = None) -> bytes:
-        """`is_sound` tells a store's reply by its checksums, in place of the file's version."""
+        """Reads the whole file or a span of it, and tries again after a wrong reply.
+
+        A remote reply is checked by `is_sound` if that is given, and else by the file's version.
+        """
         if span and self.place.is_remote:
             span = span[0], min(span[1], self.size)
         if span and span[0] >= span[1]:
             return b""
         if is_sound is None and span == (0, self.stat.size):
-            span = None  # for which a store sends its checksum
+            span = None  # a store sends a checksum only with a whole file
         try:
             data: bytes = self.place._ask(self.place._read, span, self.stat, is_sound)
         except OSError:
             with contextlib.suppress(StoreError):
-                if not os.path.islink(self.place.path) or self.stat.version:  # which led nowhere
+                # A link that has never been followed may always have led nowhere.
+                if not os.path.islink(self.place.path) or self.stat.version:
                     self.check_unchanged()
             raise
         return data
@@ -238,11 +244,11 @@ class File(NamedTuple):
             raise ChangedError.of(self.place)
 
     def open(self) -> IO[bytes]:
-        """For reading much of it, in order."""
+        """Opens the file as a buffered stream, for reading much of it in order."""
         if self.place.is_on_disk:
             return open(self.place.path, "rb", min(max(self.size, 2), _LOCAL_BUFFER))
         if self.place.is_on_web and self.stat.size is not None and self.size < _READ_TWICE_BYTES:
-            # A web server sends no checksum, and a list holds none.
+            # A web server sends no checksum, so a small file is read twice and compared.
             replies = [self.read(), self.read()]
             return io.BytesIO(replies[0] if replies[0] == replies[1] else self.read())
         if self.stat.size is None or not self.place.is_remote:  # or it lies in an archive
@@ -290,4 +296,5 @@ def is_clutter(name: str) -> bool:
 
 
 def tidy(names: Iterable[str]) -> list[str]:
+    """The names without clutter, sorted the same way on every system."""
     return sorted(sorted(name for name in names if name and not is_clutter(name)), key=canonical)

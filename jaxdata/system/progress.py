@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def bar(*, show: bool = True) -> progress.Progress:
-    """A display whose tasks may set a `note` field. Names from users are never read as markup."""
+    """A progress display, whose tasks need a `note` field. No text is read as markup."""
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=20),

@@ -15,12 +15,16 @@ def cores() -> int:
 
 
 def descriptors() -> int:
+    """The number of files that this process may have open."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return 1 << 20 if limit == resource.RLIM_INFINITY else limit
 
 
 def requests_at_once() -> int:
-    """A request waits some 50 ms, so even two cores need a hundred. Each takes a descriptor."""
+    """The number of requests to keep open to a remote store.
+
+    A request waits some 50 ms, so even two cores need a hundred. Each takes a file descriptor.
+    """
     return max(1, min(max(256, 8 * cores()), 1024, descriptors() // 4))
 
 

@@ -1,4 +1,4 @@
-"""JSON objects that hold their own checksum, so that no flipped bit passes for a setting."""
+"""JSON objects that hold their own checksum, so that damage to one is noticed."""
 
 from __future__ import annotations
 

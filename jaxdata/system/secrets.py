@@ -13,7 +13,7 @@ _HARMLESS_OPTIONS = ("anon", "endpoint_url", "profile", "project", "requester_pa
 
 
 def without_secrets(value: Any) -> Any:
-    """A text, or a config's values, without addresses' users and queries or stores' credentials."""
+    """A copy of a text or a config without users and queries in addresses, or credentials."""
     if isinstance(value, str):
         return _QUERY.sub(r"\1", _USER.sub("", value)) if "://" in value else value
     if type(value) in (list, tuple):

@@ -1,4 +1,4 @@
-"""Text that a spreadsheet leaves as it is."""
+"""Escapes text in CSV files, so that a spreadsheet neither runs nor changes it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,6 @@ _SURVIVES = re.compile(r"0|[1-9]\d{0,10}")
 
 
 def as_text(text: str) -> str:
-    """With an apostrophe first, if it would be run as a formula or changed as a number."""
+    """The text, after an apostrophe if a spreadsheet would take it for a formula or reformat it."""
     is_changed = _NUMBER_OR_DATE.fullmatch(text) and not _SURVIVES.fullmatch(text)
     return f"'{text}" if _FORMULA.match(text) or is_changed else text

@@ -1,4 +1,4 @@
-"""Paths, trying again, and writing local files without half-done results."""
+"""Paths, retries, and writing local files whole or not at all."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def is_remote(path: PathLike) -> bool:
 
 
 def absolute(path: PathLike) -> str:
-    """A path that still means the same after `chdir` or in a worker."""
+    """The path in a form that means the same after `chdir`, or in a worker."""
     if not is_remote(text := os.fspath(path)):
         return os.path.abspath(os.path.expanduser(text))
     return text if "?" in text else text.rstrip("/")
@@ -54,14 +54,14 @@ def stamp(files: Iterable[str]) -> str:
 
 
 def wait_for_tick(status: os.stat_result) -> None:
-    """File times move in ticks. After this, any change to the file alters its times."""
+    """Waits until the file system's clock has ticked, so that a later change alters file times."""
     tick = 2.0 if status.st_mtime_ns % 10**9 == 0 else 0.02
     if abs(age := time.time() - status.st_ctime) < tick:
         time.sleep(tick - age)
 
 
 def retried(function: Callable[..., T], *args: object) -> T:
-    """Calls `function`, again after an I/O error, and raises the last such error."""
+    """Calls `function`, and tries a few more times after an `OSError` before it raises that."""
     for attempt in itertools.count():
         try:
             return function(*args)
@@ -108,7 +108,7 @@ def replacing(path: pathlib.Path, *, sync: bool = True) -> Iterator[pathlib.Path
     try:
         with partial.open("xb") as file:
             with contextlib.suppress(OSError):  # some file systems have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)  # which tells `remove_partials` that it is in use
+                fcntl.flock(file, fcntl.LOCK_EX)  # tells `remove_partials` that it is in use
             _copy_access(path, partial, also=stat.S_IRUSR | stat.S_IWUSR)
             yield partial
             if sync:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxdata.errors import DataError
 
-MAX_NESTING = 100  # of JSON and of folders
+MAX_NESTING = 100  # levels of JSON or of folders
 MAX_NAME_BYTES = 4096
 
 
@@ -44,5 +44,5 @@ def check_name(name: str) -> str:
 
 
 def canonical(name: str) -> str:
-    """One spelling of accents, since macOS stores them decomposed and Linux as they came."""
+    """The name in one spelling of accents (NFC), since macOS stores them decomposed."""
     return unicodedata.normalize("NFC", name)

@@ -1,4 +1,4 @@
-"""Threads to spread work over."""
+"""Thread pools, and a parallel `map`."""
 
 from __future__ import annotations
 

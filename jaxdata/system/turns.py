@@ -15,6 +15,7 @@ _own = threading.local()
 
 @contextlib.contextmanager
 def taken(turn: threading.Lock) -> Iterator[None]:
+    """Holds `turn` for the block, except while the thread is inside `given_up`."""
     with turn:
         _own.turn = turn
         try:

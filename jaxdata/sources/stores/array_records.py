@@ -27,7 +27,7 @@ _DESCRIPTORS_A_REMOTE_READER = 5
 
 
 class OpenFiles:
-    """It keeps as many open as a quarter of the process's file descriptors allow."""
+    """Reads ArrayRecord files, keeping as many open as a quarter of the file descriptors allow."""
 
     def __init__(self, is_remote: bool, on_open: Callable[[], object] | None = None) -> None:
         self._is_remote, self._on_open = is_remote, on_open
@@ -56,7 +56,7 @@ class OpenFiles:
 
 
 class ArrayRecords(Ranges):
-    """An entry's `start` is its record's number in its file."""
+    """The records of ArrayRecord shards. An entry's `start` is its record's number in its file."""
 
     def __init__(
         self, shards: Shards, parse: Parse | None, on_open: Callable[[], object] | None = None
@@ -94,7 +94,7 @@ def records_in(place: Place) -> Iterator[bytes]:
 
 
 def can_read(place: Place) -> bool:
-    """ArrayRecord opens its files by itself, so no `storage_options` reach it."""
+    """Whether ArrayRecord can read a file in place. It takes no `storage_options`."""
     return place.is_on_disk or (place.path.startswith("gs://") and not place.options)
 
 

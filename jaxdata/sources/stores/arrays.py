@@ -28,7 +28,14 @@ from jaxdata.system.sharing import SharedWhole, file_map
 
 
 class Arrays(Store, SharedWhole):
-    """`load` gives the images. If it reads `files`, a pickle holds only that call."""
+    """The store of one array of images.
+
+    Args:
+        load: Gives the array.
+        files: The files that `load` reads. If there are any, a pickle holds the call and no pixels.
+        decoding: How the array is converted.
+        loaded: The result of `load`, if the caller has it already.
+    """
 
     is_local = True
 
@@ -39,12 +46,12 @@ class Arrays(Store, SharedWhole):
         decoding: Decoding,
         loaded: Pixels | None = None,
     ) -> None:
-        self._loaded = loaded  # which spares the first call
+        self._loaded = loaded
         self._load, self._files, self._decoding = load, files, decoding
         self.count, *size, _ = self._stored[0].shape
         self.is_stacked = math.prod(size) <= MAX_GATHERED_PIXELS
         if not files:
-            del self._load  # its array may have been converted
+            del self._load  # it holds the array, of which `_stored` may be a converted copy
 
     @functools.cached_property
     def _stored(self) -> tuple[Pixels, bool]:
@@ -85,7 +92,10 @@ class Arrays(Store, SharedWhole):
 
 
 def read_numpy(path: storage.PathLike, name: str | None = None) -> Any:
-    """A `.npy` file's mapped array, or that of `name` in a `.npz` file, or else all their names."""
+    """The mapped array of a `.npy` file, or the array `name` of a `.npz` file.
+
+    Without a `name`, a `.npz` file gives the names of its arrays.
+    """
     if (place := Place(path)).is_remote:
         raise ValueError(f"NumPy's files are read from a local disk; copy {place} there")
     try:
@@ -100,7 +110,10 @@ def read_numpy(path: storage.PathLike, name: str | None = None) -> Any:
 
 
 def resolved(values: Any, named: Callable[[str], Any]) -> Any:
-    """The array that a column's name or a path stands for. `named` gives None for other names."""
+    """The array that a column's name or a `.npy` path stands for. Other values pass as they are.
+
+    `named` gives a column's array, or None if there is no such column.
+    """
     if not isinstance(values, str | os.PathLike):
         return values
     if (found := named(os.fspath(values))) is not None:
@@ -120,7 +133,7 @@ def given_fields(
     locate: Locate,
     channels_first: bool | None = None,
 ) -> Settled:
-    """Fields whose kinds hold their values, or something that `resolved` takes."""
+    """Settles fields whose `column` is their values, a column's name or a `.npy` path."""
 
     def values_of(key: str, kind: Field) -> Any:
         is_several = isinstance(kind.column, list | tuple) and isinstance(

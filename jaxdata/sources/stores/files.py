@@ -1,4 +1,4 @@
-"""One file for each record, and perhaps others of the same name beside it."""
+"""The store with a file for each record, whose columns are the files of that name beside it."""
 
 from __future__ import annotations
 
@@ -38,8 +38,8 @@ class Files(Store):
     """The files at `names` under `root`.
 
     Attributes:
-        stats: On object storage, each one's size and version as it was listed, as text.
-        absent: Which of them were not there when it was opened.
+        stats: On object storage, each file's size and version as it was listed, as text.
+        absent: Whether each file was missing when the store was opened. None if none was.
     """
 
     def __init__(
@@ -54,14 +54,14 @@ class Files(Store):
 
     @classmethod
     def named(cls, root: Place, paths: Names) -> Files:
-        """For paths from a table, which may be spelt otherwise than their files, or have none."""
+        """The files at paths from a table, which may be spelt differently or be missing."""
         return cls.found(root, paths := normal_paths(paths), *listed(root, paths))[0]
 
     @classmethod
     def found(
         cls, root: Place, paths: Names, files: Names, stats: Names | None
     ) -> tuple[Files, Integers]:
-        """The same among some `files`, with the result of the join."""
+        """`named`, among `files` that are listed already. It also returns the result of `join`."""
         if ((numbers := join(paths, files)) >= 0).all():
             return cls(root, files.take(numbers), stats and stats.take(numbers)), numbers
         pairs = zip(paths, numbers.tolist(), strict=True)
@@ -109,7 +109,10 @@ class Files(Store):
         return np.zeros(self.count, np.uint32)
 
     def _are_as_first_read(self, records: Any, checksums: Any) -> Any:
-        """A local file's times change when it is only touched, so its content has to tell."""
+        """Whether files have the checksums of their first read. A first read is recorded.
+
+        A local file's times also change when it is only touched, so only its content can tell.
+        """
         now, first = np.uint32(checksums >> 32 | 1), self._first_checksums[records]
         self._first_checksums[records] = first = np.where(first, first, now)
         return first == now
@@ -142,7 +145,7 @@ class Files(Store):
         return item
 
     def beside(self, extension: str) -> Files:
-        """The files with that extension in place of their own."""
+        """The files of the same names, with another extension."""
         if extension not in self._beside:
             names = Names.of(f"{name.rpartition('.')[0]}.{extension}" for name in self.names)
             is_own = names.buffer.lower() == self.names.buffer.lower()
@@ -154,7 +157,7 @@ class Files(Store):
 
     @functools.cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
-        """Those that lie beside the first file."""
+        """The columns of the files that lie beside the first one."""
         stem = self.names[0].rpartition(".")[0]
         places = {extension: self.root / f"{stem}.{extension}" for extension in BESIDE}
         return extensions.columns_in(
@@ -166,14 +169,14 @@ class Files(Store):
         return self.is_local and bool(re.search(rb"(?i)\.tif", self.names.buffer))
 
     def _is_large_tiff(self, record: int) -> bool:
-        """Such a file is opened by its path, since a window may be a small part of it."""
+        """Whether a file is a large local TIFF, which is opened by its path to read only a part."""
         if not (self._has_local_tiffs and self.names[record].lower().endswith((".tif", ".tiff"))):
             return False
         return os.path.isfile(path := self.locate(record)) and os.path.getsize(path) > _LARGE_BYTES
 
     def open(self, image: Any, decoding: Decoding) -> Picture:
         if isinstance(image, int):
-            with contextlib.suppress(OSError):  # which the usual read explains
+            with contextlib.suppress(OSError):  # the usual read reports it
                 if picture := open_tiff(self.locate(image), decoding.color or "rgb", decoding.exif):
                     return picture
             image = self.bytes_of(image)
@@ -208,15 +211,19 @@ class Files(Store):
 
 
 def as_text(stat: Stat) -> str:
+    """A file's size and version, as `Files.stats` holds them."""
     return f"{'' if stat.size is None else stat.size} {stat.version}"
 
 
 def listed(root: Place, paths: Names) -> tuple[Names, Names | None]:
-    """The files in the folders of these paths, from one listing of each, and their `stats`."""
+    """The files in the folders of these paths, and their `stats`, from one listing of each.
+
+    A web server lists no folders, so each web address counts as a file.
+    """
     folders = sorted({path[: path.rfind("/") + 1] for path in paths})
 
     def files_in(folder: str) -> tuple[bytes, bytes]:
-        if (place := root / folder if folder else root).is_on_web:  # which lists no folders
+        if (place := root / folder if folder else root).is_on_web:
             return b"", b""
         stats = place.file_stats()
         names = Names.of(folder + name for name in stats).buffer

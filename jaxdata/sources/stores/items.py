@@ -1,4 +1,4 @@
-"""The items of another library's dataset."""
+"""The store that reads another library's dataset."""
 
 from __future__ import annotations
 
@@ -44,7 +44,12 @@ _opening = threading.Lock()
 
 
 class Items(OwnPictures):
-    """`labels` and `classes` are those that the dataset tells without being read."""
+    """The items of a dataset with `len` and indexing.
+
+    Attributes:
+        labels: Every label, if the dataset tells them without its items being read.
+        classes: The class names that the dataset gives, if any.
+    """
 
     def __init__(self, dataset: Any, options: Options) -> None:
         super().__init__(dataset)
@@ -70,6 +75,7 @@ class Items(OwnPictures):
             self.classes = getattr(getattr(feature, "feature", feature), "names", None)
 
     def _keys(self, item: Mapping[str, Any]) -> tuple[Any, str | None]:
+        """The keys of an item's image and label."""
         image = self._options.image_column
         image = next((key for key in USUAL_IMAGES if key in item), None) if image is None else image
         usual = (key for key in USUAL_COLUMNS if key in item and key not in self._taken)
@@ -87,7 +93,7 @@ class Items(OwnPictures):
     def _stored(self, record: int) -> Any:
         try:
             return self._source[record]
-        except StopIteration as error:  # which would end the epoch
+        except StopIteration as error:  # it would silently end the epoch
             raise RuntimeError(f"{self.locate(record)} raised StopIteration") from error
         except Exception as error:
             if _is_pillows_refusal(error):
@@ -128,7 +134,7 @@ class Items(OwnPictures):
         return {**{c: look_up(stored, c) for c in columns}, IMAGE: image, UNDECLARED: rest}
 
     def _read_file(self, url: str) -> bytes:
-        """Hugging Face names a file in an archive as `zip://a.jpg::/data.zip`."""
+        """Reads a file that Hugging Face names, which may be `zip://a.jpg::/data.zip`."""
         inner, is_chained, outer = url.partition("::")
         if not (is_chained and inner.startswith("zip://")):
             return File(Place(url, self._options.storage_options), Stat()).read()
@@ -168,7 +174,7 @@ class Items(OwnPictures):
 
     @functools.cached_property
     def gives_bgr(self) -> bool:  # type: ignore[override]
-        """Its items may come from a BGR source of ours, as through a Grain dataset."""
+        """Whether the items come from a BGR source of ours, as through a Grain dataset."""
         is_ours = isinstance(self._source, grain.MapDataset) or hasattr(self._source, "gives_bgr")
         items = self._some_items() if is_ours and self._options.color not in COLORS else ()
         return any(isinstance(item, Mapping) and has_bgr_image(item) for item in items)
@@ -181,7 +187,7 @@ class Items(OwnPictures):
         def label(index: int) -> Any:
             try:
                 return self._split(storage.retried(self._stored, index))[1].get("label")
-            except DataError:  # which is raised again, or skipped, where the example is used
+            except DataError:  # it is raised again, or skipped, where the example is used
                 return UNREADABLE
 
         def is_read(label: Any) -> bool:
@@ -199,7 +205,11 @@ class Items(OwnPictures):
 
 
 def _is_pillows_refusal(error: Exception) -> bool:
-    """No type tells: Pillow reports a cut file as a plain `OSError`, as a user's timeout may be."""
+    """Whether Pillow raised an error because of a file's content.
+
+    The error's type cannot tell: Pillow reports a cut file as a plain `OSError`, which is also what
+    a user's failed read may raise.
+    """
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     is_pillows = frame.f_globals.get("__package__") == "PIL"
     is_systems = isinstance(error, MemoryError) or getattr(error, "errno", None) is not None
@@ -208,6 +218,9 @@ def _is_pillows_refusal(error: Exception) -> bool:
 
 @functools.lru_cache(_OPEN_ARCHIVES)
 def _archive(path: str, process: int) -> zipfile.ZipFile:
-    """Kept open, since opening reads the whole directory. Processes cannot share a position."""
+    """An open zip file. It is kept, since opening reads its whole directory.
+
+    Each `process` has its own, since processes cannot share a position in a file.
+    """
     place = Place(path)
     return zipfile.ZipFile(place.file().open() if place.is_remote else path)

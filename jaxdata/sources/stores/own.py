@@ -12,6 +12,8 @@ from jaxdata.system import storage
 
 
 class OwnPictures(Store):
+    """Reads records by calling a user's code, and tries again after an `OSError`."""
+
     is_foreign = True
 
     def __init__(self, source: Any) -> None:

@@ -1,4 +1,4 @@
-"""Records that lie in shards: as ranges of bytes, each checked against its checksum."""
+"""Stores whose records lie in shards, most of them as ranges of bytes with a checksum each."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ ENTRY = np.dtype([("start", "<i8"), ("size", "<u4"), ("checksum", "<u4"), ("imag
 
 _BYTES_A_BLOCK_REQUEST, _BYTES_A_REQUEST = 64 << 20, 4 << 20
 _GAP = 1024  # bytes between neighbours, such as the header of a folder
-_RECORDS_A_BLOCK_GAP = 3  # which a holdout leaves in a block, and are cheaper read than not
+_RECORDS_A_BLOCK_GAP = 3  # a gap this small in a block, as a holdout leaves, is read through
 
 checksum = xxhash.xxh64_intdigest
 
@@ -36,14 +36,17 @@ Parse = Callable[[int, memoryview, Sequence[Any]], Item]  # a record's number, b
 
 @dataclasses.dataclass
 class Shards:
-    """Some files, and where the records lie in them.
+    """Some shard files, and where the records lie in them.
 
     Attributes:
-        files: Those that are read, which may be staged copies of the ones that are `shown`.
-        firsts: The number of each one's first record, and then the number of records.
+        files: The files that are read, which may be staged copies.
+        shown: Each file's original path, for messages.
+        firsts: The number of each file's first record, and then the number of records.
         entries: For each record, at least a `start`, a `size` and a `checksum`.
+        names: Each record's name.
+        columns: The columns that some records were seen to have.
         settings: All that decides which records a file has, and which of their parts is the image.
-        disk: Where each file's entries are kept.
+        disk: The cache that keeps each file's entries.
     """
 
     files: Sequence[File]
@@ -57,6 +60,8 @@ class Shards:
 
 
 class ShardStore(Store):
+    """The base of the stores that read `Shards`."""
+
     def __init__(self, shards: Shards) -> None:
         self.shards, self.count, self.file_edges = shards, int(shards.firsts[-1]), shards.firsts
         self.columns, self._firsts = shards.columns, shards.firsts.tolist()
@@ -88,7 +93,13 @@ class ShardStore(Store):
 
 
 class Ranges(ShardStore):
-    """With `has_plain_images`, an entry's `image` is the range of an image's file in its record."""
+    """The store of records that are ranges of bytes in shards.
+
+    Args:
+        shards: The files, and the records' ranges.
+        parse: Takes columns out of a record's bytes.
+        has_plain_images: Whether each record holds an image's file, at its entry's `image`.
+    """
 
     damaged, is_checked = DAMAGED, True
 
@@ -99,7 +110,7 @@ class Ranges(ShardStore):
         self._mask = np.iinfo(shards.entries.dtype["checksum"]).max if self.is_checked else 0
 
     def requests(self, records: Integers, as_block: bool) -> list[Integers]:
-        """Groups of records that lie together."""
+        """Splits records into groups that lie close together in one shard."""
         shards, entries = self.shards_of(records), self.shards.entries[records]
         order = np.lexsort((entries["start"], shards))
         starts, sizes = entries["start"][order], entries["size"][order]
@@ -135,7 +146,7 @@ class Ranges(ShardStore):
         return {**others, IMAGE: data[start : start + size]}
 
     def fetch(self, file: File, records: Integers) -> list[memoryview | None]:
-        """One request's records. One on a local disk that is cut short or damaged is None."""
+        """Reads the bytes of one request's records. On a local disk, a damaged one is None."""
         entries = [entry[:3] for entry in self.shards.entries[records].tolist()]
         first, last = entries[0][0], max(start + size for start, size, _ in entries)
         found: list[memoryview | None] = []
@@ -151,7 +162,7 @@ class Ranges(ShardStore):
         try:
             data = file.read((first, last), is_sound)
         except StoreError:
-            # The reply that its entries came from may be the wrong one.
+            # The cached offsets may themselves have come from a wrong reply.
             if found and self.shards.disk:
                 self.shards.disk.remove("offsets", (self.shards.settings, file.key))
             raise
@@ -160,7 +171,7 @@ class Ranges(ShardStore):
         return found
 
     def read_local(self, records: Integers) -> Iterator[tuple[Integers, Blobs]]:
-        """The places and the bytes of those that are sound."""
+        """Reads records from a local disk, and yields the places and bytes of the sound ones."""
         from jaxdata.system.checksums import checksums
         from jaxdata.system.local_reads import read_ranges
 

@@ -1,4 +1,4 @@
-"""One client for each kind of store. A client makes one request a call, and never tries again."""
+"""A client for each kind of remote store. Clients never try again: `Place` does that."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ class Stat(NamedTuple):
     """What a store knows of a file."""
 
     size: int | None = None
-    version: str = ""  # which changes with its content, if the store has one
+    version: str = ""  # changes with the content; empty if the store has none
     is_folder: bool = False
 
     def agrees_with(self, other: Stat) -> bool:
-        """Whether they could be of one file, as far as both know."""
+        """Whether both could describe the same file, as far as each is known."""
         sizes, versions = {self.size, other.size} - {None}, {self.version, other.version} - {""}
         return len(sizes) < 2 and len(versions) < 2 and self.is_folder == other.is_folder
 
@@ -33,14 +33,18 @@ Span = tuple[int, int] | None  # of bytes, or None for a whole file
 
 
 class Client(Protocol):
-    """Each method raises `FileNotFoundError` where there is no file, and else `StoreError`."""
+    """The requests that a remote store answers.
+
+    Each method raises `FileNotFoundError` where there is no file, and `StoreError` for any other
+    failure.
+    """
 
     def stat(self, address: str) -> Stat: ...
 
     def list(self, address: str, only_first: bool = False) -> dict[str, Stat]: ...
 
     def read(self, address: str, span: Span) -> tuple[bytes, Stat]:
-        """The bytes, and what the reply says of the whole file."""
+        """The bytes of a span, and what the reply says of the whole file."""
 
 
 _clients: dict[object, Client] = {}
@@ -48,7 +52,7 @@ _opening = threading.Lock()
 
 
 def client_for(address: str, options: Mapping[str, Any]) -> Client:
-    """All sources in a process share a store's client, and so its connections."""
+    """The client for an address. All sources in a process share it, and so its connections."""
     scheme, _, rest = address.partition("://")
     root = f"{scheme}://{rest.partition('/')[0]}"
     key = os.getpid(), root, repr(options), *map(os.environ.get, _SETTINGS)

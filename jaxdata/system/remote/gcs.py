@@ -38,7 +38,7 @@ class Gcs(Web):
         headers: dict[str, str] = {}
         try:
             self._files.credentials.apply(headers)
-        except Exception as error:  # of several libraries
+        except Exception as error:  # several libraries raise their own types here
             raise RefusedError(f"its credentials do not work ({error}). {self.advice}") from None
         return headers
 
@@ -53,6 +53,7 @@ class Gcs(Web):
         return f"{path}?{urlencode(self._query | query, quote_via=quote)}".removesuffix("?")
 
     def _json(self, url: str, needed: str) -> Any:
+        """The JSON object at `url`, which must have the key `needed`, if one is named."""
         body = self.checked(request("GET", url, self.headers())).body
         try:
             content = json.loads(body)
@@ -91,6 +92,6 @@ class Gcs(Web):
 
 
 def _stat(item: Mapping[str, Any]) -> Stat:
-    """An object that was gzipped as it was uploaded is served unpacked, at an unknown size."""
+    """An object's `Stat`. One that was gzipped on upload is served unpacked, so has no size."""
     size = None if item.get("contentEncoding") == "gzip" else int(item["size"])
     return Stat(size, str(item.get("generation", "")))

@@ -39,7 +39,7 @@ class Fsspec:
 
 
 class Hub(Fsspec):
-    """Its files are read as a web server's, since its own `cat_file` reads far ahead."""
+    """The client for Hugging Face's Hub. It reads over HTTP, since `cat_file` reads far ahead."""
 
     def __init__(self, root: str, options: Mapping[str, Any]) -> None:
         from huggingface_hub.utils import build_hf_headers

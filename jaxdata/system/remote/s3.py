@@ -28,7 +28,7 @@ from jaxdata.system.remote import FOLDER, Span, Stat, web
 _AMAZON = re.compile(r"https://s3\.([a-z0-9-]+\.)?amazonaws\.com")
 _CREDENTIALS_LAST = datetime.timedelta(minutes=7)  # obstore asks again five before their end
 _MD5 = re.compile("[0-9a-f]{32}")
-_ENOUGH_TO_TELL = 16  # objects, that a bucket has no MD5s
+_ENOUGH_TO_TELL = 16  # unmatched objects, which show that a bucket's ETags are no MD5s
 _KEYS = ("access_key_id", "secret_access_key", "session_token")
 _ADVICE = 'Check your credentials. For a public bucket, pass storage_options={"anon": True}'
 
@@ -53,7 +53,7 @@ class S3:
         elif isinstance(verify, str):
             client["root_certificate"] = pathlib.Path(verify).read_bytes()
         if not files.anon:
-            self._credentials()  # whose error obstore would wrap
+            self._credentials()  # fails here, since obstore would wrap the error
         self._store = S3Store(
             bucket,
             endpoint=endpoint,
@@ -106,7 +106,10 @@ class S3:
         return data, stat
 
     def _check(self, digest: str, etag: str) -> None:
-        """Under KMS encryption an ETag only looks like an MD5, which the same bytes twice show."""
+        """Raises if an object's MD5 differs from its ETag, unless the same bytes came before.
+
+        Under KMS encryption an ETag only looks like an MD5, and two equal reads show that.
+        """
         if digest == etag:
             self._unmatched = -math.inf
         elif (digest, etag) in self._doubted:
@@ -117,7 +120,7 @@ class S3:
 
 
 def region_of(endpoint: str, bucket: str) -> str | None:
-    """A bucket answers only in its own region, which S3 tells anyone, even as it refuses them."""
+    """A bucket's region, which S3 tells even to those it refuses. Only that region serves it."""
     return web.request("HEAD", f"{endpoint}/{bucket}", {}).headers.get("x-amz-bucket-region")
 
 
@@ -135,5 +138,5 @@ def _our_errors() -> Iterator[None]:
         raise FileNotFoundError("there is no such file") from None
     except ValueError as error:  # a key that obstore cannot send
         raise StoreError(str(error).partition("\n")[0]) from None
-    except exceptions.BaseError as error:  # which tells neither a status nor a Retry-After
+    except exceptions.BaseError as error:  # obstore tells neither a status nor a Retry-After
         raise BusyError(str(error).partition("\n")[0] + f". {_ADVICE}") from None

@@ -32,7 +32,7 @@ class Reply(NamedTuple):
 
 
 class Web:
-    """Its options are headers, as in pandas, or hold them under "headers", as in fsspec."""
+    """The client for a web server. Its options are headers, or hold them under "headers"."""
 
     advice = "The address may be mistyped, or its signature may have expired"
 
@@ -62,6 +62,7 @@ class Web:
         return self.content(request("GET", address, self.headers(), span), span)
 
     def content(self, reply: Reply, span: Span) -> tuple[bytes, Stat]:
+        """A reply's bytes and its file's `Stat`. It raises unless the reply starts at `span`."""
         stat = self._stated(self.checked(reply))
         match = _CONTENT_RANGE.match(reply.headers.get("Content-Range", ""))
         if span and not match and (stat.size is None or stat.size > span[1] - span[0]):
@@ -76,6 +77,7 @@ class Web:
         return Stat(int(size) if size else None, self.version(reply.headers))
 
     def checked(self, reply: Reply) -> Reply:
+        """The reply, if its status is a success. Otherwise it raises the matching error."""
         if reply.status in (200, 206):
             return reply
         if reply.status in (404, 410):
@@ -127,7 +129,10 @@ _PROXY_SETTINGS = [
 
 @functools.lru_cache(1024)
 def _proxy(scheme: str, host: str, *settings: str | None) -> str | None:
-    """aiohttp's `trust_env` would look this up on another thread for each request."""
+    """The proxy for a host, if any. `settings` only key the cache.
+
+    aiohttp's `trust_env` would look this up on another thread for each request.
+    """
     return None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(scheme)
 
 
