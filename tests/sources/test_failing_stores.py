@@ -271,6 +271,7 @@ def test_a_token_goes_only_to_its_own_server(web, tmp_path):
 
 
 @pytest.mark.parametrize("row", [0, 3])
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_a_link_that_was_dead_from_the_start_can_be_skipped(web, local, row):
     names = jd.load(local / PATHS["files"]).names
     web.remove(f"data/files/{names[row]}")
@@ -289,3 +290,16 @@ def test_a_server_that_denies_a_file_once_loses_no_example(web, local):
     source = jd.load(f"{web.url}/data/{PATHS['files']}")
     web.faults = [lambda _: Response(status=404)]
     assert batches(source) == batches(jd.load(local / PATHS["files"])) and not web.faults
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_another_librarys_link_is_skipped_only_if_it_was_never_read(web, local):
+    names = jd.load(local / PATHS["files"]).names
+    items = [{"image": {"bytes": None, "path": f"{web.url}/data/files/{name}"}} for name in names]
+    web.remove(f"data/files/{names[3]}")
+    source = jd.ExternalSource(items)
+    loader = jd.Loader(source, [ops.Resize((8, 8))], batch_size=8, on_error="skip")
+    assert loader[0]["mask"].tolist() == [number != 3 for number in range(8)]
+    web.remove(f"data/files/{names[4]}")
+    with pytest.raises(jd.DataError, match="changed or removed"):
+        batches(source)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import grain
 import numpy as np
 
-from jaxdata.errors import DataError
+from jaxdata.errors import ChangedError, DataError
 from jaxdata.fields.base import Example, has_bgr_image
 from jaxdata.fields.declaration import flat_keys, look_up
 from jaxdata.fields.label import (
@@ -54,6 +54,7 @@ class Items(OwnPictures):
     def __init__(self, dataset: Any, options: Options) -> None:
         super().__init__(dataset)
         self._taken = options.taken
+        self._live_links: set[int] = set()  # records whose web addresses have answered
         self._options = dataclasses.replace(options, fields=None)
         self.labels: Labels | None = None
         self.classes = own if isinstance(own := getattr(dataset, "classes", None), list) else None
@@ -128,22 +129,25 @@ class Items(OwnPictures):
         if classes and np.max(rest.get("label", 0), initial=0) >= len(classes):
             raise DataError(f"{len(classes)} classes cannot hold label {rest['label']}")
         if IMAGE in columns and isinstance(image, Mapping) and "bytes" in image:  # Hugging Face's
-            image = image["bytes"] or self._read_file(image["path"])
+            image = image["bytes"] or self._read_file(record, image["path"])
         elif isinstance(image, list) and self._options.image_column:
             image = np.asarray(image, np.float32)
         return {**{c: look_up(stored, c) for c in columns}, IMAGE: image, UNDECLARED: rest}
 
-    def _read_file(self, url: str) -> bytes:
+    def _read_file(self, record: int, url: str) -> bytes:
         """Reads a file that Hugging Face names, which may be `zip://a.jpg::/data.zip`."""
-        inner, is_chained, outer = url.partition("::")
-        if not (is_chained and inner.startswith("zip://")):
-            return File(Place(url, self._options.storage_options), Stat()).read()
+        if url.startswith("zip://") and "::" in url:
+            return _read_from_zip(url)
+        place = Place(url, self._options.storage_options)
         try:
-            with _opening:
-                archive = _archive(outer, os.getpid())
-            return archive.read(inner.removeprefix("zip://"))
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
-            raise DataError(f"it cannot be read from its archive ({error})", url) from None
+            data = File(place, Stat()).read()
+        except ChangedError:
+            if place.is_on_web and record not in self._live_links:
+                raise DataError("there is no such file", place) from None
+            raise
+        if place.is_on_web:
+            self._live_links.add(record)
+        return data
 
     def _some_items(self) -> list[Any]:
         items = []
@@ -214,6 +218,16 @@ def _is_pillows_refusal(error: Exception) -> bool:
     is_pillows = frame.f_globals.get("__package__") == "PIL"
     is_systems = isinstance(error, MemoryError) or getattr(error, "errno", None) is not None
     return is_pillows and not is_systems
+
+
+def _read_from_zip(url: str) -> bytes:
+    inner, _, outer = url.partition("::")
+    try:
+        with _opening:
+            archive = _archive(outer, os.getpid())
+        return archive.read(inner.removeprefix("zip://"))
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+        raise DataError(f"it cannot be read from its archive ({error})", url) from None
 
 
 @functools.lru_cache(_OPEN_ARCHIVES)
