@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,29 +35,15 @@ _KEPT_OF_ORDER = ("row_group_edges", "drawn_mixture")
 def _view(parent: Source, table: Table) -> Source:
     view = Source()
     vars(view).update({name: getattr(parent, name) for name in _KEPT + _KEPT_OF_ORDER}, table=table)
-    if hasattr(parent, "results"):  # COCO's, which goes by a batch's indices
+    if hasattr(parent, "results"):  # COCO's, which takes the batches of any view
         vars(view)["results"] = parent.results
     return view
-
-
-def _by_parents_indices(
-    results: Callable[..., Any],
-    indices: Integers,
-    batch: Mapping[str, Any],
-    *args: Any,
-    **more: Any,
-) -> Any:
-    # With image numbers, the batch may be a pack's, whose indices are its own.
-    own = {} if "image_number" in batch else {"index": indices[np.asarray(batch["index"])]}
-    return results({**batch, **own}, *args, **more)
 
 
 def taken(parent: Source, indices: Integers) -> Source:
     """`subset`, for indices that are known to be in range."""
     view = _view(parent, parent.table.take(indices))
     view.indices = indices
-    if hasattr(parent, "results"):
-        vars(view)["results"] = functools.partial(_by_parents_indices, parent.results, indices)
     view._description = f"Subset({view.path or 'in memory'}, {len(indices)} examples)"
     if parent.row_group_edges is not None:
         view.row_group_edges = edges_among(parent.row_group_edges, indices)

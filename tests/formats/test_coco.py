@@ -28,7 +28,7 @@ RECIPES = {
 @pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 def test_boxes_that_are_mapped_back_score_an_ap_of_1(real_data, recipe):
     file = real_data / "coco-sample/annotations/instances_train2017.json"
-    source = jd.CocoSource(file, real_data / "coco-sample/train2017")
+    source = jd.CocoSource(file, real_data / "coco-sample/train2017", evaluation=True)
     results = []
     for batch in jd.Loader(source, recipe, batch_size=24, geometry=True, shuffle=True):
         results += source.results(batch, batch["boxes"], batch["box_labels"], np.ones((24, 100)))
@@ -193,9 +193,25 @@ def test_an_image_that_exif_turns_away_from_its_boxes_is_named(tmp_path):
     assert batch["boxes"][1, 0].tolist() == [1, 2, 11, 10]
 
 
-def test_results_take_a_subsets_batch_with_geometry(tmp_path):
-    part = jd.subset(jd.subset(jd.load(coco_file(tmp_path), max_boxes=2), [1, 2]), [1])
-    batch = jd.Loader(part, [ops.Resize(40), ops.RandomFlip(1)], batch_size=8, geometry=True)[0]
-    assert part.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2))) == [
-        {"image_id": 7, "category_id": 3, "bbox": [0, 0, 4, 4], "score": 1}
-    ]
+def family_of(whole):
+    part = jd.subset(jd.subset(whole, [1, 2]), [1])
+    return [whole, part, *jd.split(whole, 1), jd.with_fields(part, weight=[2.0])]
+
+
+def test_any_view_gives_the_right_ids_for_the_batch_of_any_other(tmp_path):
+    family = family_of(jd.load(coco_file(tmp_path), max_boxes=2, evaluation=True))
+    for source in family:
+        batch = jd.Loader(source, [ops.Resize(40), ops.RandomFlip(1)], batch_size=8)[0]
+        boxes = {"b.jpg": [(5, [1, 2, 10, 8]), (5, [20.5, 10, 5, 5])], "c.jpg": [(7, [0, 0, 4, 4])]}
+        expected = [one for name in source.names for one in boxes.get(name, [])]
+        for other in family:
+            found = other.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2)))
+            assert [(one["image_id"], one["bbox"]) for one in found] == expected
+
+
+def test_results_refuse_a_batch_that_does_not_number_its_images(tmp_path):
+    whole = jd.load(coco_file(tmp_path / "data"), max_boxes=2)
+    jd.pack(jd.subset(whole, [2]), tmp_path / "pack", progress=False)
+    batch = jd.Loader(jd.load(tmp_path / "pack"), batch_size=8, geometry=True)[0]
+    with pytest.raises(ValueError, match="evaluation=True"):
+        whole.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2)))

@@ -97,15 +97,21 @@ class CocoSource(FormatSource):
         It leaves out masked rows, and predictions whose label is negative or not in this file.
 
         Args:
-            batch: From a loader of this source with `geometry=True`.
+            batch: From a loader of this source with `evaluation=True`.
             boxes: (rows, n, 4): x0, y0, x1 and y1 in the pixels of the batch's images.
             labels: (rows, n), as in `box_labels`.
             scores: (rows, n).
         """
-        if "to_original" not in batch or "source" in batch:
-            raise ValueError("results needs a batch of this source alone, with geometry=True")
+        if "source" in batch:
+            raise ValueError("results needs a batch of this source alone, and not of a mixture")
+        # The batch's `index` cannot stand in, since it may be that of a subset or a pack.
+        if "image_number" not in batch or "to_original" not in batch:
+            raise ValueError(
+                "results needs the batch's image_number and to_original. Open the source with "
+                "evaluation=True"
+            )
         back = np.asarray(batch["to_original"], float)
-        numbers, labels = np.asarray(batch.get("image_number", batch["index"])), np.asarray(labels)
+        numbers, labels = np.asarray(batch["image_number"]), np.asarray(labels)
         boxes, scores = np.asarray(boxes, float), np.asarray(scores, float)
         shape = (len(numbers), *labels.shape[1:2])
         if (boxes.shape, labels.shape, scores.shape, back.ndim) != ((*shape, 4), shape, shape, 3):
