@@ -152,6 +152,28 @@ def test_a_validation_file_alone_gets_trainings_numbers(tmp_path):
     assert result["category_id"] == 0
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        LAYOUTS["COCO from Roboflow"],
+        LAYOUTS["COCO from FiftyOne"],
+        lambda at: coco(at, "{}/images", "{}/annotations/instances.json"),
+        LAYOUTS["VOC beside the images"],
+        LAYOUTS["VOC in splits"],
+    ],
+    ids=["Roboflow", "FiftyOne", "two deep", "VOC", "VOC in splits"],
+)
+def test_a_validation_folder_alone_gets_trainings_numbers(tmp_path, make):
+    make(tmp_path)
+    source = jd.load(tmp_path / "val")
+    assert source.classes == CLASSES and objects_of(source) == OBJECTS["val"]
+    zipped = shutil.make_archive(tmp_path / "val", "zip", tmp_path / "val")
+    assert objects_of(jd.load(zipped)) == OBJECTS["val"]
+    shutil.rmtree(tmp_path / "train")
+    write(tmp_path / "train/a.jpg", IMAGE)
+    assert jd.load(tmp_path / "val").classes[0] == "pen"
+
+
 def advice(error):
     return eval(f"dict({re.search(r'fit with (.*)', str(error))[1]})")
 

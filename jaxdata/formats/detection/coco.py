@@ -147,11 +147,14 @@ def find(survey: Survey, fields: Collection[str]) -> Splits:
 
 
 def in_file(file: Place) -> Splits:
-    return {"train": _spec(file, coco_files.training_file(file))}
+    return {"train": _spec(file)}
 
 
-def _spec(file: Place, train: Place | None) -> Spec:
+def _spec(file: Place, train: Place | None = None) -> Spec:
+    """Opens `file` with the classes of `train`, or of the training file that lies beside it."""
     if train is None or train.path == file.path:
+        train = objects.training_twin(file)
+    if train is None:
         return Spec(CocoSource, (file,))
     return Spec(CocoSource, (file,), {"classes": Borrowed(functools.partial(_classes_in, train))})
 

@@ -55,18 +55,6 @@ def by_split(survey: Survey, fields: Collection[str]) -> dict[str, Place]:
     return files
 
 
-def training_file(file: Place) -> Place | None:
-    """The file of the training split, if `file` is of another and its path tells where that is."""
-    path = f"{file.parent.name}/{file.name}"
-    if split_in_path(path) in (None, "train") or file.is_on_web:
-        return None
-    for word in "train", "Train", "training":
-        other = SPLIT_WORD.sub(word, path)
-        if (place := file.parent.parent / other).exists():
-            return place
-    return None
-
-
 def images_of(file: Place, root: Place | None, names: Sequence[str]) -> tuple[Place, int]:
     """The folder of a file's images, and how many leading folders of their names lie above it."""
     stem, tops = file.name.rpartition(".")[0], [file.parent, file.parent.parent]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import posixpath
 import re
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from jaxdata.formats.splits import Folder, Spec, Splits
 from jaxdata.formats.survey import Survey
 from jaxdata.sources.file_names import IMAGE_SUFFIXES, says_annotations, split_in_path
 from jaxdata.sources.names import Names
-from jaxdata.sources.opening import FormatSource, Inventory, Options
+from jaxdata.sources.opening import Borrowed, FormatSource, Inventory, Options
 from jaxdata.sources.stores.files import Files
 from jaxdata.system import storage
 from jaxdata.system.places import Place
@@ -66,18 +67,35 @@ class VocSource(FormatSource):
 
 
 def find(survey: Survey, options: Options) -> Splits:
+    return splits_of(survey.root, options) if _has_xml_boxes(survey) else {}
+
+
+def _has_xml_boxes(survey: Survey) -> bool:
     def is_voc(path: str) -> bool:
         head = survey.place(path).file().read((0, 1 << 16)).replace(b"\0", b"").lower()
         return b"<annotation" in head and b"<bndbox" in head
 
     paths = (path for own in survey.files(".xml") for path in own[:_LOOKED_AT])
-    return (
-        splits_of(survey.root, options) if survey.image_folders and any(map(is_voc, paths)) else {}
-    )
+    return bool(survey.image_folders) and any(map(is_voc, paths))
 
 
 def splits_of(root: Place, options: Options) -> Splits:
-    return {split: Spec(VocSource, (root,), {"split": split}) for split in _splits(root, options)}
+    splits, shared = _splits(root, options), {}
+    if len(splits) == 1 and (train := objects.training_twin(root)):
+        shared["classes"] = Borrowed(functools.partial(_classes_in, train, options))
+    return {split: Spec(VocSource, (root,), {"split": split, **shared}) for split in splits}
+
+
+def _classes_in(root: Place, options: Options) -> list[str] | None:
+    """The classes of another folder's training split, if that folder is in VOC's layout."""
+    if not _has_xml_boxes(Survey(Folder.at(root))):
+        return None
+    pairs = _splits(root, options).get("train", [])
+    return _label_map(root) or _sorted_names(_annotations(root, pairs))
+
+
+def _sorted_names(annotations: list[_Annotation]) -> list[str]:
+    return sorted({name for one in annotations for name in one.names})
 
 
 def _stem(path: str) -> str:
@@ -202,11 +220,11 @@ def _read(root: Place, split: str, boxes: Any, options: Options) -> Inventory:
     if split != "train" and not any(xml for _, xml in pairs):
         return Inventory(store_of(files), [root], files.names)
     annotations, found = _annotations(root, pairs), objects.Objects()
-    classes = options.classes or _label_map(root)
+    classes = options.known_classes() or _label_map(root)
     if classes is None:
         is_own = split == "train" or "train" not in splits
         training = annotations if is_own else _annotations(root, splits["train"])
-        classes = sorted({name for one in training for name in one.names})
+        classes = _sorted_names(training)
     numbers = objects.numbered([name for one in annotations for name in one.names], classes, root)
     for record, one in enumerate(annotations):
         if one.fault:
