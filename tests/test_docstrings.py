@@ -4,13 +4,15 @@ import doctest
 import inspect
 import re
 
+import example_data
+import example_formats
 import pytest
-from example_data import MAKERS
 
 import jaxdata as jd
 from jaxdata.loader.iterator import LoaderIterator
 from jaxdata.sources.base import Source
 
+MAKERS = example_data.MAKERS | example_formats.MAKERS
 MEMBERS = {
     Source: ["column", "sizes"],
     jd.CocoSource: ["results"],

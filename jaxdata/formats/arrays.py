@@ -26,18 +26,25 @@ _LABEL_NAMES = ("labels", "label", "y", "targets", "target")
 
 
 class ArraySource(FormatSource):
-    """Arrays of any numeric type and any number of channels. They must not change afterwards.
+    """Images in a NumPy array or file, of any numeric type and any number of channels.
 
-    A field's kind holds its values, a `.npy` file of them, or the name of a column. The columns
-    are the other arrays of a `.npz` file. With `image_column=False`, `images` may be left out, and
-    a lone array is the column "npy".
+    The arrays must not change afterwards. A field may be an array of its values, a `.npy` file of
+    them, or the name of a column. The columns are the other arrays of a `.npz` file. With
+    `image_column=False`, `images` may be left out, and a lone array is the column "npy".
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> source = jd.ArraySource(np.zeros((3, 28, 28), np.uint8), ["dog", "cat", "dog"])
+        >>> source.classes, source.labels.tolist(), source[0]["image"].shape
+        (['cat', 'dog'], [1, 0, 1], (28, 28, 1))
 
     Args:
-        images: Of shape (n, height, width) or (n, height, width, channels). It may be the path of
-            a `.npy` file, which is mapped, or of a `.npz` file.
-        labels: Whole numbers from 0, of shape (n,), or (n, k) for several an image, or names. It
-            too may be a `.npy` file, or a column.
-        **options: Those of every source; see `jd.load`.
+        images: An array of shape (n, height, width) or (n, height, width, channels), a `.npy` file,
+            which is memory-mapped, or a `.npz` file.
+        labels: Class names or numbers from 0, of shape (n,), or (n, k) for several labels an image.
+            They may also be a `.npy` file, or the name of a column.
+        **options: The options of every source; see `jd.load`.
     """
 
     def __init__(
@@ -47,7 +54,7 @@ class ArraySource(FormatSource):
         **options: Any,
     ) -> None:
         own = Options.of(ArraySource, options)
-        self.take(read_arrays(images, own.label_column if labels is None else labels, own), own)
+        self.take(_read(images, own.label_column if labels is None else labels, own), own)
 
 
 class _Saved(Sheet):
@@ -64,7 +71,7 @@ class _Saved(Sheet):
         return read_numpy(self._file.path, column) if is_known else None
 
 
-def read_arrays(images: Any, labels: Any, options: Options) -> Inventory:
+def _read(images: Any, labels: Any, options: Options) -> Inventory:
     if images is None and options.has_images:
         raise TypeError("ArraySource needs images, or image_column=False")
     file = options.place(images) if isinstance(images, str | os.PathLike | Place) else None
@@ -109,7 +116,7 @@ def read_arrays(images: Any, labels: Any, options: Options) -> Inventory:
 
 
 def images_by_split(names: list[str]) -> dict[str, str]:
-    """Names such as Keras's `x_train` and MedMNIST's `train_images`."""
+    """Each split's array of images, among names such as `x_train` and `train_images`."""
     found = {}
     for name in names:
         words = name.lower().split("_")
@@ -130,7 +137,7 @@ def _image_name(names: list[str], path: Place | None) -> str | None:
 
 
 def _label_name(images: str, names: list[str]) -> str | None:
-    """Of the images' own split: `y_train` or `train_labels` for `x_train`."""
+    """The array of labels in the split of `images`, such as `y_train` for `x_train`."""
     rest = {word for word in images.lower().split("_") if word not in _IMAGE_NAMES}
 
     def is_label(name: str) -> bool:

@@ -40,7 +40,7 @@ def is_batch(name: str) -> bool:
 
 
 def find_files(folder: Place) -> dict[str, Place]:
-    """By name, the files in `folder`, or in the one that a CIFAR archive unpacks to inside it."""
+    """CIFAR's files by name, from `folder` or from the folder that its archive unpacks to."""
     folders, names, *_ = folder.listing()
     unpacked = [name for name in folders if name.startswith("cifar-10")]
     if len(unpacked) == 1 and not any(map(is_batch, folders + names)):
@@ -49,13 +49,21 @@ def find_files(folder: Place) -> dict[str, Place]:
 
 
 class CifarSource(FormatSource):
-    """CIFAR-10 or CIFAR-100.
+    """CIFAR-10 or CIFAR-100, from its binary or its pickled files.
+
+    Pickles are read in a way that cannot run code.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> test = jd.CifarSource("cifar-10-batches-bin", split="test")
+        >>> test[1]["image"].shape, test.classes[test.labels[1]]
+        ((32, 32, 3), 'automobile')
 
     Args:
         path: The downloaded archive, the folder that it unpacks to, or one batch file.
         split: "train" or "test".
-        coarse: Gives CIFAR-100's 20 superclasses.
-        **options: Those of every source, but for the columns; see `jd.load`.
+        coarse: Whether the labels are CIFAR-100's 20 superclasses.
+        **options: The options of every source, except those for columns; see `jd.load`.
     """
 
     def __init__(
@@ -182,7 +190,7 @@ def _parse_pickled(data: bytes, prefix: str) -> tuple[Pixels, npt.NDArray[Any]]:
 
 
 class _Recorded:
-    """Stands in for NumPy's constructors: it only keeps what they would have been given."""
+    """A stand-in for NumPy's constructors, which only records their arguments."""
 
     state: Any = None
 

@@ -1,4 +1,4 @@
-"""IDX files, as MNIST and its kin use them."""
+"""IDX files, the format of MNIST and its relatives."""
 
 from __future__ import annotations
 
@@ -38,7 +38,20 @@ _CHUNK = 1 << 24
 
 
 def read_idx(path: storage.PathLike | Place) -> npt.NDArray[Any]:
-    """The array in an IDX file, gzipped or not, with the type that the file gives it."""
+    """Returns the array in an IDX file, with the type and shape that the file states.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> images = jd.read_idx("mnist/train-images-idx3-ubyte")
+        >>> images.shape, images.dtype
+        ((8, 28, 28), dtype('uint8'))
+
+    Args:
+        path: The file, gzipped or not.
+
+    Raises:
+        DataError: If it is no IDX file, or is not as long as its header says.
+    """
     found = _resolve(Options().place(path)).file()
     file, size = found.place, found.stat.size or _MAX_BYTES
     with found.open() as raw:
@@ -91,14 +104,20 @@ def _parse(stream: IO[Any] | gzip.GzipFile, most_bytes: int) -> npt.NDArray[Any]
 
 
 class IdxSource(FormatSource):
-    """An IDX file of uint8 images and, if given, one of labels.
+    """An IDX file of uint8 images, such as MNIST's, and perhaps one of labels.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.IdxSource("mnist/train-images-idx3-ubyte", "mnist/train-labels-idx1-ubyte")
+        >>> len(source), source[3]["image"].shape, int(source[3]["label"])
+        (8, (28, 28, 1), 3)
 
     Args:
-        images: The images file, gzipped or not.
-        labels: The labels file. Of QMNIST's eight columns, the first is the label.
-        emnist: Whether they are EMNIST's, whose images are stored transposed and whose letters
-            count from 1. By default, they are if the images' name says so.
-        **options: Those of every source, but for the columns; see `jd.load`.
+        images: The file of images, gzipped or not.
+        labels: The file of labels. Of QMNIST's eight columns, the first is the label.
+        emnist: Whether the files are EMNIST's, whose images are stored transposed and whose
+            letters count from 1. By default, they are if the name of `images` says so.
+        **options: The options of every source, except those for columns; see `jd.load`.
     """
 
     def __init__(
@@ -115,11 +134,11 @@ class IdxSource(FormatSource):
         is_emnist = name.startswith("emnist") if emnist is None else checks.flag("emnist", emnist)
         if is_emnist and "letters" in name and "first_label" not in options:
             own.first_label = 1
-        self.take(read_idx_pair(places, own, is_emnist), own)
+        self.take(_read(places, own, is_emnist), own)
         self.former = "emnist=False" if is_emnist else None
 
 
-def read_idx_pair(places: Sequence[Place], options: Options, is_transposed: bool) -> Inventory:
+def _read(places: Sequence[Place], options: Options, is_transposed: bool) -> Inventory:
     files, parsed = list(map(_resolve, places)), None
     load = functools.partial(_images, files[0], is_transposed)
     store = Arrays(load, files, Decoding(options.color, True, False))
@@ -148,7 +167,7 @@ def _images(file: Place, is_transposed: bool) -> Pixels:
 
 
 def pairs_among(folder: Place, names: Sequence[str]) -> dict[str, dict[str, Place]]:
-    """The IDX "images" and "labels" of each set, by what their names start with."""
+    """The "images" and "labels" files of each set, by what their names start with."""
     sets: dict[str, dict[str, Place]] = {}
     for match in filter(None, map(NAME.fullmatch, names)):
         sets.setdefault(match[1], {}).setdefault(match[2].lower(), folder / match[0])

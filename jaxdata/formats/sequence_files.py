@@ -36,11 +36,19 @@ def is_sequence_file(name: str) -> bool:
 
 
 class SequenceFileSource(FormatSource):
-    """BigDL's Hadoop SequenceFiles. Their labels count from 1 and ours from 0.
+    """The Hadoop SequenceFiles of raw images that BigDL writes.
+
+    Their labels count from 1, and the source's count from 0.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.SequenceFileSource("imagenet.seq")  # whose keys end in 1 and 3
+        >>> list(source.names), source.labels.tolist()
+        (['ant.jpg', 'cat.jpg'], [0, 2])
 
     Args:
         path: One file, a folder of `.seq` files, a glob, or a list of them.
-        **options: Those of every source, but for the columns; see `jd.load`.
+        **options: The options of every source, except those for columns; see `jd.load`.
     """
 
     def __init__(self, path: shard_paths.Paths, **options: Any) -> None:
@@ -56,17 +64,17 @@ class SequenceFileSource(FormatSource):
 
 
 def _scan(file: File) -> Scan:
-    table, summed, total = Scan(), -1, 0
+    scan, summed, total = Scan(), -1, 0
     with file.open() as stream:
-        for key, place, stored in _records(stream, file.size):
+        for key, location, stored in _records(stream, file.size):
             if not (match := _KEY.fullmatch(decode(key))) or not int(match[2]):
                 raise DataError(f"key {key[:80]!r} does not end in a label from 1")
-            if place.offset != summed:  # the records of a block share its bytes
-                summed, total = place.offset, checksum(stored)
-            table.notes["compressed"] = place.compressed
-            table.add_entry(place.offset, len(stored), total, (place.start, place.length))
-            table.add_example(match[1] or "", int(match[2]) - 1)
-    return table
+            if location.offset != summed:  # the records of a block share its bytes
+                summed, total = location.offset, checksum(stored)
+            scan.notes["compressed"] = location.compressed
+            scan.add_entry(location.offset, len(stored), total, (location.start, location.length))
+            scan.add_example(match[1] or "", int(match[2]) - 1)
+    return scan
 
 
 def _item(
@@ -83,7 +91,7 @@ def _item(
         data = _inflate(stored.tobytes(), _MAX_BYTES)
     else:
         data = stored.tobytes()
-    data = _Reader.of(data).text()
+    data = _DataInput.of(data).text()
     width, height = _SIZE.unpack_from(data.ljust(_SIZE.size, b"\0"))
     check_extent(height, width)
     if len(data) != _SIZE.size + 3 * height * width:
@@ -92,8 +100,8 @@ def _item(
     return {IMAGE: to_color(pixels, "bgr")}  # swapping is its own inverse
 
 
-class _Place(NamedTuple):
-    """A value is `length` bytes at `start` of the bytes stored at `offset`, once inflated."""
+class _Location(NamedTuple):
+    """Where a value lies: `length` bytes at `start` of the inflated bytes from `offset`."""
 
     offset: int
     compressed: int
@@ -101,14 +109,14 @@ class _Place(NamedTuple):
     length: int = 0  # 0: all of them
 
 
-class _Reader:
+class _DataInput:
     """Reads Hadoop's primitive types, and never past the end."""
 
     def __init__(self, stream: IO[Any], size: int) -> None:
         self._stream, self._size = stream, size
 
     @classmethod
-    def of(cls, data: bytes) -> _Reader:
+    def of(cls, data: bytes) -> _DataInput:
         return cls(io.BytesIO(data), len(data))
 
     def at_end(self) -> bool:
@@ -151,9 +159,9 @@ def _inflate(data: bytes, limit: int) -> bytes:
     return content
 
 
-def _records(stream: IO[Any], size: int) -> Iterator[tuple[bytes, _Place, bytes]]:
-    """Each record's key, the place of its value, and the bytes that are stored there."""
-    reader = _Reader(stream, size)
+def _records(stream: IO[Any], size: int) -> Iterator[tuple[bytes, _Location, bytes]]:
+    """Each record's key, the location of its value, and the bytes that are stored there."""
+    reader = _DataInput(stream, size)
     if size < 4 or reader.take(4) != b"SEQ\x06":
         raise DataError("this is not a Hadoop SequenceFile of version 6")
     if (types := (reader.text(), reader.text())) != (_TEXT, _TEXT):
@@ -176,14 +184,14 @@ def _records(stream: IO[Any], size: int) -> Iterator[tuple[bytes, _Place, bytes]
             raise DataError("it is damaged: a block has no sync marker")
         else:
             key = reader.take(reader.int32())
-            place = _Place(reader.position, compressed)
-            yield _Reader.of(key).text(), place, reader.take(length - len(key))
+            location = _Location(reader.position, compressed)
+            yield _DataInput.of(key).text(), location, reader.take(length - len(key))
 
 
-def _block(reader: _Reader) -> Iterator[tuple[bytes, _Place, bytes]]:
+def _block(reader: _DataInput) -> Iterator[tuple[bytes, _Location, bytes]]:
     count = reader.vint()
     key_lengths, keys, value_lengths = (
-        _Reader.of(_inflate(reader.text(), _MAX_KEY_BYTES)) for _ in range(3)
+        _DataInput.of(_inflate(reader.text(), _MAX_KEY_BYTES)) for _ in range(3)
     )
     stored = reader.text()
     offset, start = reader.position - len(stored), 0
@@ -191,7 +199,7 @@ def _block(reader: _Reader) -> Iterator[tuple[bytes, _Place, bytes]]:
         key, length = keys.take(key_lengths.vint()), value_lengths.vint()
         if not 0 < length <= _MAX_BYTES - start:
             raise DataError(f"it is damaged: a value claims {length} bytes")
-        yield _Reader.of(key).text(), _Place(offset, 1, start, length), stored
+        yield _DataInput.of(key).text(), _Location(offset, 1, start, length), stored
         start += length
     if not keys.at_end():
         raise DataError("it is damaged: a block holds more records than it says")
@@ -199,5 +207,5 @@ def _block(reader: _Reader) -> Iterator[tuple[bytes, _Place, bytes]]:
 
 @functools.lru_cache(8)
 def _inflated_block(stored: bytes) -> bytes:
-    """Under `shuffle_buffer`, a block's records are read one after another."""
+    """A block's values, cached since `shuffle_buffer` reads its records one after another."""
     return _inflate(stored, _MAX_BYTES)

@@ -1,7 +1,7 @@
-"""Goes through the members of a tar archive: ustar, GNU or pax.
+"""Reads the members of an uncompressed tar archive, with their offsets: ustar, GNU or pax.
 
-`tarfile` holds the GIL ten times as long for each, which would keep shards from being scanned side
-by side, and it takes a damaged header for the end of the archive.
+`tarfile` holds the GIL ten times as long for each member, which would keep shards from being
+scanned side by side, and it takes a damaged header for the end of the archive.
 """
 
 from __future__ import annotations
@@ -34,11 +34,11 @@ _MAX_HEADER_BYTES = 1 << 20
 class Member(NamedTuple):
     name: str
     kind: int
-    start: int  # of its first header
+    start: int  # the offset of its first header
     headers: bytes
     padded: Any  # its content, in whole blocks
     size: int
-    target: str = ""  # of a link, as a path in the archive
+    target: str = ""  # what a link names, as a path in the archive
 
     @property
     def data(self) -> Any:
@@ -54,6 +54,7 @@ class Member(NamedTuple):
 
 
 def is_hidden(path: str) -> bool:
+    """Whether any part of a path is clutter, such as a name that starts with a dot."""
     return any(is_clutter(part) for part in path.split("/") if part not in (".", ".."))
 
 
@@ -62,6 +63,7 @@ def starts_as_tar(head: bytes) -> bool:
 
 
 def of_archive(stream: IO[bytes]) -> Iterator[Member]:
+    """The members of a whole archive. It refuses one that is cut short or goes on past its end."""
     if not starts_as_tar(head := stream.read(_BLOCK)):
         refuse_compressed(head)
         raise DataError(
@@ -81,7 +83,7 @@ def of_archive(stream: IO[bytes]) -> Iterator[Member]:
 
 
 def of_record(record: memoryview) -> Iterator[Member]:
-    """Some members that lie together, without copying them."""
+    """The members in one example's bytes, which are not copied."""
     position = io.BytesIO()
     return _members(lambda size: record[position.tell() : position.seek(size, io.SEEK_CUR)])
 
@@ -129,7 +131,7 @@ def _members(read: Callable[[int], Any]) -> Iterator[Member]:
 
 
 def _has_its_checksum(header: bytes) -> bool:
-    """Adler-32 sums bytes in C. Where its modulus leaves a doubt, Python sums them."""
+    """Whether a header matches its checksum. Adler-32 sums it faster where it cannot wrap."""
     try:
         stated = _number(header[148:156]) + sum(header[148:156]) - 8 * ord(" ")
     except ValueError:
@@ -152,7 +154,7 @@ def _name(header: bytes) -> bytes:
 
 
 def _extension(flag: int, data: bytes) -> dict[bytes, bytes]:
-    """A pax header's records are `<length> <key>=<value>\\n`."""
+    """What a header says of the next member. Pax's records are `<length> <key>=<value>\\n`."""
     if flag in _LONG_NAMES:
         return {_LONG_NAMES[flag]: data.partition(b"\0")[0]}
     values, at = {}, 0
@@ -166,7 +168,7 @@ def _extension(flag: int, data: bytes) -> dict[bytes, bytes]:
 
 
 def unfollowed(member: Member) -> DataError:
-    """For one that stands for an example's file, and is none."""
+    """The error for a link or a sparse file that stands where an example's file should."""
     what = "a link to no earlier file in the archive" if member.kind == LINK else "a sparse file"
     return DataError(
         f"{member.name} is {what}. Write it again with `tar --dereference`, without --sparse"

@@ -1,4 +1,4 @@
-"""Streams the regular files of a tar archive, and notices when it is cut short."""
+"""Streams the regular files of a tar archive, which may be compressed or cut short."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ _DAMAGE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAEr
 class Member(NamedTuple):
     name: str
     size: int
-    read: Callable[[], bytes]  # only until the next member is taken
+    read: Callable[[], bytes]  # works only until the next member is taken
 
 
 def members(stream: IO[Any], path: object) -> Iterator[Member]:
-    """Links and devices are left out, so that nothing in an archive can point outside it."""
+    """The archive's files. Links and devices are left out, so that none points outside it."""
 
     def damaged(error: object) -> DataError:
         reason = str(error).partition("\n")[0].rstrip(":")

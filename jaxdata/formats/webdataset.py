@@ -33,25 +33,33 @@ def is_tar(name: str) -> bool:
 
 
 class WebDatasetSource(FormatSource):
-    """Tar shards in which the files of an example follow each other, and share a name.
+    """Tar shards in which the files of an example follow each other and share a name.
 
     A column is a file's extension, such as "txt", or a key in its JSON, such as "json.score". By
     default, the image is an example's only one, and the label is "cls".
 
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.WebDatasetSource("tars/train-*.tar", fields={"score": "json.score"})
+        >>> len(source), source.names[4]
+        (16, '000004')
+        >>> source[4]["image"].shape, int(source[4]["label"]), float(source[4]["score"])
+        ((24, 32, 3), 1, 0.5)
+
     Args:
         paths: A shard, a folder, a glob, a range such as "{00000..00999}.tar", or a list of them.
-        split: Which of a folder's shards to read, where their names say. By default "train".
-        **options: Those of every source; see `jd.load`.
+        split: Which shards to read, if their names tell their splits. By default "train".
+        **options: The options of every source; see `jd.load`.
     """
 
     def __init__(
         self, paths: shard_paths.Paths, *, split: str | None = None, **options: Any
     ) -> None:
         own = Options.of(WebDatasetSource, options)
-        self.take(read_tars(shard_paths.find(paths, own, is_tar, split), own), own)
+        self.take(_read(shard_paths.find(paths, own, is_tar, split), own), own)
 
 
-def read_tars(found: shard_paths.Found, options: Options) -> Inventory:
+def _read(found: shard_paths.Found, options: Options) -> Inventory:
     choice = Choice.of(options, lambda column: column in _LABELS or is_image(f".{column}"))
     choice = choice._replace(image=choice.image and choice.image.lower())
     scan = functools.partial(_scan, choice)
@@ -62,7 +70,10 @@ def read_tars(found: shard_paths.Found, options: Options) -> Inventory:
 
 
 def key_and_column(path: str) -> tuple[str, str]:
-    """It is cut at the first dot of its last part. Without a column, it is of no example."""
+    """A path's example and column, which lie before and after the first dot of its name.
+
+    The column is empty for a file that belongs to no example.
+    """
     folder, slash, name = path.rpartition("/")
     stem, _, column = name.partition(".")
     is_metadata = path.startswith("__") and path.partition("/")[0].endswith("__")
@@ -70,14 +81,16 @@ def key_and_column(path: str) -> tuple[str, str]:
 
 
 class _Tars(Ranges):
-    """`links` has, by record and column, where the files lie that some records only link to."""
+    """The store of tar records. `links` locates linked files, by record and column."""
 
     def __init__(self, shards: Shards, links: dict[int, dict[str, list[int]]]) -> None:
         super().__init__(shards, self._values)
         self._links = links
 
     def _values(self, record: int, data: memoryview, columns: Sequence[str]) -> Item:
-        files = {column: m.data for m in members.of_record(data) if (column := _place_of(m)[1])}
+        files = {
+            column: m.data for m in members.of_record(data) if (column := _key_and_column_of(m)[1])
+        }
         files |= {
             column: self._linked(record, column)
             for column in self._links.get(record, {})
@@ -91,28 +104,27 @@ class _Tars(Ranges):
         return {**item, IMAGE: self._linked(record, IMAGE)} if is_linked else item
 
     def _linked(self, record: int, column: str) -> bytes:
-        file, (start, size, due) = (
-            self.shards.files[self.shard_of(record)],
-            self._links[record][column],
-        )
-        if (
-            checksum(data := file.read((start, start + size), lambda own: checksum(own) == due))
-            != due
-        ):
+        file = self.shards.files[self.shard_of(record)]
+        start, size, due = self._links[record][column]
+        data = file.read((start, start + size), lambda own: checksum(own) == due)
+        if checksum(data) != due:
             raise ChangedError.of(file.place)
         return data
 
 
 def _without_dots(files: dict[str, Any]) -> dict[str, Any]:
-    """A key such as "a_jpg.rf.3f" is cut at its first dot, which leaves the rest in each column."""
+    """The files, without a dotted start that all their columns share.
+
+    A key such as "a_jpg.rf.3f" is cut at its first dot, which leaves its rest in every column.
+    """
     shared = posixpath.commonprefix([name.rpartition(".")[0] + "." for name in files])
     is_all = all(name.rpartition(".")[0] + "." == shared for name in files)
     return {name.removeprefix(shared): data for name, data in files.items()} if is_all else files
 
 
 def _scan(choice: Choice, file: File) -> Scan:
-    table, kinds = Scan(), dict[tuple[str, ...], _Kind]()
-    table.notes["links"] = []
+    scan, kinds = Scan(), dict[tuple[str, ...], _Kind]()
+    scan.notes["links"] = []
     with_image, without_image = set[str](), dict[str, tuple[str, ...]]()
     with file.open() as stream:
         for group in _groups(members.of_archive(stream), file):
@@ -125,13 +137,13 @@ def _scan(choice: Choice, file: File) -> Scan:
             else:
                 without_image[group.key] = names
             if kind.is_example:
-                _add(table, group, kind)
+                _add(scan, group, kind)
     if apart := with_image & without_image.keys():
         raise DataError(
             f"the files of {min(apart)!r} do not follow each other, as WebDataset needs. "
             "Write it again, as with `tar --sort=name`"
         )
-    # A README is no loss. A caption whose image is missing is.
+    # A caption whose image is missing counts as left out, and a README does not.
     used = {name for names, kind in kinds.items() if kind.has_image for name in names}
     lost = [
         f"{key}.{names[0]}, which has no image"
@@ -139,9 +151,9 @@ def _scan(choice: Choice, file: File) -> Scan:
         if not kinds[names].is_example and (names[0] in used or not used)
     ]
     if lost:
-        table.notes["left out"] = len(lost), lost[0]
-    table.notes |= _columns_of([kind for kind in kinds.values() if kind.is_example])
-    return table
+        scan.notes["left out"] = len(lost), lost[0]
+    scan.notes |= _columns_of([kind for kind in kinds.values() if kind.is_example])
+    return scan
 
 
 def _kind_of(choice: Choice, group: _Group) -> _Kind:
@@ -174,7 +186,7 @@ class _Group:
         self.key, self.start, self.end, self.checksum = key, start, start, 0
         self.files: dict[str, Any] = {}
         self.starts: dict[str, int] = {}
-        self.links: dict[str, tuple[int, int, int]] = {}  # where each lies, and its checksum
+        self.links: dict[str, tuple[int, int, int]] = {}  # each one's start, size and checksum
         self.fault: str | None = None
         self._hash = xxhash.xxh64()
 
@@ -196,7 +208,7 @@ class _Group:
             check_record_bytes(self.end - self.start, self.start)
 
 
-def _place_of(member: members.Member) -> tuple[str, str]:
+def _key_and_column_of(member: members.Member) -> tuple[str, str]:
     if member.kind == members.FOLDER or member.is_clutter:
         return "", ""
     return key_and_column(member.name)
@@ -205,7 +217,7 @@ def _place_of(member: members.Member) -> tuple[str, str]:
 def _groups(found: Iterator[members.Member], file: File) -> Iterator[_Group]:
     group, places = None, dict[str, tuple[int, int]]()  # of the files that a link may name
     for member in found:
-        key, column = _place_of(member)
+        key, column = _key_and_column_of(member)
         if column and (group is None or key != group.key):
             if group is not None:
                 yield group
@@ -224,7 +236,7 @@ def _groups(found: Iterator[members.Member], file: File) -> Iterator[_Group]:
         yield group
 
 
-def _add(table: Scan, group: _Group, kind: _Kind) -> None:
+def _add(scan: Scan, group: _Group, kind: _Kind) -> None:
     label, fault, column = None, group.fault or kind.fault, kind.label
     place = (group.starts[kind.image], len(group.files[kind.image])) if kind.image else (0, 0)
     try:
@@ -232,16 +244,16 @@ def _add(table: Scan, group: _Group, kind: _Kind) -> None:
     except DataError as error:
         fault = fault or error.cause
     if links := group.links:
-        table.notes["links"].append(
-            (len(table), links | ({IMAGE: links[kind.image]} if kind.image in links else {}))
+        scan.notes["links"].append(
+            (len(scan), links | ({IMAGE: links[kind.image]} if kind.image in links else {}))
         )
         place = (0, 0) if kind.image in links else place
-    table.add_entry(group.start, group.end - group.start, group.checksum, place)
-    table.add_example(group.key.removeprefix("./"), label, fault)
+    scan.add_entry(group.start, group.end - group.start, group.checksum, place)
+    scan.add_example(group.key.removeprefix("./"), label, fault)
 
 
 def _label(value: Any) -> Any:
-    """A file of text may hold a name, a number, or a list as JSON. Other bytes stay as they are."""
+    """The label in a file, whose text may be a name, a number or a JSON list."""
     if isinstance(value, bytes):
         with contextlib.suppress(DataError):
             value = as_text(value).strip()

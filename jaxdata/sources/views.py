@@ -1,4 +1,4 @@
-"""Parts of a source, and a source with more fields. Only the table is new, so speed is kept."""
+"""Views of a source: its subsets, and the source with more fields. They read at its speed."""
 
 from __future__ import annotations
 
@@ -28,20 +28,22 @@ from jaxdata.sources.table import Table
 from jaxdata.system import checks
 from jaxdata.system.numeric import Values
 
-_KEPT = ("classes", "labels", "names", "fields", "path", "color", "exif", "loss", "former")
-_KEPT_OF_ORDER = ("row_group_edges", "drawn_mixture")
+_KEPT = (
+    *("classes", "labels", "names", "fields", "path", "color", "exif", "loss", "former"),
+    *("row_group_edges", "drawn_mixture"),
+)
 
 
 def _view(parent: Source, table: Table) -> Source:
     view = Source()
-    vars(view).update({name: getattr(parent, name) for name in _KEPT + _KEPT_OF_ORDER}, table=table)
+    vars(view).update({name: getattr(parent, name) for name in _KEPT}, table=table)
     if hasattr(parent, "results"):  # COCO's, which takes the batches of any view
         vars(view)["results"] = parent.results
     return view
 
 
 def taken(parent: Source, indices: Integers) -> Source:
-    """`subset`, for indices that are known to be in range."""
+    """The subset at `indices`, which must be known to be in range."""
     view = _view(parent, parent.table.take(indices))
     view.indices = indices
     view._description = f"Subset({view.path or 'in memory'}, {len(indices)} examples)"
@@ -53,17 +55,27 @@ def taken(parent: Source, indices: Integers) -> Source:
         view.labels = parent.labels[indices]
     if parent.names is not None:
         view.names = parent.names.take(indices)
-    else:  # so an example is known by its position in the parent
+    else:  # without names, its position in the parent identifies an example
         positions = np.ascontiguousarray(indices, "<i8").tobytes()
         view._digest = hashlib.sha256(parent.digest().encode() + positions).hexdigest()[:16]
     return view
 
 
 def with_fields(source: Any, /, **fields: Any) -> Source:
-    """Returns `source` with more fields.
+    """Returns `source` with more fields in each example and batch.
 
-    Each keyword is a key of the batch. It takes a value for every example, a `.npy` file of them,
-    the name of one of the source's columns, or a kind around any of those.
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> images = jd.ArraySource(np.zeros((3, 8, 8), np.uint8))
+        >>> source = jd.with_fields(images, weight=[0.5, 1.0, 2.0], text=["ant", "bee", "cat"])
+        >>> float(source[2]["weight"]), source[2]["text"]
+        (2.0, 'cat')
+
+    Args:
+        source: Any source. It stays as it is.
+        **fields: For each new key: a value for every example, a `.npy` file of them, the name of
+            one of the source's columns, or a kind from `jd.fields` around any of those.
     """
     parent, kinds = as_source(source), declared(fields)
     for key in kinds:
@@ -85,7 +97,23 @@ def with_fields(source: Any, /, **fields: Any) -> Source:
 
 
 def subset(source: Any, indices: npt.ArrayLike | range | slice) -> Source:
-    """The examples at `indices`: positions, a slice, or one boolean for each example."""
+    """Returns a source of the examples at `indices`, in that order.
+
+    Nothing is copied. The subset keeps all the classes, and a batch's `index` counts within it.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> photos = jd.load("photos/train")
+        >>> cats = jd.subset(photos, photos.labels == photos.classes.index("cat"))
+        >>> cats.indices.tolist(), cats.names[0]
+        ([8, 9, 10, 11], 'cat/002.jpg')
+        >>> len(jd.subset(photos, slice(0, None, 2)))
+        6
+
+    Args:
+        source: Any source.
+        indices: Positions, a slice, or one boolean for each example.
+    """
     parent = as_source(source)
     count = len(parent)
     chosen = np.asarray(range(count)[indices] if isinstance(indices, slice) else indices)
@@ -101,13 +129,19 @@ def subset(source: Any, indices: npt.ArrayLike | range | slice) -> Source:
 def split(
     source: Any, size: float, *, seed: int = 0, groups: str | npt.ArrayLike | None = None
 ) -> tuple[Source, Source]:
-    """Holds out `size` examples (a count, or a fraction), with each class in proportion.
+    """Returns two subsets: the rest, and a held-out part that has each class in proportion.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> rest, held_out = jd.split(jd.load("photos/train"), 0.25)
+        >>> len(rest), held_out.labels.tolist()
+        (9, [0, 1, 2])
 
     Args:
-        source: Any source. Of a mixture, only the rest keeps its shares.
-        size: A count, or a fraction.
+        source: Any source. If it is a mixture, only the rest is still drawn in its shares.
+        size: How many examples to hold out, as a count or a fraction.
         seed: Picks the examples.
-        groups: A field's key, or one value for each example. Those with the same value stay on
+        groups: A field's key, or one value for each example. Examples with the same value stay on
             one side, so the held-out part only comes as near to `size` as whole groups can.
 
     Returns:
@@ -143,6 +177,7 @@ def _drawn_parts(source: Source) -> int:
 
 
 def group_values(source: Source, groups: str | npt.ArrayLike) -> Values:
+    """Each example's group, from a field's key or from a list of values."""
     if isinstance(groups, Mapping | set):
         raise TypeError("groups must be a field's key, or a list with one value for each example")
     values: Any = groups

@@ -1,4 +1,4 @@
-"""Images with the boxes of a COCO file, and the way back from predictions to its results."""
+"""The source for COCO files, and the conversion of predictions to COCO's results."""
 
 from __future__ import annotations
 
@@ -36,22 +36,30 @@ FIELDS = ("keypoints", "box_masks", "captions")
 
 
 class CocoSource(FormatSource):
-    """Every image of a COCO file, with `boxes` and `box_labels` in its order. Crowds are left out.
+    """The images of a COCO file, with `boxes` and `box_labels` in the file's order.
 
-    Labels count from 0 in the order of the categories' ids, or by their names in `classes`, and -1
-    fills them up. `fields=` may add "keypoints" and "box_masks", which have a row for each box. A
-    file of captions gives the field "captions" in place of boxes.
+    Boxes are x0, y0, x1 and y1 in pixels, on the image as `exif` turns it. Crowds are left out.
+    Labels count from 0 in the order of the categories' ids, or of `classes`, and are padded with
+    -1. `fields=` may add "keypoints" and "box_masks", which have a row for each box. A file of
+    captions gives the field "captions" in place of boxes.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> coco = jd.CocoSource("coco/annotations/instances_train.json", max_boxes=2)
+        >>> coco.classes
+        ['car', 'toothbrush']
+        >>> coco[2]["boxes"].tolist(), coco[2]["box_labels"].tolist()
+        ([[0.0, 0.0, 4.0, 4.0], [0.0, 0.0, 0.0, 0.0]], [0, -1])
 
     Args:
         annotations: The JSON file.
-        root: The folder that its `file_name`s start from. None looks in the usual places.
-        max_boxes: An image with more is an error.
-        evaluation: Adds `image_number` and `to_original` as fields, so that `results` also takes
-            the batches of a pack.
-        box_format: How boxes are stored, if not as COCO's own are; see `fields.Boxes`.
-        relative: Whether they are shares of the image's width and height.
-        **options: Those of every source, but for the columns; see `jd.load`. The boxes are taken
-            to lie on the images as `exif` turns them.
+        root: The folder that its `file_name`s start from. By default, the usual places are tried.
+        max_boxes: The rows of `boxes`. An image with more boxes is an error.
+        evaluation: Adds the fields `image_number` and `to_original`, which `results` needs. A pack
+            keeps them.
+        box_format: How the file stores boxes; see `fields.Boxes`.
+        relative: Whether it stores them as shares of the image's width and height.
+        **options: The options of every source, except those for columns; see `jd.load`.
     """
 
     def __init__(
@@ -92,14 +100,26 @@ class CocoSource(FormatSource):
         labels: npt.ArrayLike,
         scores: npt.ArrayLike,
     ) -> list[dict[str, Any]]:
-        """A batch's predictions as `pycocotools.coco.COCO.loadRes` takes them.
+        """Returns a batch's predictions as `pycocotools.coco.COCO.loadRes` takes them.
 
-        It leaves out masked rows, and predictions whose label is negative or not in this file.
+        Boxes are mapped back to the original images, and get the file's own ids. Masked rows are
+        left out, and so are predictions whose label is negative or is no category of this file.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> from jaxdata import ops
+            >>> coco = jd.load("coco/annotations/instances_train.json", evaluation=True)
+            >>> batch = jd.Loader(coco, [ops.RandomFlip(1)], batch_size=8)[0]
+            >>> boxes, labels = batch["boxes"], batch["box_labels"]  # in place of a model's
+            >>> coco.results(batch, boxes, labels, np.ones(labels.shape))[0]
+            {'image_id': 5, 'category_id': 90, 'bbox': [1.0, 2.0, 10.0, 8.0], 'score': 1.0}
 
         Args:
-            batch: From a loader of this source with `evaluation=True`.
+            batch: A batch of this source, or of any subset, split or pack of it. The source must
+                have been opened with `evaluation=True`.
             boxes: (rows, n, 4): x0, y0, x1 and y1 in the pixels of the batch's images.
-            labels: (rows, n), as in `box_labels`.
+            labels: (rows, n), numbered as `box_labels` are.
             scores: (rows, n).
         """
         if "source" in batch:
@@ -139,6 +159,7 @@ class CocoSource(FormatSource):
 
 
 def find(survey: Survey, fields: Collection[str]) -> Splits:
+    """The splits of a tree that has COCO files. A split without one has only images."""
     files = coco_files.by_split(survey, fields)
     found = {split: _spec(file, files.get("train")) for split, file in files.items()}
     for split, place in survey.top.split_places().items() if found else ():
@@ -147,6 +168,7 @@ def find(survey: Survey, fields: Collection[str]) -> Splits:
 
 
 def in_file(file: Place) -> Splits:
+    """The only split of a COCO file that is opened by itself."""
     return {"train": _spec(file)}
 
 
@@ -172,10 +194,10 @@ def _classes_in(file: Place) -> list[str] | None:
 
 
 class _Coco:
-    """The content of a file. `wanted` are those of `FIELDS` that will be asked for."""
+    """The content of a COCO file. `wanted` names the `FIELDS` that will be read."""
 
     def __init__(self, file: Place, wanted: list[str]) -> None:
-        self._file, self._wanted, self._kinds = file, wanted, collections.Counter[str]()
+        self._file, self._wanted, self._counts = file, wanted, collections.Counter[str]()
         try:
             content = json.loads(file.read(), object_hook=self._slimmed)
         except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
@@ -189,40 +211,38 @@ class _Coco:
         if nameless := [c["id"] for c in self._categories if c["name"] in (None, "")]:
             raise DataError(f"its category {nameless[0]} has no name", file)
         uses = collections.Counter(category["name"] for category in self._categories)
-        self.ids_by_name = {
-            canonical(f"{c['name']} ({c['id']})" if uses[c["name"]] > 1 else str(c["name"])): c[
-                "id"
-            ]
-            for c in self._categories
-        }
+        self.ids_by_name: dict[str, Any] = {}
+        for category in self._categories:
+            name, id = category["name"], category["id"]
+            self.ids_by_name[canonical(f"{name} ({id})" if uses[name] > 1 else str(name))] = id
 
     def _slimmed(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """Polygons take most of the memory, so they are dropped or kept as text."""
+        """A JSON object with its polygons, which take most memory, dropped or kept as text."""
         if segmentation := entry.pop("segmentation", None):
-            self._kinds["box_masks"] += 1
+            self._counts["box_masks"] += 1
             is_wanted = "box_masks" in self._wanted
             entry["segmentation"] = json.dumps(segmentation).encode() if is_wanted else b""
-        self._kinds.update(keypoints=bool("image_id" in entry and entry.get("keypoints")))
+        self._counts.update(keypoints=bool("image_id" in entry and entry.get("keypoints")))
         return entry
 
     def inventory(self, root: Place | None, boxes: Boxes, classes: list[str] | None) -> Inventory:
-        files, places = self._files(root), collections.defaultdict(list)
+        files, numbers_of = self._files(root), collections.defaultdict(list)
         for number, image in enumerate(self.images):
-            places[_key(image["id"])].append(number)
-        listed = [one for one in self._annotations if _key(one["image_id"]) in places]
+            numbers_of[_key(image["id"])].append(number)
+        listed = [one for one in self._annotations if _key(one["image_id"]) in numbers_of]
         if len(listed) < len(self._annotations) / 2:
             raise DataError("most of its annotations have an image_id that it does not list")
-        found, where = objects.Objects(), [files.root, self._file]
-        for key, numbers in places.items():
+        found, places = objects.Objects(), [files.root, self._file]
+        for key, numbers in numbers_of.items():
             found.faults |= {n: f"its id {key!r} is listed twice" for n in numbers if numbers[1:]}
-        owned = [(places[_key(one["image_id"])][0], one) for one in listed]
+        owned = [(numbers_of[_key(one["image_id"])][0], one) for one in listed]
         if "captions" in self._wanted or (listed and all("caption" in one for one in listed)):
-            result = self._with_captions(files, owned, found, where)
+            result = self._with_captions(files, owned, found, places)
         else:
             names = self._add_objects(found, owned, boxes, classes)
-            result = objects.with_boxes(files, found, boxes, names, where, self.sizes)
+            result = objects.with_boxes(files, found, boxes, names, places, self.sizes)
             result.former = "jd.CocoSource" if names != list(self.ids_by_name) else None
-        unread = {key: n for key, n in self._kinds.items() if key not in self._wanted}
+        unread = {key: n for key, n in self._counts.items() if key not in self._wanted}
         counts = {
             "crowds": sum(_is_crowd(one) for one in listed),
             "annotations of images that are not listed": len(self._annotations) - len(listed),
@@ -239,18 +259,18 @@ class _Coco:
         return files
 
     def _with_captions(
-        self, files: Files, owned: list[Any], found: objects.Objects, where: list[Place]
+        self, files: Files, owned: list[Any], found: objects.Objects, places: list[Place]
     ) -> Inventory:
         captions: list[list[str]] = [[] for _ in self.images]
         for owner, one in owned:
             captions[owner].append(one["caption"])
         held: Any = {"captions": (Json("captions"), json_column(captions))}
-        return Inventory(store_of(files), where, files.names, held=held, faults=found.faults)
+        return Inventory(store_of(files), places, files.names, held=held, faults=found.faults)
 
     def _add_objects(
         self, found: objects.Objects, owned: list[Any], boxes: Boxes, classes: list[str] | None
     ) -> list[str]:
-        """Returns the classes."""
+        """Adds the annotations that are no crowds to `found`, and returns the classes."""
         names = {_key(own): name for name, own in self.ids_by_name.items()}
         if len(names) < len(self._categories):
             raise DataError("it lists a category's id twice")
@@ -260,7 +280,7 @@ class _Coco:
         used = [names[key] for _, one in owned if (key := _key(one["category_id"])) in names]
         numbers = objects.numbered(used, classes := classes or list(self.ids_by_name), self._file)
         for key in self._wanted:
-            if owned and not self._kinds[key]:
+            if owned and not self._counts[key]:
                 raise DataError(f"it has no {key}; they may be in another of the dataset's files")
             kind = self._points() if key == "keypoints" else BoxMasks(key, boxes.max_count)
             found.more[key] = kind, []
@@ -280,7 +300,7 @@ class _Coco:
         return classes
 
     def _points(self) -> Any:
-        """Points whose names differ only in "left" and "right" swap on a flip."""
+        """The kind of its keypoints. A flip swaps those named alike but for "left" and "right"."""
         lists = {tuple(c["keypoints"]) for c in self._categories if c.get("keypoints")}
         longest = max(
             (len(one.get("keypoints") or ()) // 3 for one in self._annotations), default=1
@@ -292,6 +312,7 @@ class _Coco:
 
 
 def _mirrored(names: tuple[str, ...]) -> list[tuple[int, int]]:
+    """The pairs of positions whose names differ only in "left" and "right"."""
     words = [
         tuple(re.findall("[a-z]+|[0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(n)).lower()))
         for n in names
@@ -311,7 +332,7 @@ def _row(key: str, kind: Any, annotation: Mapping[str, Any]) -> Any:
 
 
 def _key(id: Any) -> str:
-    """Some tools write an id as a number in one place and as text in another."""
+    """An id as text, since some tools write one id both as a number and as text."""
     return str(int(id) if isinstance(id, float) and id.is_integer() else id).strip()
 
 
@@ -325,7 +346,7 @@ def _is_crowd(annotation: Mapping[str, Any]) -> bool:
 
 
 def _file_name(image: Mapping[str, Any]) -> str:
-    """LVIS has only an address, which ends in the image's folder and name."""
+    """An image's path. LVIS gives only a URL, which ends in the folder and the name."""
     if "file_name" in image or "coco_url" not in image:
         return str(image["file_name"])
     return "/".join(urllib.parse.urlsplit(image["coco_url"]).path.split("/")[-2:])

@@ -11,10 +11,10 @@ from jaxdata.formats.survey import Survey
 from jaxdata.sources.file_names import SPLIT_WORD, split_in_path, split_of
 from jaxdata.system.places import Place
 
-_GLANCE = 1 << 18  # bytes at each end of a file
-_MOST_FILES = 32  # in a folder; more are notes on each image
+_GLANCE = 1 << 18  # bytes that are searched at each end of a file
+_MOST_FILES = 32  # a folder with more JSON files has one for each image
 _NAMES_TRIED = 8
-# The first of these that a file holds tells its kind.
+# The first pattern that a file matches tells its kind.
 _KINDS = {
     "panoptic": rb'"segments_info"',
     "keypoints": rb'"keypoints"\s*:\s*\[\s*[-\d]',
@@ -23,8 +23,8 @@ _KINDS = {
 }
 
 
-def kind_of(place: Place) -> str | None:
-    """What a COCO file annotates, or "images" if it only lists those. None for other JSON."""
+def _kind_of(place: Place) -> str | None:
+    """What a COCO file annotates: a key of `_KINDS`, or else "images". None for other JSON."""
     size = (file := place.file()).stat.size
     ends = (
         file.read((0, _GLANCE)) + file.read((max(size - _GLANCE, 0), size)) if size else file.read()
@@ -36,11 +36,11 @@ def kind_of(place: Place) -> str | None:
 
 
 def by_split(survey: Survey, fields: Collection[str]) -> dict[str, Place]:
-    """Each split's file: that of the wanted `fields`, or else of its instances."""
+    """Each split's COCO file: the one with the wanted `fields`, or else with its instances."""
     found: dict[str, dict[str, list[str]]] = {}
     for own in survey.files(".json") if survey.image_folders else ():
         for path in own if len(own) <= _MOST_FILES else ():
-            if kind := kind_of(survey.place(path)):
+            if kind := _kind_of(survey.place(path)):
                 kinds = found.setdefault(split_in_path(path) or "train", {})
                 kinds.setdefault(kind, []).append(path)
     order = [*(k for k in _KINDS if k in fields), "instances", "keypoints", "captions", "images"]
@@ -56,7 +56,7 @@ def by_split(survey: Survey, fields: Collection[str]) -> dict[str, Place]:
 
 
 def images_of(file: Place, root: Place | None, names: Sequence[str]) -> tuple[Place, int]:
-    """The folder of a file's images, and how many leading folders of their names lie above it."""
+    """The folder of a file's images, and how many leading folders to drop from their names."""
     stem, tops = file.name.rpartition(".")[0], [file.parent, file.parent.parent]
     split = next(map(split_of, SPLIT_WORD.finditer(stem)), None)
     words = dict.fromkeys([stem.rpartition("_")[2], stem])

@@ -1,8 +1,9 @@
-"""What the detection formats share: from a list of objects to the fields of their images."""
+"""What the detection formats share: turning a list of objects into their images' fields."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,13 +27,13 @@ _NAMES_OF_SPLIT = 3  # at the end of a path, as in val/annotations/instances.jso
 
 @dataclasses.dataclass
 class Objects:
-    """The objects of some images, in their files' order.
+    """The annotated objects of a split, in their files' order.
 
     Attributes:
-        owners: Each one's image.
-        boxes: Its four numbers, as they are stored.
-        labels: Its class.
-        more: Other fields with a row for each object, and those rows.
+        owners: The number of each object's image.
+        boxes: Each object's four numbers, as they are stored.
+        labels: Each object's class.
+        more: Other fields that have a row for each object, with those rows.
         faults: The images whose annotations cannot be used, and why.
     """
 
@@ -48,8 +49,8 @@ class Objects:
         self.labels.append(label)
 
 
-class _Rows:
-    """Some rows for each image, without padding."""
+class _RowsByImage:
+    """Each image's rows, without padding."""
 
     def __init__(self, rows: Any, counts: Integers) -> None:
         self._rows, self._starts = rows, np.append(0, counts.cumsum())
@@ -93,7 +94,7 @@ def with_boxes(
     places: list[Place],
     sizes: Integers | None = None,
 ) -> Inventory:
-    """`sizes` are the heights and widths that the annotations state, or 0."""
+    """The inventory of images with their objects. `sizes` are their stated sizes, or 0."""
     owners, most = np.array(objects.owners, np.int64), boxes.max_count
     order, counts = owners.argsort(kind="stable"), np.bincount(owners, minlength=files.count)
     if counts.max() > most:
@@ -107,37 +108,33 @@ def with_boxes(
     for number in np.flatnonzero(~is_box).tolist():
         cause = f"{stored[number].tolist()} is no box in box_format={boxes.format!r}"
         faults.setdefault(objects.owners[number], cause)
-    _refuse_most(faults, files, boxes)
+    _refuse_if_most_fail(faults, files, boxes)
     stored[~is_box] = 0
     held: Settled = {}
     for key, (kind, rows) in objects.more.items():
         if isinstance(kind, Points):
             kind = kind.changed(length=most, shape=(most, *kind.shape))
-            held[key] = kind, Lazy(kind.convert, _Rows(np.array(rows, "f4")[order], counts))
+            held[key] = kind, Lazy(kind.convert, _RowsByImage(np.array(rows, "f4")[order], counts))
         else:
-            held[key] = kind, Lazy(_Listed(kind), _Rows([rows[n] for n in order], counts))
+            convert = functools.partial(_from_json_rows, kind)
+            held[key] = kind, Lazy(convert, _RowsByImage([rows[n] for n in order], counts))
     fills = {"box_labels": -1, **dict.fromkeys(held, 0)}
     boxes = boxes.changed(labels=list(fills), fills=fills)
     labels = Array("category_id", length=most, fill=-1).shaped((most,), np.int32)
     numbers: Values = np.array(objects.labels, np.int32)[order]
-    held["boxes"] = boxes, Lazy(boxes.convert, _Rows(stored[order], counts))
-    held["box_labels"] = labels, Lazy(labels.convert, _Rows(numbers, counts))
+    held["boxes"] = boxes, Lazy(boxes.convert, _RowsByImage(stored[order], counts))
+    held["box_labels"] = labels, Lazy(labels.convert, _RowsByImage(numbers, counts))
     (store := store_of(files)).stated_sizes = sizes
-    found = Inventory(store, places, files.names, None, classes, held, faults=faults)
-    return dataclasses.replace(found, format_option="box_format")
+    return Inventory(
+        store, places, files.names, None, classes, held, faults=faults, format_option="box_format"
+    )
 
 
-class _Listed:
-    """Joins the JSON of an image's objects into a list."""
-
-    def __init__(self, kind: Field) -> None:
-        self._kind = kind
-
-    def __call__(self, rows: list[bytes]) -> Any:
-        return self._kind.convert(b"[%s]" % b",".join(rows))
+def _from_json_rows(kind: Field, rows: list[bytes]) -> Any:
+    return kind.convert(b"[%s]" % b",".join(rows))
 
 
-def _refuse_most(faults: dict[int, str], files: Files, boxes: Boxes) -> None:
+def _refuse_if_most_fail(faults: dict[int, str], files: Files, boxes: Boxes) -> None:
     if files.count > 1 and len(faults) > files.count / 2:
         first = min(faults)
         advice = f"If the boxes are not stored as {boxes.format!r}, pass box_format="
@@ -145,7 +142,7 @@ def _refuse_most(faults: dict[int, str], files: Files, boxes: Boxes) -> None:
 
 
 def numbered(names: Sequence[str], classes: list[str], place: object) -> dict[str, int]:
-    """Each name's number among the `classes`, which are given or are training's."""
+    """Each class's number. It refuses `names` that are not among the `classes`."""
     numbers = {name: number for number, name in enumerate(classes)}
     if extra := sorted(set(names) - numbers.keys()):
         cause = f"it has objects of the classes {extra[:5]}, which are not among {classes[:5]}"
@@ -154,7 +151,7 @@ def numbered(names: Sequence[str], classes: list[str], place: object) -> dict[st
 
 
 def own_fields(options: Options, known: Sequence[str]) -> list[str]:
-    """Takes those of the wanted fields out of `options` that the format itself makes."""
+    """The wanted fields that the format makes itself, which it removes from `options`."""
     wanted = [key for key, kind in options.kinds.items() if key in known and kind.column == key]
     options.kinds = {key: kind for key, kind in options.kinds.items() if key not in wanted}
     return wanted

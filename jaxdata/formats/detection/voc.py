@@ -12,6 +12,7 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from jaxdata.errors import ChangedError, DataError
+from jaxdata.fields import Boxes
 from jaxdata.fields.label import checked_classes
 from jaxdata.formats import image_sets
 from jaxdata.formats.archives import store_of
@@ -32,23 +33,31 @@ from jaxdata.system.threads import parallel_map
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _MAX_BYTES, _LOOKED_AT, _READ_AT_ONCE = 1 << 24, 8, 32
 
-_Pairs = list[tuple[str | None, str | None]]  # of an image and its XML file; one may be missing
+_Pairs = list[tuple[str | None, str | None]]  # an image and its XML file; one may be missing
 
 
 class VocSource(FormatSource):
-    """Images with `boxes`, as they are stored, and `box_labels`. Difficult objects are kept.
+    """Images with `boxes` and `box_labels`, from Pascal VOC's XML files.
 
-    The splits are those of `ImageSets/Main`, or else of the folders' names. The classes are those
-    of `labelmap.txt`, or else the sorted names of training's objects. A split without any XML file
-    has only images.
+    Corners stay as they are stored, and difficult objects are kept. The splits come from
+    `ImageSets/Main`, or else from the folders' names. The classes come from `labelmap.txt`, or else
+    are the sorted names of training's objects. A split without any XML file has only images.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> voc = jd.VocSource("voc", split="val", max_boxes=1)
+        >>> voc.classes  # training's
+        ['cat', 'dog']
+        >>> voc[0]["boxes"].tolist(), voc[0]["box_labels"].tolist()
+        ([[16.0, 12.0, 48.0, 36.0]], [1])
 
     Args:
         path: The dataset's folder.
         split: "train", "val" or "test".
-        max_boxes: An image with more is an error.
-        box_format: What xmin, ymin, xmax and ymax really are; see `fields.Boxes`.
-        relative: Whether they are shares of the image's width and height.
-        **options: Those of every source, but for the columns; see `jd.load`.
+        max_boxes: The rows of `boxes`. An image with more boxes is an error.
+        box_format: How the files store boxes; see `fields.Boxes`.
+        relative: Whether they store them as shares of the image's width and height.
+        **options: The options of every source, except those for columns; see `jd.load`.
     """
 
     def __init__(
@@ -67,6 +76,7 @@ class VocSource(FormatSource):
 
 
 def find(survey: Survey, options: Options) -> Splits:
+    """The splits of a tree, if it is in VOC's layout."""
     return splits_of(survey.root, options) if _has_xml_boxes(survey) else {}
 
 
@@ -103,6 +113,7 @@ def _stem(path: str) -> str:
 
 
 def _splits(root: Place, options: Options) -> dict[str, _Pairs]:
+    """Each split's images, paired with their XML files."""
     found, pairs = tree.scan(root, IMAGE_SUFFIXES, options.disk([root])), _Pairs()
     images = collections.defaultdict(list)
     for name in found.files.names:
@@ -116,7 +127,8 @@ def _splits(root: Place, options: Options) -> dict[str, _Pairs]:
     for name in found.files.names:
         folder = posixpath.dirname(name)
         is_example = folder in folders or split_in_path(folder) not in {None, *splits}
-        pairs += [(name, None)] * (is_example and name not in taken)
+        if is_example and name not in taken:
+            pairs.append((name, None))
     if not taken:
         raise DataError("it has no XML files with the names of its images", root)
     pairs.sort(key=lambda pair: canonical(pair[0] or pair[1] or ""))
@@ -124,7 +136,7 @@ def _splits(root: Place, options: Options) -> dict[str, _Pairs]:
 
 
 def _image_of(xml: str, images: list[str], root: Place) -> str | None:
-    """Of those with its name, the one whose folders are most like its own. Masks are none."""
+    """The image of an XML file: of the `images` with its name, the nearest that is no mask."""
 
     def likeness(image: str) -> tuple[bool, int]:
         own, others = (set(path.split("/")[:-1]) for path in (image, xml))
@@ -137,6 +149,7 @@ def _image_of(xml: str, images: list[str], root: Place) -> str | None:
 
 
 def _listed(root: Place, pairs: _Pairs) -> dict[str, _Pairs]:
+    """The splits that `ImageSets/Main` lists, if the tree has that folder."""
     paths = Survey(Folder.at(root)).folders
     tops = [path for path, folder in paths.items() if "imagesets" in map(str.lower, folder.folders)]
     if len(tops) > 1:
@@ -183,7 +196,7 @@ def _parsed(data: bytes) -> _Annotation:
 
 
 def _annotations(root: Place, pairs: _Pairs) -> list[_Annotation]:
-    # Datumaro, which leaves that file, writes no XML for an image without objects.
+    # Datumaro writes a labelmap.txt, and no XML for an image without objects.
     omits_empty = (root / "labelmap.txt").exists()
 
     def read(xml: str | None) -> _Annotation:
@@ -213,7 +226,7 @@ def _label_map(root: Place) -> list[str] | None:
     return checked_classes(name for name in names if name not in ("", "background")) or None
 
 
-def _read(root: Place, split: str, boxes: Any, options: Options) -> Inventory:
+def _read(root: Place, split: str, boxes: Boxes, options: Options) -> Inventory:
     pairs = image_sets.of_split(splits := _splits(root, options), split, root)
     names = Names.of(image or f"{(xml or '')[:-4]}.jpg" for image, xml in pairs)
     refuse_heic(files := Files.named(root, names))

@@ -1,4 +1,4 @@
-"""YOLO's layout: a text file for each image, with a class and a box in shares on each line."""
+"""YOLO's layout: a text file for each image, with a class and a relative box on each line."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 import yaml
 
 from jaxdata.errors import ChangedError, DataError
+from jaxdata.fields import Boxes
 from jaxdata.fields.label import MAX_CLASSES, checked_classes, numbered_classes
 from jaxdata.formats.archives import store_of
 from jaxdata.formats.detection import objects
@@ -35,18 +36,27 @@ _LAST_IMAGES = re.compile(r"(.*/|^)(?:jpeg)?images/", re.IGNORECASE)
 
 
 class YoloSource(FormatSource):
-    """Images with `boxes` and `box_labels`. One without a text file has no objects.
+    """Images with `boxes` and `box_labels`, from YOLO's text files.
 
-    A polygon gives the box around it. With `kpt_shape` in the YAML file, `fields=["keypoints"]`
-    adds those. A split without any text file has only images.
+    Boxes are given as x0, y0, x1 and y1 in pixels, and a polygon gives the box around it. An image
+    without a text file has no objects, and a split without any has only images. If the YAML file
+    states a `kpt_shape`, `fields=["keypoints"]` adds the keypoints.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> yolo = jd.YoloSource("yolo/data.yaml", max_boxes=1)
+        >>> yolo.classes
+        ['cat', 'dog']
+        >>> yolo[0]["boxes"].tolist()  # from "1 0.5 0.5 0.5 0.5", on an image of 64x48
+        [[16.0, 12.0, 48.0, 36.0]]
 
     Args:
         path: The `data.yaml`, or the dataset's folder.
         split: "train", "val" or "test".
-        max_boxes: An image with more is an error.
-        box_format: How boxes are stored; see `fields.Boxes`.
-        relative: Whether they are shares of the image's width and height.
-        **options: Those of every source, but for the columns; see `jd.load`.
+        max_boxes: The rows of `boxes`. An image with more boxes is an error.
+        box_format: How the files store boxes; see `fields.Boxes`.
+        relative: Whether they store them as shares of the image's width and height.
+        **options: The options of every source, except those for columns; see `jd.load`.
     """
 
     def __init__(
@@ -66,20 +76,18 @@ class YoloSource(FormatSource):
 
 
 def find(survey: Survey) -> Splits:
-    if not (
-        _yaml_files(survey) or any(_starts_as_yolo(survey, own) for own in survey.files(".txt"))
-    ):
-        return {}
-    return splits_of(survey.root, survey)
+    """The splits of a tree, if it is in YOLO's layout."""
+    has_boxes = (_starts_as_yolo(survey, texts) for texts in survey.files(".txt"))
+    return splits_of(survey.root, survey) if _yaml_files(survey) or any(has_boxes) else {}
 
 
 def splits_of(place: Place, survey: Survey | None = None) -> Splits:
-    splits = _Layout.at(place, survey).sources
+    splits = _Layout.at(place, survey).splits
     return {s: Spec(YoloSource, (place,), {"split": s}, True) for s in splits}
 
 
 def _starts_as_yolo(survey: Survey, texts: list[str]) -> bool:
-    """Whether these lie beside their images or in labels/, and hold shares."""
+    """Whether these text files hold relative boxes, and lie in labels/ or beside images."""
     folder, rows = posixpath.dirname(texts[0]), list[list[str]]()
     stems = {name.rpartition(".")[0] for name in survey.folders[folder].files if is_image(name)}
     is_apart = "labels" in folder.lower().split("/")
@@ -94,7 +102,7 @@ def _starts_as_yolo(survey: Survey, texts: list[str]) -> bool:
 
 
 def _yaml_files(survey: Survey) -> list[str]:
-    """Those that name classes and splits. Other programs' settings may lie beside them."""
+    """The YAML files that name classes and splits, unlike other programs' settings."""
     found = []
     for path in itertools.chain.from_iterable(own[:_LOOKED_AT] for own in survey.files(*_YAML)):
         head = survey.place(path).file().read((0, _MAX_YAML_BYTES)).replace(b"\r", b"\n")
@@ -107,8 +115,10 @@ def _yaml_files(survey: Survey) -> list[str]:
 
 
 class _Layout(NamedTuple):
+    """Where a dataset's images lie, and what its YAML file or its list of classes says."""
+
     root: Place
-    sources: dict[str, list[str]]  # for each split, folders of images or lists of them
+    splits: dict[str, list[str]]  # each one's folders of images, or files that list images
     settings: dict[str, Any]
     classes: list[str] | None
 
@@ -122,7 +132,7 @@ class _Layout(NamedTuple):
         found = _yaml_files(survey)
         if len(found := [p for p in found if p.lower().endswith("data.yaml")] or found) > 1:
             raise DataError(f"each of {found} describes it. Pass one of them to jd.load", place)
-        return cls._described_in(survey.place(found[0])) if found else cls._as_it_lies(survey)
+        return cls._described_in(survey.place(found[0])) if found else cls._without_yaml(survey)
 
     @classmethod
     def _described_in(cls, file: Place) -> _Layout:
@@ -134,41 +144,42 @@ class _Layout(NamedTuple):
             settings = {key.lower(): value for key, value in content.items()}
         except (yaml.YAMLError, RecursionError, AttributeError) as error:
             raise DataError(f"this is not YAML with keys and values ({error})", file) from None
-        sources = {}
+        splits = {}
         for key, value in settings.items():
             if (split := split_name(key)) and value and value not in ("null", "~"):
                 entries = value if isinstance(value, list) else [value]
                 found = [_under(file.parent, settings.get("path"), entry) for entry in entries]
-                if None in found and split != "test":  # which exports name without having it
+                if None in found and split != "test":  # exports name a test split that they lack
                     raise DataError(f"its {key} images are not at {value!r:.200}", file)
-                sources[split] = [path for path in found if path is not None]
-        if sources.get("val") == sources.get("train"):  # as when there is nothing to validate on
-            sources.pop("val", None)
-        sources = {split: own for split, own in sources.items() if own}
-        return cls(file.parent, sources, settings, _names(settings, file))
+                splits[split] = [path for path in found if path is not None]
+        if splits.get("val") == splits.get("train"):  # there is no validation set
+            splits.pop("val", None)
+        splits = {split: own for split, own in splits.items() if own}
+        return cls(file.parent, splits, settings, _names(settings, file))
 
     @classmethod
-    def _as_it_lies(cls, survey: Survey) -> _Layout:
-        sources: dict[str, list[str]] = {}
+    def _without_yaml(cls, survey: Survey) -> _Layout:
+        splits: dict[str, list[str]] = {}
         for own in survey.files(".txt"):
             for path in own if len(own) < _LOOKED_AT else ():
                 if split := split_name(posixpath.basename(path)[:-4]):
-                    sources.setdefault(split, []).append(path)
-        for path in [] if sources else survey.image_folders:
+                    splits.setdefault(split, []).append(path)
+        for path in [] if splits else survey.image_folders:
             parts = path.split("/")
             depth = next((n + 1 for n in range(len(parts)) if split_in_path(parts[n])), 0)
-            own = sources.setdefault(split_in_path(path) or "train", [])
-            own += {"/".join(parts[:depth])} - {*own}
-        if "" in sources.get("train", ()) and sources != {"train": [""]}:
-            sources["train"].remove("")  # pictures beside the splits, as for a README
+            own = splits.setdefault(split_in_path(path) or "train", [])
+            if (top := "/".join(parts[:depth])) not in own:
+                own.append(top)
+        if "" in splits.get("train", ()) and splits != {"train": [""]}:
+            splits["train"].remove("")  # pictures beside the splits belong to a README
         lists = [path for own in survey.files(*_CLASS_LISTS) for path in own][:1]
         names = [line.strip() for path in lists for line in survey.place(path).text().splitlines()]
-        sources = {split: own for split, own in sources.items() if own}
-        return cls(survey.root, sources, {}, checked_classes(filter(None, names)) or None)
+        splits = {split: own for split, own in splits.items() if own}
+        return cls(survey.root, splits, {}, checked_classes(filter(None, names)) or None)
 
 
 def _under(root: Place, base: Any, entry: Any) -> str | None:
-    """A path from another machine or folder is found by its longest ending that is there."""
+    """An entry's path from `root`: its longest ending there, as it may be another machine's."""
     base, entry = (
         text.replace("\\", "/") if isinstance(text, str) else "" for text in (base, entry)
     )
@@ -196,10 +207,10 @@ def _names(settings: dict[str, Any], file: Place) -> list[str] | None:
 
 
 def _images(layout: _Layout, split: str, options: Options) -> Files:
-    if split not in layout.sources:
-        raise DataError(f"it has no {split} split, only {list(layout.sources)}", layout.root)
+    if split not in layout.splits:
+        raise DataError(f"it has no {split} split, only {list(layout.splits)}", layout.root)
     names, root = [], layout.root
-    for path in layout.sources[split]:
+    for path in layout.splits[split]:
         if (place := root / path if path else root).is_folder():
             found = tree.scan(place, IMAGE_SUFFIXES, options.disk([root])).files.names
             names += [posixpath.join(path, name) for name in found]
@@ -218,7 +229,7 @@ def _images(layout: _Layout, split: str, options: Options) -> Files:
 
 
 def _text_files(images: Files) -> Files:
-    """In labels/ in place of the last images/, or else beside the images."""
+    """Each image's text file: in labels/ in place of the last images/, or else beside it."""
     beside = [f"{name.rpartition('.')[0]}.txt" for name in images.names]
     for folder in "labels", "Labels":
         paths = (_LAST_IMAGES.sub(rf"\g<1>{folder}/", name, 1) for name in beside)
@@ -226,14 +237,13 @@ def _text_files(images: Files) -> Files:
             p if p != own else posixpath.join(folder, p)
             for p, own in zip(paths, beside, strict=True)
         )
-        if (
-            found := Files.named(images.root, Names.of(apart))
-        ).absent is None or not found.absent.all():
+        found = Files.named(images.root, Names.of(apart))
+        if found.absent is None or not found.absent.all():
             return found
     return Files.named(images.root, Names.of(beside))
 
 
-def _read(layout: _Layout, split: str, boxes: Any, options: Options) -> Inventory:
+def _read(layout: _Layout, split: str, boxes: Boxes, options: Options) -> Inventory:
     wants_points, found = objects.own_fields(options, ["keypoints"]), objects.Objects()
     images, points = _images(layout, split, options), _points_shape(layout, bool(wants_points))
     texts, own_classes = _text_files(images), layout.classes or options.classes
@@ -258,7 +268,8 @@ def _read(layout: _Layout, split: str, boxes: Any, options: Options) -> Inventor
     for record, rows in enumerate(read):
         if isinstance(rows, str):
             found.faults[record] = rows
-        for label, *numbers in () if isinstance(rows, str) else rows:
+            continue
+        for label, *numbers in rows:
             found.add(record, numbers[:4], int(label))
             keypoints.append(np.reshape(numbers[4:], points))
     if wants_points:
@@ -287,10 +298,13 @@ def _points_shape(layout: _Layout, is_needed: bool) -> tuple[int, int]:
 
 
 def _rows(text: str, points: tuple[int, int], classes: list[str] | None) -> list[list[float]]:
+    """The class, the box and any keypoints on each line of a text file."""
     rows, limit = [], len(classes) if classes else MAX_CLASSES
     for line, words in enumerate(map(str.split, text.splitlines()), 1):
+        if not words:
+            continue
         try:
-            label, *numbers = map(float, words or ["0"])
+            label, *numbers = map(float, words)
         except ValueError:
             raise DataError(f"line {line} is not numbers with spaces between them") from None
         if not (label.is_integer() and 0 <= label < limit):
@@ -300,7 +314,7 @@ def _rows(text: str, points: tuple[int, int], classes: list[str] | None) -> list
             if high.max() > 1.5:
                 raise DataError(f"line {line} is no polygon. For keypoints, state their kpt_shape")
             numbers = [*(low + high) / 2, *high - low]
-        if words and len(numbers) != 4 + points[0] * points[1]:
+        if len(numbers) != 4 + points[0] * points[1]:
             raise DataError(f"line {line} has {len(words)} numbers, and is no class with a box")
-        rows += [[label, *numbers]] * bool(words)
+        rows.append([label, *numbers])
     return rows

@@ -1,4 +1,4 @@
-"""A pack's fields. A record has its arrays, then its pictures after their sizes, then its texts."""
+"""How a pack stores fields. A record has its arrays, then its pictures, and then its texts."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _SIZE = struct.Struct("<Q")
 
 
 def describe_fields(fields: _FieldsByKey) -> list[dict[str, Any]]:
+    """The fields as plain JSON."""
     return [{"key": key, **_description(field)} for key, field in fields.items()]
 
 
@@ -35,17 +36,21 @@ def _description(field: Field) -> dict[str, Any]:
     kind = {"kind": next(name for name, known in _KINDS.items() if isinstance(field, known))}
     if isinstance(field, Array):
         return {**kind, "dtype": field.dtype.name, "shape": list(field.shape)}
-    fills: dict[str, Any] = {"fills": field.fills} if isinstance(field, Boxes) else {}
-    fills = {"shape": list(field.shape)} if isinstance(field, Points) else fills
-    return {**kind, **(field.options() if isinstance(field, Spatial) else {}), **fills}
+    options: dict[str, Any] = field.options() if isinstance(field, Spatial) else {}
+    if isinstance(field, Boxes):
+        return {**kind, **options, "fills": field.fills}
+    if isinstance(field, Points):
+        return {**kind, **options, "shape": list(field.shape)}
+    return {**kind, **options}
 
 
 def with_stated_kinds(
     descriptions: list[dict[str, Any]], fields: _FieldsByKey
 ) -> list[dict[str, Any]]:
-    """For the manifest: marks the arrays that could be pictures, and were stated to be none.
+    """The descriptions, with the marks that only the manifest has.
 
-    It also marks masks as packed with their final values, which those of older packs need not be.
+    `is_stated` marks an array that looks like a picture and was declared to be none. `binary` marks
+    a mask as packed with its final values, which those of older packs need not be.
     """
     stated = [k for k, f in fields.items() if isinstance(f, Array) and f.is_stated and f.shape[1:]]
     marks = {key: {"is_stated": True} for key in stated}
@@ -54,6 +59,7 @@ def with_stated_kinds(
 
 
 def described_fields(descriptions: list[dict[str, Any]]) -> dict[str, Field]:
+    """The fields that a manifest describes."""
     return {description["key"]: _described(**description) for description in descriptions}
 
 
@@ -67,7 +73,7 @@ def _described(key: str, kind: str, **options: Any) -> Field:
 
 
 def encode_fields(fields: _FieldsByKey, values: Mapping[str, Any]) -> bytes:
-    """The value of a picture is its file."""
+    """The fields' part of one record. A picture's value must be its file's bytes."""
     arrays, pictures, texts = [], [], []
     for key, field in fields.items():
         if isinstance(field, Text | Json):

@@ -26,6 +26,8 @@ _FORMAT = "jaxdata-pack"
 
 @dataclasses.dataclass(frozen=True)
 class Shard:
+    """A manifest's entry for one shard."""
+
     file: str
     examples: int
     bytes: int
@@ -37,6 +39,8 @@ class Shard:
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
+    """The content of a pack's manifest.json."""
+
     version: int
     id: str
     encoding: str
@@ -51,6 +55,7 @@ class Manifest:
 
     @property
     def loss(self) -> str | None:
+        """How the images were shrunk or re-encoded, if they were."""
         quality = f", at JPEG quality {self.quality}" if self.quality else ""
         if self.max_side is None and not quality:
             return None
@@ -60,7 +65,7 @@ class Manifest:
         content = {"format": _FORMAT, **dataclasses.asdict(self)}
         if self.version > 1:
             return sealed.dumps(content)
-        del content["fields"]  # its staged copies are named after this text
+        del content["fields"]  # a version 1 pack's staged copies are named after this text
         return json.dumps(content, indent=1) + "\n"
 
     @classmethod
@@ -96,6 +101,7 @@ class Manifest:
         return data
 
     def read_checked(self, folder: Place, name: str) -> bytes | None:
+        """The checked bytes of `LABELS` or `NAMES`, or None if the pack has no such file."""
         if name not in self.checksums:
             return None
         file = folder / name
@@ -103,7 +109,7 @@ class Manifest:
         return self.checked(folder, name, data)
 
     def check_unchanged(self, folder: Place) -> None:
-        """Raises what no loader skips, if `folder` no longer holds this pack."""
+        """Raises `ChangedError`, which no loader skips, if `folder` no longer holds this pack."""
         with contextlib.suppress(DataError):
             if self.id.encode() in (folder / MANIFEST).read():
                 return
@@ -111,6 +117,7 @@ class Manifest:
 
 
 def _confirmed(file: Place, shows_damage: Callable[[bytes], bool]) -> bytes:
+    """A file's bytes. A remote file that shows damage is read again, to rule out the network."""
     return storage.confirmed(file.read, lambda data: file.is_remote and shows_damage(data))
 
 
@@ -121,11 +128,12 @@ def _is_sealed(data: bytes) -> bool:
 
 
 def classes_digest(classes: list[str] | None) -> str:
-    """As a pack's plan holds it."""
+    """The checksum of the classes that a pack's plan holds."""
     return hashlib.sha256(ascii(classes).encode()).hexdigest()[:8]
 
 
 def is_pack(folder: Place, files: list[str]) -> bool:
+    """Whether a folder with these files is a pack, complete or not."""
     if MANIFEST in files:
         return _FORMAT.encode() in (folder / MANIFEST).file().read((0, 1 << 24))[:100]
     return PLAN in files and b'"shard_size"' in (folder / PLAN).read()

@@ -1,4 +1,4 @@
-"""One example in a shard: a header, its image, that image's marks, and its fields."""
+"""One example in a pack's shard: a header, the image, its seek index's marks, and the fields."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from jaxdata.errors import DataError
 from jaxdata.imaging.pixels import Pixels, is_real
 
 _MAX_BYTES = 1 << 30
-# The bytes of each of the three parts, and for raw pixels their shape and type.
+# The sizes of the three parts, and the shape and type of raw pixels.
 _HEADER = struct.Struct("<3I3I8s")
 _ALIGNMENT = 8  # so that pixels of any type can be used where they were read to
 
@@ -39,7 +39,7 @@ def encode(image: bytes | Pixels, marks: bytes, fields: bytes) -> bytes:
 class Record(NamedTuple):
     """Where the parts of a record lie in its memory."""
 
-    edges: tuple[int, int, int, int]  # of the image, the marks and the fields
+    edges: tuple[int, int, int, int]  # where the image, marks and fields start, and where they end
     shape: tuple[int, int, int]
     dtype: bytes
 
@@ -53,7 +53,7 @@ class Record(NamedTuple):
         raise DataError("the record does not hold all that it claims")
 
     def pixel_type(self) -> np.dtype[Any]:
-        """That of its raw pixels, which are checked to be all there."""
+        """The type of the record's raw pixels. It checks that they are all there."""
         if (dtype := _pixel_type(self.dtype)) is None or not (
             0 < math.prod(self.shape) * dtype.itemsize == self.edges[1] - self.edges[0]
         ):

@@ -1,4 +1,4 @@
-"""A shard: records, a digest of their origin, and a table of each record's end and checksum."""
+"""A pack's shard: records, a digest of their origin, and a table of their ends and checksums."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def read_origin(file: File, shard: Shard) -> bytes:
 
 
 def entries_in(table: bytes) -> Values:
+    """Each record's start, size and checksum, from a shard's table."""
     stored = np.frombuffer(table, _ENTRY)
     sizes, found = np.diff(stored["end"], prepend=0), np.empty(len(stored), RANGE)
     found["start"], found["size"] = stored["end"] - sizes, sizes

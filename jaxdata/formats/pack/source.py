@@ -1,4 +1,4 @@
-"""Reads what `jaxdata pack` wrote."""
+"""The source that reads packs."""
 
 from __future__ import annotations
 
@@ -32,14 +32,23 @@ _TABLES_AT_ONCE = 16
 
 
 class PackedSource(FormatSource):
-    """A pack.
+    """A pack, as `jd.pack` and `jaxdata pack` write it.
 
-    By default it has all its fields, and the colour of the source that was packed. One on object
+    By default it has all its fields, and the colour of the source that was packed. A pack on object
     storage is first copied to the cache folder, unless it is on `gs://` or `stage` is false.
 
+    Example:
+        >>> import jaxdata as jd
+        >>> jd.pack(jd.load("photos/train"), "packed", progress=False)
+        True
+        >>> packed = jd.PackedSource("packed")
+        >>> len(packed), packed.classes, packed.names[0]
+        (12, ['ant', 'bee', 'cat'], 'ant/000.jpg')
+
     Args:
-        path: Its folder.
-        **options: Those of every source, but for `exif` and `label_column`; see `jd.load`.
+        path: The pack's folder.
+        **options: The options of every source, except `exif`, `label_column` and `channels_first`;
+            see `jd.load`.
     """
 
     def __init__(self, path: storage.PathLike | Place, **options: Any) -> None:
@@ -48,10 +57,10 @@ class PackedSource(FormatSource):
             raise ValueError("a pack has one column of images, so image_column can only be False")
         manifest = Manifest.read(folder := own.place(path))
         own.color, own.exif, self.loss = own.color or manifest.color, manifest.exif, manifest.loss
-        self.take(read_pack(folder, manifest, own), own)
+        self.take(_read(folder, manifest, own), own)
 
 
-def read_pack(folder: Place, manifest: Manifest, options: Options) -> Inventory:
+def _read(folder: Place, manifest: Manifest, options: Options) -> Inventory:
     try:
         stored = described_fields(manifest.fields)
     except (KeyError, TypeError, ValueError) as error:
@@ -79,6 +88,7 @@ def read_pack(folder: Place, manifest: Manifest, options: Options) -> Inventory:
 
 
 def _files(folder: Place, manifest: Manifest, options: Options) -> list[File]:
+    """The shards' files, or their staged copies."""
     files = [File(folder / shard.file, Stat(shard.bytes)) for shard in manifest.shards]
     stages = not folder.path.startswith("gs://") if options.stage is None else options.stage
     if folder.is_remote and stages:
@@ -101,6 +111,8 @@ def _files(folder: Place, manifest: Manifest, options: Options) -> list[File]:
 
 
 def _entries(files: list[File], folder: Place, manifest: Manifest) -> Any:
+    """Where each record lies in its shard."""
+
     def of_shard(number: int) -> Any:
         file, shard = files[number], manifest.shards[number]
         if manifest.version == 1:
@@ -126,7 +138,7 @@ def _labels(folder: Place, manifest: Manifest, options: Options) -> label.Parsed
         return None
     values, classes = np.load(io.BytesIO(stored)), options.classes or manifest.classes
     is_as_packed = manifest.version > 1 and classes and not (options.classes or options.first_label)
-    # Its type tells vectors from class numbers, and another library's "unknown" stays negative.
+    # The stored type tells vectors from class numbers. Negative labels mean "unknown", and stay.
     if is_as_packed or (values.ndim == 1 and values.min(initial=0) < 0):
         values.flags.writeable = False
         return label.Parsed(values, classes)
@@ -134,7 +146,7 @@ def _labels(folder: Place, manifest: Manifest, options: Options) -> label.Parsed
 
 
 def _stored_field(stored: Mapping[str, Field], key: str, kind: Field, folder: Place) -> Field:
-    """The `fields=` that a pack was made with also open it."""
+    """The packed field that `kind` asks for. The `fields=` that made a pack also open it."""
     name = kind.column if isinstance(kind.column, str) and kind.column in stored else key
     if (field := stored.get(name)) is None:
         raise DataError(f"it has no field {kind.column!r:.60}, only {list(stored)}", folder)
@@ -154,7 +166,7 @@ def _stored_field(stored: Mapping[str, Field], key: str, kind: Field, folder: Pl
 
 
 def _under_own_keys(fields: dict[str, Field]) -> dict[str, Field]:
-    """Boxes know their labels by the keys that those were packed with."""
+    """The fields, with the boxes' labels renamed from their packed keys to the wanted ones."""
     for key, boxes in fields.items():
         if isinstance(boxes, Boxes):
             fills = {k: boxes.fills[f.column] for k, f in fields.items() if f.column in boxes.fills}

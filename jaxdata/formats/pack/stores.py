@@ -1,4 +1,4 @@
-"""The records of packs, of either version."""
+"""The stores that read a pack's records, one for each version of the format."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ _FORMATS = {"tiled": "tiled JPEG", "raw": "raw"}
 
 
 class PackRecords(Ranges):
+    """The records of a version 2 pack."""
+
     damaged = f"the record is damaged (its checksum does not match). {MEND}"
 
     def __init__(
@@ -61,7 +63,7 @@ class PackRecords(Ranges):
         return item | {IMAGE: MarkedFile(bytes(data[image:marks]), bytes(data[marks:fields]))}
 
     def values(self, item: Item, fields: Mapping[str, Field]) -> Example:
-        """They were converted as they were packed."""
+        """An item's fields. Only pictures need converting, as the rest were when packed."""
         return {
             key: field.convert(item[field.column])
             if isinstance(field, PictureField)
@@ -91,7 +93,7 @@ class PackRecords(Ranges):
     def _raw_pictures(
         self, memory: Any, starts: Integers, found: list[Record]
     ) -> RawPictures | None:
-        """None unless they all have one type and number of channels, and need no converting."""
+        """The records' pixels in place, or None if they differ in kind or need converting."""
         (dtype, channels), *others = {(own.pixel_type(), own.shape[2]) for own in found}
         starts, rest = np.divmod(starts, dtype.itemsize)
         if others or rest.any() or self._color in COLORS.keys() - {plain_color(dtype, channels)}:
@@ -101,6 +103,8 @@ class PackRecords(Ranges):
 
 
 class Version1Records(ArrayRecords):
+    """The records of a version 1 pack, whose shards are ArrayRecord files."""
+
     def __init__(self, shards: Shards, folder: Place, manifest: Manifest) -> None:
         self._check = functools.partial(manifest.check_unchanged, folder)
         super().__init__(shards, None, self._check)

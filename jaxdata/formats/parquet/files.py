@@ -34,7 +34,7 @@ def read_footer(shard: File) -> bytes:
 
 @contextlib.contextmanager
 def _damage_named() -> Iterator[None]:
-    """For work on bytes that are at hand. pyarrow calls some damage an I/O error."""
+    """Turns pyarrow's errors on bytes in memory into `DataError`s, even its I/O errors."""
     try:
         yield
     except (MemoryError, DataError):
@@ -44,6 +44,8 @@ def _damage_named() -> Iterator[None]:
 
 
 class Footer:
+    """A Parquet file's metadata, through which its row groups are read."""
+
     def __init__(self, shard: File, footer: bytes) -> None:
         self._shard = shard
         with _damage_named():
@@ -57,19 +59,19 @@ class Footer:
         return [self._metadata.row_group(n).num_rows for n in range(self._metadata.num_row_groups)]
 
     def binary_columns(self) -> list[str]:
-        """With those in which Hugging Face keeps a file's bytes beside its path."""
+        """The columns of bytes, including Hugging Face's pairs of bytes and a path."""
         kinds = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view
         names = [name for name, kind in self.types.items() if any(f(kind) for f in kinds)]
         return [name.removesuffix(".bytes") for name in names]
 
     def features(self) -> dict[str, Any]:
-        """As Hugging Face describes the columns."""
+        """Hugging Face's description of each column, if the file has one."""
         with contextlib.suppress(LookupError, TypeError, ValueError):
             return dict(from_json(self._metadata.metadata[b"huggingface"])["info"]["features"])
         return {}
 
     def read(self, groups: Sequence[int], columns: Sequence[str]) -> list[Group]:
-        # What lies inside a list can only be read with it.
+        # A column inside a list can only be read with the whole list.
         lists = {c: name for c in columns for name in self.types if c.startswith(f"{name}.")}
         columns = list(dict.fromkeys(lists.get(column, column) for column in columns))
         leaves = {
@@ -98,6 +100,8 @@ class Footer:
 
 
 class Group:
+    """Some columns of one row group, in memory."""
+
     def __init__(self, table: Any) -> None:
         self._table, self.nbytes = table, table.nbytes
 
@@ -105,7 +109,7 @@ class Group:
         return int(self._table.num_rows)
 
     def values(self, column: str | None, rows: Sequence[int]) -> list[Any]:
-        """Python's values. A column may be one inside another, as "image.path" is."""
+        """A column's values in some rows. It may lie inside another, as "image.path" does."""
         names = [name for name in self._table.column_names if f"{column}.".startswith(f"{name}.")]
         if not names or column is None:
             return [None] * len(rows)
@@ -121,7 +125,10 @@ class Group:
 
 
 def _as_arrays(values: Any, rows: Sequence[int]) -> list[Any] | None:
-    """Numbers, or lists of one shape, in the schema's own type. Rows with gaps stay Python's."""
+    """The rows as arrays in the schema's type, or None if they do not hold numbers.
+
+    A row that is ragged or has a null stays a Python value.
+    """
     values = values.take(pa.array(rows, pa.int64())).combine_chunks()
     kind = (values := getattr(values, "storage", values)).type
     while hasattr(kind, "value_type") and not pa.types.is_dictionary(kind):
@@ -144,7 +151,7 @@ def _as_arrays(values: Any, rows: Sequence[int]) -> list[Any] | None:
 
 
 class _Preloaded(RangedStream):
-    """One request takes all the `ranges` that at most `gap` bytes keep apart."""
+    """A file whose `ranges` are read ahead, in one request if at most `gap` bytes apart."""
 
     def __init__(self, file: File, ranges: list[tuple[int, int]], gap: int) -> None:
         super().__init__(file)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from jaxdata.formats.parquet.files import Footer, Group
 
 _NAMES = ("file_name", "filename", "__key__")
-_GROUPS_AT_ONCE, _BYTES_AT_ONCE = 32, 1 << 30  # each is in memory whole while it is read
+_GROUPS_AT_ONCE, _BYTES_AT_ONCE = 32, 1 << 30  # a group is in memory whole while it is read
 _FOOTERS_KEPT = 64
 
 
@@ -37,12 +37,25 @@ def is_parquet(name: str) -> bool:
 
 
 class ParquetSource(FormatSource):
-    """Parquet shards. It needs the `parquet` extra.
+    """Parquet shards, such as those that Hugging Face writes. It needs the `parquet` extra.
 
     A row group is read whole, so shuffle with the loader's `shuffle_buffer`. A column inside
     another is "outer.inner". By default, the image is "image" or the only column of images or
     bytes, the label is "label" or the only column of classes, and the classes are those that
-    Hugging Face has saved. The arguments are those of `WebDatasetSource`.
+    Hugging Face has saved.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.ParquetSource("parquet", fields=["score"])
+        >>> len(source), source.classes, source.columns
+        (16, ['wren', 'ant', 'moth'], ['text', 'score'])
+        >>> source[4]["image"].shape, float(source[4]["score"])
+        ((24, 32, 3), 0.5)
+
+    Args:
+        paths: A shard, a folder, a glob, a range such as "{0..9}.parquet", or a list of them.
+        split: Which shards to read, if their names tell their splits. By default "train".
+        **options: The options of every source; see `jd.load`.
     """
 
     def __init__(
@@ -51,15 +64,15 @@ class ParquetSource(FormatSource):
         if importlib.util.find_spec("pyarrow") is None:
             raise ImportError("Parquet needs jaxdata's `parquet` extra (pyarrow)")
         own = Options.of(ParquetSource, options)
-        self.take(read_parquet(shard_paths.find(paths, own, is_parquet, split), own), own)
+        self.take(_read(shard_paths.find(paths, own, is_parquet, split), own), own)
 
 
-def read_parquet(found: shard_paths.Found, options: Options) -> Inventory:
+def _read(found: shard_paths.Found, options: Options) -> Inventory:
     choice = Choice.of(options, (*USUAL_IMAGES, *USUAL_COLUMNS).__contains__)
     scanned = Scanned(found, options, functools.partial(_scan, choice), ("Parquet", choice))
-    store, first = RowGroups(scanned), scanned.notes[0]
-    for notes, file in zip(scanned.notes, found.files, strict=True) if not options.classes else ():
-        if notes["classes"] != first["classes"]:
+    store, first = _RowGroups(scanned), scanned.notes[0]
+    for notes, file in zip(scanned.notes, found.files, strict=True):
+        if not options.classes and notes["classes"] != first["classes"]:
             advice = "Open each, and join them with jd.concat"
             raise DataError(
                 f"it has other classes than {found.files[0].place}. {advice}", file.place
@@ -70,7 +83,7 @@ def read_parquet(found: shard_paths.Found, options: Options) -> Inventory:
 def _scan(choice: Choice, file: File) -> Scan:
     from jaxdata.formats.parquet.files import Footer, read_footer
 
-    table, footer = Scan(), Footer(file, stored := read_footer(file))
+    scan, footer = Scan(), Footer(file, stored := read_footer(file))
     (image, label, name), sizes = _chosen(choice, footer), footer.group_sizes
     columns = [column for column in (label, name) if column]
     groups = footer.read(range(len(sizes)), columns) if columns else [None] * len(sizes)
@@ -80,20 +93,20 @@ def _scan(choice: Choice, file: File) -> Scan:
         values = (group.values(c, range(size)) if group else [None] * size for c in (label, name))
         for value, own in zip(*values, strict=True):
             is_named = isinstance(own, str) and own
-            table.add_example(own if is_named else f"{file.place.name}:{len(table)}", value)
+            scan.add_example(own if is_named else f"{file.place.name}:{len(scan)}", value)
     taken = f"{(image or '').removesuffix('.bytes')}."
-    table.extra = zlib.compress(stored, 1)
-    table.notes |= {
+    scan.extra = zlib.compress(stored, 1)
+    scan.notes |= {
         "image": image,
         "label": label,
         "groups": sizes,
         "content": file.place.is_on_disk and _checksum(file),
-        # 21,000 names in each would add up.
+        # Only a checksum, since each shard may name thousands of classes.
         "classes": zlib.crc32(ascii(_class_names(footer.features().get(label or ""))).encode()),
         "columns": list(footer.types),
         "free": [c for c in footer.types if c != label and not f"{c}.".startswith(taken)],
     }
-    return table
+    return scan
 
 
 def _chosen(choice: Choice, footer: Footer) -> tuple[str | None, str | None, str | None]:
@@ -116,13 +129,15 @@ def _checksum(file: File) -> int:
         return hashlib.file_digest(stream, xxhash.xxh3_64).intdigest()  # type: ignore[call-overload]
 
 
-class RowGroups(ShardStore):
+class _RowGroups(ShardStore):
+    """The store of Parquet rows, which it reads a row group at a time."""
+
     def __init__(self, scanned: Scanned) -> None:
         super().__init__(scanned.shards)
         self._footers, self._recent = scanned.extras, Recent()
         self._images = [notes["image"] for notes in scanned.notes]
         self._contents = [notes["content"] for notes in scanned.notes]
-        self._stats = [file.stat for file in self.shards.files]  # when each last had that content
+        self._stats = [file.stat for file in self.shards.files]  # as of each one's last checksum
         groups = [notes.pop("groups") for notes in scanned.notes]
         self._first_groups = np.cumsum([0, *map(len, groups)])
         self._firsts_of_groups = np.cumsum([0, *(size for sizes in groups for size in sizes)])
@@ -145,7 +160,7 @@ class RowGroups(ShardStore):
         return np.split(records, np.flatnonzero(np.diff(groups)) + 1)
 
     def sample(self, columns: Sequence[Any]) -> list[Item]:
-        """From one group, since each is read whole."""
+        """The sound items of the first row group alone, since each group is read whole."""
         assert self.group_edges is not None
         items = self.read(np.arange(self.group_edges[1]), columns, True)
         if not (sound := [item for item in items if not isinstance(item, DataError)]):
@@ -173,7 +188,7 @@ class RowGroups(ShardStore):
         try:
             return self.footer(shard).read([group - int(self._first_groups[shard])], columns)[0]
         finally:
-            # No checksum covers a row group, so a local file with new times is read through.
+            # No checksum covers a row group, so a local file with new times is checked whole.
             file = self.shards.files[shard]
             if file.place.is_on_disk and (now := file.place.stat()) != self._stats[shard]:
                 if now is None or _checksum(file) != self._contents[shard]:
@@ -189,7 +204,7 @@ def _opened(file: File, packed_footer: bytes) -> Footer:
 
 
 def _class_names(feature: Any) -> list[str] | None:
-    """Those of a `ClassLabel`, or of a list of them."""
+    """The class names of a Hugging Face `ClassLabel`, or of a list of them."""
     if isinstance(feature, list) and feature:
         return _class_names(feature[0])
     if not isinstance(feature, dict):

@@ -16,7 +16,7 @@ from jaxdata.sources.base import Source
 from jaxdata.sources.file_names import is_image, named_in
 from jaxdata.system.places import Place
 
-# The first wins, since img2dataset writes a Parquet file of metadata beside each shard.
+# Tars come first, since img2dataset writes a Parquet file of metadata beside each shard.
 FORMATS: dict[Callable[[str], bool], Callable[..., Source]] = {
     is_tar: WebDatasetSource,
     is_tfrecord: TFRecordSource,
@@ -28,7 +28,10 @@ _FEW_IMAGES = 8  # such as the pictures in a README
 
 
 def in_folder(folder: Folder, only: object = None) -> Splits:
-    """With `only`, the source of one format, its shards are taken whatever lies beside them."""
+    """The splits of the shards in a folder, or a few folders under it.
+
+    If `only` is a format's source class, its shards are taken whatever lies beside them.
+    """
     if only is not None and (found := _directly_in(folder, only)):
         return found
     for _ in range(_DEEPEST):
@@ -55,7 +58,7 @@ def in_folder(folder: Folder, only: object = None) -> Splits:
 
 
 def _directly_in(folder: Folder, only: object = None) -> Splits:
-    """An archive or a table that only lies beside the images does not count."""
+    """The splits of a folder's own shards. A tar or a table beside images is no shard."""
     for is_its, source in FORMATS.items():
         if only not in (None, source) or not (names := list(filter(is_its, folder.files))):
             continue
@@ -74,6 +77,7 @@ def _directly_in(folder: Folder, only: object = None) -> Splits:
 
 
 def _in_split_folders(folder: Folder) -> Splits:
+    """The splits of a folder that has its shards in train/, val/ and so on."""
     found, names = {}, folder.split_folders()
     for split in sorted(names, key="train".__ne__):
         inner = folder.inner(names[split])
@@ -89,7 +93,7 @@ def _in_split_folders(folder: Folder) -> Splits:
 
 
 def partitions(folder: Folder) -> Place | None:
-    """A glob for the shards in Hive's folders, which are named as label=cat is."""
+    """A glob for the shards in Hive's partitions, which are folders such as label=cat/."""
     inner = folder
     while inner.folders and all(re.fullmatch(r"\w+=.*", name) for name in inner.folders):
         inner = inner.inner(inner.folders[0])
@@ -99,7 +103,7 @@ def partitions(folder: Folder) -> Place | None:
 
 
 def _is_of_images(folder: Folder, few: int) -> bool:
-    """Whether it has more than a `few`, or has some in a split's folder or in several others."""
+    """Whether a folder has more than a `few` images, or any in a split's or several folders."""
     count, filled = sum(map(is_image, folder.files)), 0
     splits_first = sorted(folder.folders, key=lambda name: not named_in(name))
     for name in splits_first[:_FOLDERS_LOOKED_IN] if count <= few else ():
@@ -111,7 +115,7 @@ def _is_of_images(folder: Folder, few: int) -> bool:
 
 
 def _first_images(folder: Folder, depth: int) -> int:
-    """How many there are in it, or else in the first few folders under it."""
+    """The count of images in a folder, or else in the first few folders under it."""
     inner = folder.folders[:_INNER_FOLDERS_LOOKED_IN] if depth > 1 else ()
     return sum(map(is_image, folder.files)) or sum(
         _first_images(folder.inner(name), depth - 1) for name in inner

@@ -19,12 +19,12 @@ _PADDED_NUMBER = re.compile(r"(?<!\d)0\d{3}")
 
 
 def says_shard(name: str) -> bool:
-    """Unlike backup-2024.tar or 102flowers.tgz, which may well lie beside a dataset."""
+    """Whether a file is named like a shard, unlike backup-2024.tar or 102flowers.tgz."""
     return bool(_ONE_OF_MANY.fullmatch(name) or _PADDED_NUMBER.search(name) or named_in(name))
 
 
 def by_split(names: Sequence[str], folder: str) -> dict[str, list[str]]:
-    """`names` may be paths from `folder`."""
+    """The shards of each split, by their `names`, which may be paths from `folder`."""
     splits: dict[str, list[str]] = {}
     for name in names:
         splits.setdefault(last_named_in(name) or "", []).append(name)
@@ -46,8 +46,8 @@ def picked(names: Sequence[str], folder: str, split: str | None) -> tuple[str, l
     return wanted, splits[wanted]
 
 
-def of_split(names: Sequence[str], folder: str, split: str | None) -> list[str]:
-    """Those of a folder's shards, which must be one whole set."""
+def whole_set(names: Sequence[str], folder: str, split: str | None) -> list[str]:
+    """A split's shards among those of a folder. They must be one whole set."""
     wanted, own = picked(names, folder, split)
     one_of_each_set = list({_stem(name): name for name in own}.values())
     if len(one_of_each_set) > 1 and any(
@@ -64,7 +64,7 @@ def of_split(names: Sequence[str], folder: str, split: str | None) -> list[str]:
 
 
 def check_counts(paths: Sequence[str], pattern: str) -> None:
-    """Names such as 00002-of-00128 tell of the others, which `pattern` may leave out."""
+    """Refuses a set such as 00002-of-00128 that lacks a shard which `pattern` would match."""
     sets: dict[tuple[str, str], list[re.Match[str]]] = {}
     for path in paths:
         if match := _ONE_OF_MANY.fullmatch(basename(path)):
@@ -80,12 +80,16 @@ def check_counts(paths: Sequence[str], pattern: str) -> None:
 
 
 def _stem(name: str) -> str:
+    """The part of a shard's name that its whole set shares."""
     match = _ONE_OF_MANY.fullmatch(name)
     return f"{match[1]}{match[3]}" if match else _NUMBER.sub("", name)
 
 
 def refuse_gap(names: Sequence[str], folder: str) -> None:
-    """Only where one number varies: Kaggle's train00-2071.tfrec also holds a count."""
+    """Refuses shards whose numbers have a gap.
+
+    It only judges names in which one number varies: Kaggle's train00-2071.tfrec also holds a count.
+    """
     columns = zip(*map(_NUMBER.findall, names), strict=False)
     varying = [numbers for column in columns if len(numbers := set(map(int, column))) > 1]
     if len(varying) == 1 and len(present := varying[0]) == len(names):

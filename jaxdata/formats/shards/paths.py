@@ -1,4 +1,4 @@
-"""From a file, a folder, a glob, a range in braces or a list of those, to the shards."""
+"""Finds the shards that a file, a folder, a glob, a range in braces or a list of them names."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ _RANGE = re.compile(r"\{-?(\d+)\.\.-?(\d+)(?:\.\.-?(\d+))?\}")
 
 
 class Found(NamedTuple):
+    """The shards that some paths name."""
+
     files: list[File]
     root: Place  # the folder that was named, or the only shard, or the folder above them all
     places: list[Place]  # that folder, or else the shards
@@ -38,6 +40,7 @@ Paths = storage.PathLike | Place | Iterable[storage.PathLike | Place] | Found
 
 
 def is_pattern(place: Place) -> bool:
+    """Whether a path has wildcards or a range in braces."""
     path = check_name(place.path)
     return bool(_WILDCARD.search(path) or re.search(r"\{.*(\.\.|,).*\}", path))
 
@@ -53,9 +56,13 @@ def find(
     split: str | None = None,
     has_splits: bool = True,
 ) -> Found:
-    """`is_shard` picks them by name from a folder or a glob, and `split` from a folder."""
+    """The shards that `paths` name.
+
+    `is_shard` picks files by name from a folder or a glob. Of those, the shards of `split` are
+    kept, by default training's, unless `has_splits` is false.
+    """
     if isinstance(paths, Found):
-        return paths if split is None else of_split(paths, split)
+        return paths if split is None else _of_split(paths, split)
     if isinstance(paths, set | frozenset | bytes):
         raise TypeError(f"paths must be a path or a list of them, not a {type(paths).__name__}")
     listed = [paths] if isinstance(paths, str | os.PathLike | Place) else list(paths)
@@ -67,10 +74,11 @@ def find(
     named = [place for one in given for place in finder.named_by(one)]
     found = gathered(finder.files(named))
     picks = split is not None or (has_splits and len(given) == 1 and is_glob(given[0]))
-    return of_split(found, split) if picks else found
+    return _of_split(found, split) if picks else found
 
 
 def gathered(files: list[File]) -> Found:
+    """Some files as `Found`, with the folder above them all as its root."""
     places = [file.place for file in files]
     above = Place(dirname(commonprefix([place.path for place in places])) or "/")
     return Found(files, places[0] if len(places) == 1 else above, places)
@@ -85,8 +93,8 @@ def splits_among(found: Found) -> list[str]:
     return list(naming.by_split(list(_by_inner_path(found)), found.root.path))
 
 
-def of_split(found: Found, split: str | None) -> Found:
-    """Those of a glob's shards that are of one split."""
+def _of_split(found: Found, split: str | None) -> Found:
+    """The shards of one split, among those that a glob or a list names."""
     files = _by_inner_path(found)
     return gathered([files[name] for name in naming.picked(list(files), found.root.path, split)[1]])
 
@@ -96,7 +104,7 @@ def _could_be_folder(place: Place) -> bool:
 
 
 class _Finder:
-    """It asks a store once for a folder, not once for each shard in it."""
+    """Resolves paths to shards. It lists each folder once, and asks nothing for each shard."""
 
     def __init__(self, is_shard: Callable[[str], bool]) -> None:
         self._is_shard, self._listings = is_shard, dict[str, Listing]()
@@ -110,12 +118,12 @@ class _Finder:
         _, files, broken, _ = self._listing(folder)
         if not (names := list(filter(self._is_shard, files + broken))):
             raise DataError("there are no shards of this format in it", folder)
-        chosen = naming.of_split(names, folder.path, split) if has_splits else names
+        chosen = naming.whole_set(names, folder.path, split) if has_splits else names
         return [folder / name for name in chosen]
 
     def named_by(self, place: Place) -> list[Place]:
         if not is_pattern(place) or (not place.is_on_web and place.exists()):
-            # Spark names a folder like a shard, but to ask a store about each would be slow.
+            # Spark names folders like shards, but asking a store about each shard would be slow.
             is_folder = not (place.is_remote and self._is_shard(place.name)) and place.is_folder()
             return self.in_folder(place, None) if is_folder else [place]
         parts = [Place(address, place.options) for address in _expanded(place)]
@@ -131,7 +139,8 @@ class _Finder:
             raise DataError("there is no such file or folder: nothing matches it", pattern)
         places = [place for place in places if self._is_shard(place.name)] or places
         naming.check_counts([place.path for place in places], pattern.path)
-        if "[" not in pattern.path and not re.search(r"[*?]\d", pattern.name):  # which pick some
+        skips_numbers = "[" in pattern.path or re.search(r"[*?]\d", pattern.name)
+        if not skips_numbers:
             naming.refuse_gap([place.name for place in places], folder.path)
         return places
 
@@ -161,7 +170,7 @@ class _Finder:
 
 
 def _expanded(pattern: Place) -> list[str]:
-    """The limit is checked first, since braceexpand builds each range whole."""
+    """The addresses that braces stand for, counted first since braceexpand builds them all."""
     counts = (
         abs(int(last) - int(first)) // max(int(step or 1), 1) + 1
         for first, last, step in _RANGE.findall(pattern.address)

@@ -32,11 +32,11 @@ _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
 class CompressedError(DataError):
-    """A shard that `stage=True` could read."""
+    """The error for a compressed shard, which `stage=True` could read."""
 
 
 def refuse_compressed(head: bytes) -> None:
-    """For a file that does not start as its format does."""
+    """Raises if `head`, which is not how its format starts, starts a compressed file."""
     if head.startswith((*_OPENERS, *_ZLIB)):
         raise CompressedError(
             "it is compressed, so it cannot be read at any place. Run `jaxdata pack` on it, or "
@@ -53,13 +53,13 @@ def stage(
     keys: Sequence[object] | None = None,
     is_sound: Callable[[int, File], bool] = lambda *_: True,
 ) -> list[File]:
-    """Copies those that are not there yet.
+    """Returns local, uncompressed copies of `files`, and makes those that are missing.
 
     Args:
         files: The originals.
         disk: Where the copies go.
-        is_plain: Knows the format by a file's first bytes, so that it is not taken for compressed.
-        keys: What stands for each one's content, if not its version.
+        is_plain: Whether a file's first bytes are the format's own, and so not compressed.
+        keys: What identifies each file's content. By default, its version.
         is_sound: Checks a copy, which is made again until it passes or comes out the same.
     """
     keys = keys or [file.key for file in files]
@@ -67,7 +67,7 @@ def stage(
         disk.path("shards", key or file.place.address) / file.place.name
         for file, key in zip(files, keys, strict=True)
     ]
-    # Where no version tells a change, only the content can, so it is fetched each time.
+    # A file without a version may have changed unseen, so it is copied each time.
     missing = [n for n, target in enumerate(targets) if not (keys[n] and target.exists())]
 
     def copy(number: int) -> None:
@@ -89,7 +89,7 @@ def stage(
 
 
 def _write(file: File, target: pathlib.Path, is_plain: Callable[[bytes], bool]) -> int:
-    """Returns a checksum of the copy."""
+    """Writes an uncompressed copy of `file`, and returns its checksum."""
     total = xxhash.xxh3_64()
     with target.open("wb") as out, file.open() as stream, _damage_named(file.place):
         head = stream.read(_HEAD_BYTES)
@@ -122,7 +122,7 @@ def _damage_named(place: Place) -> Iterator[None]:
     try:
         yield
     except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-        # gzip and bz2 report damage as an `OSError` that has no number of the system's.
+        # gzip and bz2 report damage as an `OSError` without an errno.
         if isinstance(error, StoreError | DataError) or getattr(error, "errno", None):
             raise
         raise DataError(f"it cannot be unpacked ({error})", place) from None

@@ -13,7 +13,6 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message, message_fa
 
 from jaxdata.errors import DataError
 
-# A pool of its own keeps it apart from TensorFlow's, where that is loaded too.
 _SCHEMA = """
 name: "example.proto" syntax: "proto3"
 message_type {
@@ -58,13 +57,13 @@ _TENSOR_TYPES |= {10: "?", 14: ml_dtypes.bfloat16, 17: "u2", 19: "f2", 22: "u4",
 
 @functools.cache
 def _message(name: str) -> Any:
-    pool = descriptor_pool.DescriptorPool()
+    pool = descriptor_pool.DescriptorPool()  # not the default one, which TensorFlow may have filled
     pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def parse(record: bytes | memoryview) -> Mapping[str, Any]:
-    """Its features, for `value_of`."""
+    """The features of a serialised example, for `value_of`."""
     try:
         features: Mapping[str, Any] = _message("Example").FromString(bytes(record)).features.feature
     except message.DecodeError:
@@ -73,7 +72,7 @@ def parse(record: bytes | memoryview) -> Mapping[str, Any]:
 
 
 def value_of(features: Mapping[str, Any], key: str, as_list: bool = False) -> Any:
-    """A list, or its only value. None if the feature is missing."""
+    """A feature's values as a list, or its only value. None if the feature is missing."""
     if key not in features:
         return None
     kind = features[key].WhichOneof("kind")
@@ -84,7 +83,7 @@ def value_of(features: Mapping[str, Any], key: str, as_list: bool = False) -> An
 
 
 def _tensor_or_bytes(data: bytes) -> Any:
-    """A serialised tensor starts with a type and a shape, as no image or text does."""
+    """The array in `data`, if it starts with a tensor's type and shape, or else `data`."""
     if data[:3:2] == b"\x08\x12" and data[1] in _TENSOR_TYPES:
         with contextlib.suppress(message.DecodeError, ValueError):
             tensor = _message("Tensor").FromString(data)
@@ -93,10 +92,6 @@ def _tensor_or_bytes(data: bytes) -> Any:
     return data
 
 
-def could_be_image(features: Mapping[str, Any], key: str) -> bool:
-    value = value_of(features, key)
-    return isinstance(value, bytes) and is_encoded(value)
-
-
-def is_encoded(data: bytes) -> bool:
-    return data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF"))
+def is_encoded(value: object) -> bool:
+    """Whether a feature's value is a JPEG, PNG or WebP file."""
+    return isinstance(value, bytes) and value.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF"))

@@ -18,7 +18,6 @@ from jaxdata.formats.shards import paths as shard_paths
 from jaxdata.formats.shards.offsets import Choice, Scan, Scanned, check_record_bytes
 from jaxdata.formats.shards.staging import refuse_compressed
 from jaxdata.formats.tfrecord import example, tfds
-from jaxdata.formats.tfrecord.example import is_encoded
 from jaxdata.sources.names import decode
 from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.store import IMAGE, Item
@@ -51,17 +50,30 @@ class TFRecordSource(FormatSource):
 
     A column is a feature's key, and may hold a serialised tensor. By default, the image is
     "image/encoded", "image" or the only one, the label is "image/class/label" or "label", and the
-    classes are those that TFDS has saved. The arguments are those of `WebDatasetSource`.
+    classes are those that TFDS has saved. TensorFlow is not needed.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.TFRecordSource("tfrecords/train-*", fields=["score"])
+        >>> len(source), source.columns
+        (16, ['score', 'text'])
+        >>> source[4]["image"].shape, int(source[4]["label"]), float(source[4]["score"])
+        ((24, 32, 3), 1, 0.5)
+
+    Args:
+        paths: A shard, a folder, a glob, a range such as "{00000..00999}.tfrec", or a list of them.
+        split: Which shards to read, if their names tell their splits. By default "train".
+        **options: The options of every source; see `jd.load`.
     """
 
     def __init__(
         self, paths: shard_paths.Paths, *, split: str | None = None, **options: Any
     ) -> None:
         own = Options.of(TFRecordSource, options)
-        self.take(read_tfrecords(shard_paths.find(paths, own, is_tfrecord, split), own), own)
+        self.take(_read(shard_paths.find(paths, own, is_tfrecord, split), own), own)
 
 
-def read_tfrecords(found: shard_paths.Found, options: Options) -> Inventory:
+def _read(found: shard_paths.Found, options: Options) -> Inventory:
     first = found.files[0].place
     is_array_record = bool(re.search(r"\.array_?record", first.name, re.IGNORECASE))
     if is_array_record and not (options.stage or array_records.can_read(first)):
@@ -92,6 +104,8 @@ def read_tfrecords(found: shard_paths.Found, options: Options) -> Inventory:
 
 @dataclasses.dataclass
 class _Parser:
+    """Finds the image, the label and the other columns in each record."""
+
     choice: Choice
     images: Sequence[Sequence[str]]  # the likely keys, the likeliest first
     labels: Sequence[str]
@@ -100,9 +114,9 @@ class _Parser:
     lists: set[str]  # the columns that stay lists when they have one value
 
     def scan(self, file: File) -> Scan:
-        table, columns, own, has_tensors = Scan(), set[str](), set[str | None](), False
+        scan, columns, own, has_tensors = Scan(), set[str](), set[str | None](), False
         for start, record, is_sound in _records(file, self.is_array_record):
-            name, place, label, fault = f"{file.place.name}:{len(table)}", (0, 0), None, None
+            name, place, label, fault = f"{file.place.name}:{len(scan)}", (0, 0), None, None
             try:
                 if not is_sound:
                     raise DataError(DAMAGED)
@@ -113,30 +127,31 @@ class _Parser:
                 own.add(column := self._image_key(features))
                 image: Any = self._image(features, column) if column else None
                 if isinstance(image, bytes):
-                    place = _place(image, record)
+                    place = _span_of(image, record)
                 elif column and np.ndim(image) < 2:
                     raise DataError(f"its {column!r} is not one encoded image, or a tensor")
                 has_tensors |= not isinstance(image, bytes | None)
             except DataError as error:
                 fault = error.cause
-            table.add_entry(start, len(record), checksum(record), place)
-            table.add_example(name, label, fault)
-        table.notes |= {"columns": sorted(columns), "free": sorted(columns - own)}
-        table.notes["has tensors"] = has_tensors
-        return table
+            scan.add_entry(start, len(record), checksum(record), place)
+            scan.add_example(name, label, fault)
+        scan.notes |= {"columns": sorted(columns), "free": sorted(columns - own)}
+        scan.notes["has tensors"] = has_tensors
+        return scan
 
     def _image_key(self, features: Mapping[str, Any]) -> str | None:
         has_usual = any(key in features for keys in self.images for key in keys)
         looked_at = [] if has_usual or self.choice.image is not None else sorted(features)
-        others = [key for key in looked_at if example.could_be_image(features, key)]
+        others = [key for key in looked_at if example.is_encoded(example.value_of(features, key))]
         return self.choice.image_among(sorted(features), *self.images, others)
 
     def _value(self, features: Mapping[str, Any], key: str) -> Any:
         return self.info.shaped(key, example.value_of(features, key, key in self.lists))
 
     def _image(self, features: Mapping[str, Any], key: str) -> Any:
-        """Bytes are raw pixels if there are as many as the stated height and width take."""
-        if not isinstance(image := self._value(features, key), bytes) or is_encoded(image):
+        """An image's value. Bytes that fill the stated height and width become raw pixels."""
+        image = self._value(features, key)
+        if not isinstance(image, bytes) or example.is_encoded(image):
             return image
         height, width = (_stated(features, side) for side in ("height", "width"))
         channels, rest = divmod(len(image), height * width) if height * width > 0 else (0, 1)
@@ -155,6 +170,7 @@ class _Parser:
 
 
 def _stated(features: Mapping[str, Any], name: str) -> int:
+    """The number that an example gives as its image's height, width or depth, or else 0."""
     values = (example.value_of(features, key) for key in (name, f"image/{name}", f"img_{name}"))
     return next((value for value in values if isinstance(value, int)), 0)
 
@@ -181,6 +197,7 @@ def _records(file: File, is_array_record: bool) -> Iterator[tuple[int, bytes, bo
 
 
 def _masked(data: bytes) -> int:
+    """TFRecord's checksum: a CRC-32C, rotated and shifted."""
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF
 
@@ -190,8 +207,8 @@ def _name(features: Mapping[str, Any]) -> str:
     return decode(value) if isinstance(value, bytes) else ""
 
 
-def _place(image: bytes, record: bytes) -> tuple[int, int]:
-    """Where an image lies, so that reading it takes no parsing."""
+def _span_of(image: bytes, record: bytes) -> tuple[int, int]:
+    """An image's start and size in its record, so that reading it takes no parsing."""
     start = record.find(image[:_PROBE])
     if not record.startswith(image, start):  # another image starts in the same way
         start = record.find(image, start + 1)

@@ -1,4 +1,4 @@
-"""What the files beside a TFDS dataset's shards say of them."""
+"""The metadata that TFDS writes beside a dataset's shards."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class _Feature(NamedTuple):
 
 
 class Info:
-    """Empty for a folder that TFDS did not write."""
+    """A TFDS dataset's features and shard lengths. It is empty for any other folder."""
 
     def __init__(self, folder: Place) -> None:
         self._folder = folder
@@ -61,11 +61,12 @@ class Info:
                 self.lengths[name] = int(length)
 
     def likely(self, kind: str) -> list[str]:
-        """The features of a kind that is supervised, or else all of that kind."""
+        """The keys of the supervised features of a kind, or else of all features of that kind."""
         keys = [key for key, feature in self.features.items() if feature.kind == kind]
         return [key for key in keys if key in self.supervised] or keys
 
     def classes(self, key: str | None) -> list[str] | None:
+        """The class names of a feature, if it is a class label."""
         if key not in self.features or (feature := self.features[key]).kind != "classLabel":
             return None
         file = self._folder / f"{key.replace('/', '-')}.labels.txt"
@@ -78,7 +79,7 @@ class Info:
         return checked_classes(names)
 
     def shaped(self, key: str, value: Any) -> Any:
-        """An example holds only flat lists, and some tensors as their bytes."""
+        """A value in its declared shape. Examples hold tensors as flat lists or as bytes."""
         feature = self.features.get(key)
         if isinstance(value, np.ndarray | None) or not feature or feature.kind not in _SHAPED:
             return value
@@ -97,7 +98,7 @@ class Info:
 def _flattened(
     node: Mapping[str, Any], path: tuple[str, ...], is_sequence: bool
 ) -> Iterator[tuple[str, _Feature]]:
-    """Releases of TFDS before 4.5 wrote another layout, of which only the kinds are taken."""
+    """Each feature, by its key. From the layout of TFDS before 4.5, only kinds are read."""
     if old_type := node.get("type", "").rpartition(".")[2]:
         kind, facts = old_type[0].lower() + old_type[1:], node["content"]
     else:
