@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import itertools
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -92,15 +94,44 @@ def _order_in_time(names: list[str]) -> list[int]:
     keys: list[list[Any]] = [
         [int(part) if n % 2 else part for n, part in enumerate(own)] for own in parts
     ]
-    if is_numbered and parts[0][-3:-2] == ["."] and _are_decimals(parts):
-        keys = [[*key[:-2], float(f"0.{own[-2]}")] for key, own in zip(keys, parts, strict=True)]
-    return sorted(range(len(names)), key=keys.__getitem__)
+    order = sorted(range(len(names)), key=keys.__getitem__)
+    if not is_numbered or parts[0][-3:-2] != ["."]:
+        return order
+    times = [[*key[:-2], float(f"0.{own[-2]}")] for key, own in zip(keys, parts, strict=True)]
+    if (as_times := sorted(range(len(names)), key=times.__getitem__)) == order:
+        return order
+    if (are_times := _are_times(parts)) is None:
+        one, other = next((a, b) for a, b in zip(order, as_times, strict=True) if a != b)
+        raise DataError(
+            f"{names[one]} comes before {names[other]} if the number after the point counts "
+            "frames, and after it if that is a fraction. Rename the frames so that this number "
+            "always has as many digits, as in 3.02 and 3.11, or in 3.11 and 3.20"
+        )
+    return as_times if are_times else order
 
 
-def _are_decimals(parts: list[list[str]]) -> bool:
-    """Whether names end in times such as 1.25 and 1.5, and not in counters such as 3.9 and 3.10."""
-    are_distinct = len({(*own[:-2], own[-2].rstrip("0")) for own in parts}) == len(parts)
-    return are_distinct and len(set(np.diff(sorted(int(own[-2]) for own in parts)))) > 1
+def _are_times(parts: list[list[str]]) -> bool | None:
+    """Whether names end in times such as 1.25 and 1.5, and not in counters such as 3.9 and 3.10.
+
+    It is None if neither their zeros nor their spacing tells.
+    """
+    shortest = min(len(own[-2]) for own in parts)
+    longer = [own[-2] for own in parts if len(own[-2]) > shortest]
+    # Fractions that differ in length have lost their last zeros, and such counters their first.
+    if any(digits.endswith("0") for digits in longer):
+        return False
+    if any(digits.startswith("0") for digits in longer):
+        return True
+    times = sorted(Decimal(f"{own[-4]}.{own[-2]}") for own in parts)
+    counters = sorted((own[:-2], int(own[-2])) for own in parts)
+    as_times = _are_even([b - a for a, b in itertools.pairwise(times)])
+    as_counters = _are_even([b[1] - a[1] for a, b in itertools.pairwise(counters) if a[0] == b[0]])
+    return None if as_times == as_counters else as_times
+
+
+def _are_even(gaps: Sequence[Any]) -> bool:
+    """Whether frames that lie so far apart come at one rate, though single ones may be missing."""
+    return len(gaps) > 1 and bool(max(gaps) <= 2 * min(gaps))
 
 
 class Clips(FrameStore):

@@ -68,13 +68,30 @@ def test_groups_and_windows(tmp_path, layout):
 
 
 @pytest.mark.parametrize(
-    "names", [["1.0", "1.25", "1.5", "2.0"], ["t7.066", "t7.1", "t7.133"], ["3.9", "3.10", "3.11"]]
+    "names",
+    [
+        ["1.0", "1.25", "1.5", "2.0"],
+        ["t7.066", "t7.1", "t7.133"],
+        ["3.9", "3.10", "3.11"],
+        ["3.2", "3.9", "3.10"],
+        ["3.7", "3.9", "3.11", "4.1"],
+        ["3.02", "3.09", "3.11"],
+        ["3.11", "3.20", "3.90"],
+    ],
 )
 def test_names_may_be_times(tmp_path, names):
     for number, name in enumerate(names):
         write(tmp_path / f"a/{name}.jpg", file_of(number))
     (clip,) = jd.clips(jd.FolderSource(tmp_path), "label")
     assert number_of(clip["image"]).tolist() == list(range(len(names)))
+
+
+@pytest.mark.parametrize("names", [["3.2", "3.9", "3.11"], ["1.5", "1.25"]])
+def test_names_that_may_be_times_or_counters_are_refused(tmp_path, names):
+    for name in names:
+        write(tmp_path / f"a/{name}.jpg")
+    with pytest.raises(jd.DataError, match=f"{names[0]}.jpg comes before a/{names[-1]}.*Rename"):
+        jd.clips(jd.FolderSource(tmp_path), "label")
 
 
 def test_names_that_are_ids_keep_their_stored_order(tmp_path):
