@@ -103,7 +103,7 @@ def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:
             "yolo": lambda: yolo.splits_of(folder.place, survey),
             "voc": lambda: voc.splits_of(folder.place, shared),
             "folder": lambda: folder_layouts.find(folder, given),
-            "video": lambda: videos.find(survey, is_forced=True),
+            "video": lambda: videos.find(survey, given),
             "list": lambda: _in_lists(folder, is_forced=True),
             "idx": lambda: _in_named_files(folder),
             "cifar": lambda: _cifar_splits(True, folder.place),
@@ -129,7 +129,7 @@ def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:
     found = found or lists or fitting.get("segmentation", {})
     shards = {} if found or isinstance(folder.place, Archived) else shard_layouts.in_folder(folder)
     found = found or {split: _perhaps_archive(spec) for split, spec in shards.items()}
-    return found or videos.find(survey, False) or folder_layouts.find(folder, given)
+    return found or videos.find(survey, given) or folder_layouts.find(folder, given)
 
 
 def _asks_for_plain_images(folder: Folder, shared: Options, given: Given) -> bool:

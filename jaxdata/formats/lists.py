@@ -111,7 +111,7 @@ def read_list(
     # A list often lies in a project's own folder, beside the code and its output.
     places = [file, *_outermost(root, [names, *(normal_paths(Names.of(own)) for own in pictures)])]
     held = sheet.settled(kinds, options, rows)
-    store = store_for(files, options.disk(places))
+    store = store_for(files, options, places)
     return Inventory(store, places, names, labels, held=held, sheet=sheet, path=root)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxdata.errors import DataError
 from jaxdata.formats.folder.classes import splits_among
 from jaxdata.sources.base import Source
-from jaxdata.sources.file_names import is_image, split_name
+from jaxdata.sources.file_names import ANNOTATION_SUFFIXES, is_image, split_name
 from jaxdata.system.places import Place
 
 
@@ -44,6 +44,10 @@ class Folder(NamedTuple):
 
     def inner(self, name: str) -> Folder:
         return Folder.at(self.place / name)
+
+    def notes(self) -> list[str]:
+        """Its files that may be annotations."""
+        return [name for name in self.files if name.lower().endswith(ANNOTATION_SUFFIXES)]
 
     def split_folders(self) -> dict[str, str]:
         """The name of each split's folder in it."""

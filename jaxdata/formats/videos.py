@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxdata.errors import DataError
-from jaxdata.formats.folder import accounting, tree
-from jaxdata.formats.folder.source import read_folder
-from jaxdata.formats.folder.split_lists import refuse_lists_of_splits
+from jaxdata.formats.folder import accounting, layouts, tree
+from jaxdata.formats.folder.source import read_folder, videos_of
 from jaxdata.formats.lists import read_list
 from jaxdata.formats.splits import Spec, Splits
 from jaxdata.formats.survey import Survey
@@ -19,10 +17,11 @@ from jaxdata.sources.file_names import VIDEO_SUFFIXES, is_image, is_list
 from jaxdata.sources.names import Names
 from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.stores.files import Files
-from jaxdata.sources.stores.videos import Videos
 from jaxdata.system import storage
 from jaxdata.system.places import Place
 from jaxdata.system.secrets import without_secrets
+
+_LACKS = ("image_column", "channels_first")
 
 
 class VideoSource(FormatSource):
@@ -40,11 +39,11 @@ class VideoSource(FormatSource):
     def __init__(
         self, root: storage.PathLike | Place | Iterable[storage.PathLike], **options: Any
     ) -> None:
-        own = Options.of(VideoSource, options, ("image_column", "channels_first"))
+        own = Options.of(VideoSource, options, _LACKS)
         if not isinstance(root, str | os.PathLike | Place):
             found = _at_paths([own.place(path) for path in root], own)
         elif (place := own.place(root)).is_folder() or not place.exists():
-            found = _in_folders(place, own)
+            found = read_folder(_scanned(place, own), own)
         elif is_list(place.name):
             wanted = Wanted.of(None, own.label_column, labeled=own.labeled)
             found = read_list(place, place.parent, own, wanted, None, False)
@@ -67,33 +66,37 @@ def _at_paths(places: list[Place], options: Options) -> Inventory:
         else places[0]
     )
     paths = [os.path.relpath(p.path, root.path) if is_local else p.address for p in places]
-    store = Videos(Files(root, Names.of(paths)), options.disk(places))
+    store = videos_of(Files(root, Names.of(paths)), options, places)
     return Inventory(store, places, Names.of(map(without_secrets, paths)), path=root)
 
 
-def _in_folders(root: Place, options: Options) -> Inventory:
+def _scanned(root: Place, options: Options) -> tree.Tree:
     found = tree.scan(root, VIDEO_SUFFIXES, options.disk([root]))
     if not found.files.count:
         raise DataError(f"there are no videos in this folder: {', '.join(VIDEO_SUFFIXES)}", root)
-    return read_folder(found, options)
+    return found
 
 
-def find(survey: Survey, is_forced: bool) -> Splits:
-    """A tree with more videos than images, in one piece or in a folder for each split."""
+def find(survey: Survey, given: Mapping[str, Any]) -> Splits:
+    """The splits of a tree that has more videos than images, or that `format=` says has videos."""
+    is_forced, top = given.get("format") is not None, survey.top
     count = sum(map(len, survey.files(*VIDEO_SUFFIXES)))
-    images = (name for own in survey.folders.values() for name in own.files if is_image(name))
-    if not is_forced and len([*itertools.islice(images, count)]) == count:
+    images = (is_image(name) for folder in survey.folders.values() for name in folder.files)
+    if not is_forced and (not count or sum(images) >= count):
         return {}
-    places = survey.top.split_places() or {"train": survey.root}
-    spec = (Spec(_open_tree, (place, is_forced), shares_classes=True) for place in places.values())
-    return dict(zip(places, spec, strict=True))
+    if places := top.split_places():
+        # No table beside the splits is read for videos, so those files need explaining too.
+        layouts.account_for(top.folders + top.notes(), top.place, places, given, VIDEO_SUFFIXES)
+    return {
+        split: Spec(_open_tree, (place, is_forced), shares_classes=True)
+        for split, place in (places or {"train": top.place}).items()
+    }
 
 
-def _open_tree(root: Place, is_forced: bool, /, **options: Any) -> VideoSource:
-    found = tree.scan(root, VIDEO_SUFFIXES, Options.among(options).disk([root]))
-    if not is_forced and not options.keys() & {"labeled", "fields"}:
-        way = 'To take it as it is and ignore that, pass format="video"'
-        refuse_lists_of_splits(root, found.others, found.files.names, way)
-        accounting.refuse_files(root, found.others, found.files.names, len(found.counts), way)
+def _open_tree(root: Place, is_forced: bool, /, **given: Any) -> VideoSource:
+    found = _scanned(root, Options.among(given))
+    if not is_forced and not given.keys() & {"labeled", "fields"}:
+        accounting.refuse_unexplained_videos(found)
     is_flat = found.counts.get("") == found.files.count
-    return VideoSource(root, **{"labeled": not is_flat, **options})
+    options = Options.of(VideoSource, {"labeled": not is_flat, **given}, _LACKS)
+    return VideoSource.of(read_folder(found, options), options)

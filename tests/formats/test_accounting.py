@@ -162,6 +162,19 @@ def test_no_classes_are_made_up_and_no_annotations_are_passed_over(tmp_path, pat
     assert jd.load(tmp_path, labeled=False).labels is None
 
 
+@pytest.mark.parametrize("folders", [["train"], ["train", "val"]], ids=" and ".join)
+def test_the_advice_for_boxes_in_a_list_never_makes_classes_of_the_scenes(tmp_path, folders):
+    scenes = "0--Parade", "1--Riot"
+    laid_out(tmp_path, [f"WIDER_{f}/images/{scene}/{f}#.jpg" for f in folders for scene in scenes])
+    for split in "train", "val":
+        rows = (f"{scene}/{split}{n}.jpg\n1\n4 4 9 9 0 0 \n" for scene in scenes for n in range(6))
+        write(tmp_path / f"wider_face_split/wider_face_{split}_bbx_gt.txt", "".join(rows))
+    with pytest.raises(jd.DataError, match=r"train_bbx_gt.txt has boxes.*no classes.*to COCO"):
+        jd.load(tmp_path)
+    assert len(jd.load(tmp_path, labeled=False)) == 12
+    assert jd.load(tmp_path / "WIDER_train/images", format="folder").classes == list(scenes)
+
+
 @pytest.mark.parametrize(
     "patterns", [["00000/00000#.png", "00001/00001#.png"], ["photos/#.jpg"]], ids=["shards", "one"]
 )

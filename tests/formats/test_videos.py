@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pytest
 from helpers import digests, mean_error, write
+from stores import gs_store, s3_store
 from videos import in_sequence, number_of, numbered, video_tree, write_video
 
 import jaxdata as jd
@@ -255,6 +256,61 @@ def test_a_bad_video_is_skipped_and_a_changed_one_is_not(actions, tmp_path):
     (root / "run/4.mp4").unlink()
     with pytest.raises(OSError, match="changed or removed"):
         loader[0]
+
+
+def test_a_video_that_is_replaced_by_one_of_the_same_size_and_times_is_noticed(tmp_path):
+    data = (file := write_video(tmp_path / "a.avi", 3, codec="rawvideo")).read_bytes()
+    first = (source := jd.load(file))[0]["image"]
+    write(file, data)
+    assert np.array_equal(source[0]["image"], first)
+    at = len(data) // 2 + 2000
+    write(file, data[:at] + bytes(50) + data[at + 50 :])
+    assert not np.array_equal(jd.load(file)[0]["image"], first)
+    with pytest.raises(OSError, match="changed or removed"):
+        source[0]
+
+
+@pytest.mark.parametrize("store", [s3_store, gs_store], ids=["s3", "gs"])
+def test_a_video_in_a_bucket_is_the_one_that_was_listed(actions, store):
+    with store() as bucket:
+        bucket.upload(actions, "actions")
+        source = jd.load(f"{bucket.url}/actions")
+        assert np.array_equal(source[1]["image"], jd.load(actions)[1]["image"])
+        bucket.put("actions/run/4.mp4", (actions / "run/2.mp4").read_bytes())
+        with pytest.raises(OSError, match="changed or removed"):
+            source[2]
+
+
+def test_videos_in_a_zip(actions, tmp_path):
+    source = jd.load(shutil.make_archive(tmp_path / "videos", "zip", actions))
+    assert np.array_equal(source[7]["image"], jd.load(actions)[7]["image"])
+
+
+def test_cache_is_refused(actions, tmp_path):
+    file = actions / "walk/1.mp4"
+    for path in actions, file, write(tmp_path / "list.txt", f"{file} 0\n"):
+        with pytest.raises(ValueError, match="does not apply to videos"):
+            jd.load(path, cache="bytes")
+
+
+BESIDE_SPLITS = {
+    "a folder of annotations": {"annotations/all.json": '{"0.mp4": [1, 2], "1.mp4": [0, 2]}'},
+    "a file for each video": {f"notes/{number}.json": "{}" for number in range(3)},
+    "a table": {"scores.csv": "video,score\n0.mp4,1\n1.mp4,2\n"},
+    "a second training split": {"train_extra/run/3.mp4": ""},
+}
+
+
+@pytest.mark.parametrize("files", BESIDE_SPLITS.values(), ids=BESIDE_SPLITS)
+def test_what_lies_beside_the_splits_is_accounted_for(tmp_path, files):
+    for name in "train/run/0.mp4", "train/walk/1.mp4", "val/run/2.mp4", "docs/README.txt":
+        write(tmp_path / name, "Some text")
+    assert len(jd.load(tmp_path)) == 2
+    for name, text in files.items():
+        write(tmp_path / name, text)
+    with pytest.raises(jd.DataError, match=f'{min(files).partition("/")[0]}.*format="video"'):
+        jd.load(tmp_path)
+    assert jd.load(tmp_path, format="video").classes == ["run", "walk"]
 
 
 def test_commands(actions, tmp_path, capsys):

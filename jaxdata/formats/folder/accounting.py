@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from jaxdata.errors import DataError
-from jaxdata.formats.folder.classes import IGNORING, refuse_wrappers
+from jaxdata.formats.folder.classes import refuse_wrappers, way_to_ignore
 from jaxdata.formats.folder.pairs import Pairing, call_for
 from jaxdata.formats.folder.split_lists import lists_of_splits, refuse_lists_of_splits
 from jaxdata.formats.folder.tree import Tree
 from jaxdata.samplers import permutation
-from jaxdata.sources.file_names import says_annotations
+from jaxdata.sources.file_names import is_video, says_annotations
 from jaxdata.sources.names import Names, encode
 from jaxdata.sources.stores.files import BESIDE
 from jaxdata.system.places import Place
@@ -24,6 +23,9 @@ _TABLES = (".txt", ".csv", ".tsv", ".jsonl", ".lst", ".list")
 _OPAQUE = (".mat", ".npy", ".npz", ".pkl", ".h5", ".parquet", ".xls", ".xlsx")
 _GEOMETRY = re.compile(rb"(?i)[\"<](bbox|bndbox|box2d|points|polygon|keypoints|regions)[\"> ]")
 _ROWS_OF_NUMBERS = re.compile(rb"(?:[-.\d]+[ \t,]+){3}[-.,\d\s]*")
+# A path, the count of its boxes, and the first of them.
+_BOXES_BELOW_A_PATH = re.compile(rb"\S*[./]\w*[A-Za-z]\w*\r?\n\d+\r?\n(?:[-.\d]+ +){3}[-.\d]")
+_CONVERT = "jaxdata does not read that format; convert them to COCO, YOLO or VOC"
 _WORDS = re.compile(rb"[\s,;|\"'/\\<>:=()\[\]{}]+")
 _PARTS = re.compile(
     r"(part|shard|batch|chunk|fold|subset|split|images?|imgs?|data|set|folder|seq(uence)?|video"
@@ -42,10 +44,11 @@ _VERSIONS = re.compile(
 def refuse_unexplained(tree: Tree, read: Collection[str]) -> None:
     """`read` has the columns of the fields, which explain the files that they come from."""
     root, names, pairing = tree.files.root, tree.files.names, Pairing(tree.files, tree.counts)
-    _refuse_pairs(pairing, tree)
-    _refuse_file_for_each_image(tree, read)
-    filled = {folder for folder, count in tree.counts.items() if count}
     unread = [n for n in tree.others if n.rpartition(".")[2].lower() not in _extensions(read)]
+    _refuse_pairs(pairing, tree)
+    _refuse_file_for_each_image(tree, unread, read)
+    _refuse_listed_boxes(root, unread)
+    filled = {folder for folder, count in tree.counts.items() if count}
     apart = [name for name in unread if "/" not in name or name.split("/")[0] not in filled]
     refuse_lists_of_splits(root, apart, names)
     try:
@@ -64,17 +67,40 @@ def refuse_unexplained(tree: Tree, read: Collection[str]) -> None:
     if len(filled) > 1 and (what := _no_classes(folders := sorted(filled - {""}), pairing)):
         raise DataError(
             f"its folders {folders[:3]} look like {what}, and not classes. For images without "
-            f"labels, pass labeled=False, or one of the folders. {IGNORING}",
+            f"labels, pass labeled=False, or one of the folders. {way_to_ignore(names)}",
             root,
         )
 
 
-def refuse_beside_splits(tree: Tree, folders: Collection[str]) -> None:
-    """For a tree of splits, with other `folders` beside those."""
-    _refuse_pairs(Pairing(tree.files, tree.counts), tree)
-    notes = Names.of(name for name in tree.others if name.partition("/")[0] in folders)
-    _refuse_file_for_each_image(dataclasses.replace(tree, others=notes), ())
-    refuse_files(tree.files.root, notes, tree.files.names, len(tree.stamps))
+def refuse_unexplained_videos(tree: Tree) -> None:
+    """Refuses a tree of videos whose other files split or annotate them."""
+    root, names = tree.files.root, tree.files.names
+    _refuse_file_for_each_image(tree, tree.others)
+    refuse_lists_of_splits(root, tree.others, names)
+    refuse_files(root, tree.others, names, len(tree.counts))
+
+
+def refuse_beside_splits(tree: Tree, others: Collection[str]) -> None:
+    """Refuses a tree of splits if the `others` at its top, folders or files, hold annotations."""
+    root, names = tree.files.root, tree.files.names
+    if not (names and is_video(names[0])):
+        _refuse_pairs(Pairing(tree.files, tree.counts), tree)
+    notes = [name for name in tree.others if name.partition("/")[0] in others]
+    _refuse_file_for_each_image(tree, notes)
+    _refuse_listed_boxes(root, notes)
+    refuse_files(root, notes, names, len(tree.stamps))
+
+
+def _refuse_listed_boxes(root: Place, paths: Iterable[str]) -> None:
+    """Refuses WIDER FACE's kind of list, whose images are sorted by scene and not by class."""
+    for path in _likeliest(path for path in paths if path.lower().endswith(".txt")):
+        if _BOXES_BELOW_A_PATH.match(_head(root / path) or b""):
+            raise DataError(
+                f"{path} has boxes for its images, so its folders are no classes. {_CONVERT}. "
+                "For the images alone, pass labeled=False; if the folders are classes after all, "
+                'pass the one that holds them, with format="folder"',
+                root,
+            )
 
 
 def _refuse_pairs(pairing: Pairing, tree: Tree) -> None:
@@ -90,16 +116,18 @@ def _refuse_pairs(pairing: Pairing, tree: Tree) -> None:
         if held_out := lists_of_splits(tree.others)[1]:
             way += f". Keep the splits apart with jd.subset, by files such as {held_out[0]}"
         cause = f"{pair.other} belongs to {pair.image}, so it is neither an example nor of a class"
-        raise DataError(f"{cause}. {way}. {IGNORING}", root)
+        raise DataError(f"{cause}. {way}. {way_to_ignore(tree.files.names)}", root)
 
 
 def _extensions(columns: Collection[str]) -> set[str]:
     return {str(column).partition(".")[0] for column in columns}
 
 
-def _refuse_file_for_each_image(tree: Tree, read: Collection[str]) -> None:
-    names, others = tree.files.names, tree.others
-    unread = [n for n in others if n.rpartition(".")[2].lower() not in _extensions(read)]
+def _refuse_file_for_each_image(
+    tree: Tree, unread: Sequence[str], read: Collection[str] = ()
+) -> None:
+    """Refuses `unread` files that are named after the images. `read` has the fields' columns."""
+    names = tree.files.names
     if 4 * len(unread) < len(names) or not unread:
         return
     stems = {posixpath.basename(name).rpartition(".")[0] for name in names}
@@ -113,9 +141,9 @@ def _refuse_file_for_each_image(tree: Tree, read: Collection[str]) -> None:
         kinds = sorted({n.rpartition(".")[2].lower() for n in own} & {*BESIDE})
         way = f"To read them, pass fields={[*read, *kinds]}"
     else:
-        way = "jaxdata does not read that format; convert them to COCO, YOLO or VOC"
+        way = "List what you need of them in a CSV" if is_video(names[0]) else _CONVERT
     cause = f"its images each have an annotation, such as {own[0]}"
-    raise DataError(f"{cause}. {way}. {IGNORING}", tree.files.root)
+    raise DataError(f"{cause}. {way}. {way_to_ignore(names)}", tree.files.root)
 
 
 def _shortened(name: str) -> Iterable[str]:
@@ -124,13 +152,12 @@ def _shortened(name: str) -> Iterable[str]:
         yield from (own[: mark.start()] for mark in re.finditer(r"[._-]", own))
 
 
-def refuse_files(
-    root: Place, paths: Iterable[str], images: Names, folders: int, ignoring: str = IGNORING
-) -> None:
+def refuse_files(root: Place, paths: Iterable[str], images: Names, folders: int) -> None:
     """Refuses the first of these files that says something about the `images`."""
     if path := _first_about(root, paths, images, folders):
         way = "If it is a list or a COCO file, pass it to jd.load, with root= for its images"
-        raise DataError(f"{path} annotates its images, and is not read. {way}. {ignoring}", root)
+        cause = f"{path} annotates its images, and is not read"
+        raise DataError(f"{cause}. {way}. {way_to_ignore(images)}", root)
 
 
 def _first_about(root: Place, paths: Iterable[str], images: Names, folders: int) -> str | None:
@@ -143,10 +170,12 @@ def _first_about(root: Place, paths: Iterable[str], images: Names, folders: int)
             return True  # an empty one is what a failed export leaves
         return is_about(root / path, images, folders)
 
-    shallowest = sorted(paths, key=lambda path: (path.count("/"), "train" not in path))[
-        :_MOST_FILES
-    ]
-    return next(filter(annotates, shallowest), None)
+    return next(filter(annotates, _likeliest(paths)), None)
+
+
+def _likeliest(paths: Iterable[str]) -> list[str]:
+    """The few files that are worth reading: the shallowest, and training's first."""
+    return sorted(paths, key=lambda path: (path.count("/"), "train" not in path))[:_MOST_FILES]
 
 
 def _head(file: Place) -> bytes | None:

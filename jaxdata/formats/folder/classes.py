@@ -13,6 +13,7 @@ from jaxdata.fields.label import MAX_CLASSES, Labels, numbered_classes
 from jaxdata.sources.file_names import (
     SPLIT_WORD,
     is_image,
+    is_video,
     named_in,
     says_annotations,
     says_images,
@@ -25,8 +26,13 @@ from jaxdata.system.texts import canonical
 _MOST_SPLITS = 6  # folders, in a root that is not one of classes
 _DEEPEST_WRAPPER = 8
 _FEW_LOOSE = 8  # images beside the class folders, such as the pictures of a README
-IGNORING = 'To take it as it is and ignore that, pass format="folder"'
 _WAYS_OUT = "If its folders are classes, list them in classes=; for none, pass labeled=False"
+
+
+def way_to_ignore(examples: Sequence[str]) -> str:
+    """The sentence that tells how to open a tree of these files in spite of a refusal."""
+    format = "video" if examples and is_video(examples[0]) else "folder"
+    return f'To take it as it is and ignore that, pass format="{format}"'
 
 
 def splits_among(root: Place, folders: list[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from jaxdata.errors import DataError
 from jaxdata.fields import label
 from jaxdata.fields.stored import PictureField
 from jaxdata.formats.folder import accounting
+from jaxdata.formats.folder.classes import way_to_ignore
 from jaxdata.formats.folder.source import FolderSource, read_folder, scanned
 from jaxdata.formats.tables.labels import parse_labels
 from jaxdata.formats.tables.records import (
@@ -197,7 +198,7 @@ def _refuse_other_labels(file: Place, images: FolderSource, root: Place) -> None
         call = _call_as_list(rows, root, images.names, numbers)
         way = f"use {call}" if call else f"pass label_column={(*rows.label_titles, 1)[0]!r}"
         cause = f"{file} gives other labels than its folders. For the table's, {way}"
-        raise DataError(f"{cause}. {accounting.IGNORING}", root)
+        raise DataError(f"{cause}. {way_to_ignore(images.names)}", root)
 
 
 def _rows(file: Place, wanted: Wanted, options: Options, most: int | None = None) -> Rows:

@@ -7,20 +7,20 @@ from typing import Any
 
 from jaxdata.errors import DataError
 from jaxdata.formats.folder import accounting, tree
-from jaxdata.formats.folder.classes import in_label_order
+from jaxdata.formats.folder.classes import in_label_order, way_to_ignore
 from jaxdata.formats.folder.labelled import TABLE_OPTIONS, folder_as_it_lies
 from jaxdata.formats.pack.manifest import is_pack
 from jaxdata.formats.pack.source import PackedSource
 from jaxdata.formats.sequence_files import SequenceFileSource, is_sequence_file
 from jaxdata.formats.splits import Folder, Spec, Splits
 from jaxdata.sources.file_names import (
-    ANNOTATION_SUFFIXES,
     IMAGE_SUFFIXES,
     named_in,
     says_annotations,
     says_images,
 )
 from jaxdata.sources.opening import Options
+from jaxdata.system.places import Place
 
 
 def in_one_split(folder: Folder) -> Splits:
@@ -37,16 +37,10 @@ def find(root: Folder, given: Mapping[str, Any]) -> Splits:
     if not places or ("train" in places and {*root.folders} <= {*(given.get("classes") or ())}):
         # Any folders only sound like splits.
         return {"train": Spec(folder_as_it_lies, (root.place, (), True), forced)}
-    taken = {
-        place.path.removeprefix(f"{root.place}/").partition("/")[0] for place in places.values()
-    }
-    others = [name for name in root.folders if name not in taken]
-    if others and not forced and given.get("labeled", True) and not given.get("fields"):
-        _account_for(others, root, places, Options.among(given))
-    notes = [name for name in root.files if name.lower().endswith(ANNOTATION_SUFFIXES)]
+    account_for(root.folders, root.place, places, given, IMAGE_SUFFIXES)
     for split, place in places.items():
         folder = Folder.at(place)
-        above = [root.place / name for name in notes if named_in(name) <= {split}]
+        above = [root.place / name for name in root.notes() if named_in(name) <= {split}]
         is_plain = len(folder.folders) > 1 and not any(map(says_images, folder.folders))
         is_plain = is_plain and not {*TABLE_OPTIONS} & {*given}
         is_plain = is_plain and not any(map(says_annotations, _first_inside(folder, split)))
@@ -62,16 +56,25 @@ def _first_inside(folder: Folder, split: str) -> list[str]:
     return folder.inner(folder.folders[0]).folders if split == "train" else []
 
 
-def _account_for(
-    others: list[str], root: Folder, places: Mapping[str, Any], options: Options
+def account_for(
+    names: list[str],
+    root: Place,
+    places: Mapping[str, Place],
+    given: Mapping[str, Any],
+    suffixes: tuple[str, ...],
 ) -> None:
-    """For the folders that lie beside the splits."""
-    whole = tree.scan(root.place, IMAGE_SUFFIXES, options.disk([root.place]))
+    """Refuses any of the `names` in `root` that annotates the splits, or is a second of one."""
+    taken = {place.path.removeprefix(f"{root}/").partition("/")[0] for place in places.values()}
+    others = [name for name in names if name not in taken]
+    if not others or given.get("format") or given.get("fields") or not given.get("labeled", True):
+        return
+    whole = tree.scan(root, suffixes, Options.among(given).disk([root]))
     accounting.refuse_beside_splits(whole, others)
     for name in others:
-        if whole.counts.get(name) and not says_annotations(name) and named_in(name) & {*places}:
-            place = places[min(named_in(name) & {*places})]
-            cause = f"both {place.name} and {name} could be of one split. Pass the path of one"
+        splits = named_in(name) & {*places}
+        if splits and whole.counts.get(name) and not says_annotations(name):
             raise DataError(
-                f"{cause}, and join several with jd.concat. {accounting.IGNORING}", root.place
+                f"both {places[min(splits)].name} and {name} could be of one split. Pass the path "
+                f"of one, and join several with jd.concat. {way_to_ignore(whole.files.names)}",
+                root,
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +22,6 @@ from jaxdata.sources.store import Store
 from jaxdata.sources.stores.files import Files
 from jaxdata.sources.stores.videos import Videos
 from jaxdata.system import checks, storage
-from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.places import Place
 
 
@@ -106,22 +104,27 @@ def read_folder(
         raise DataError(f"there are no images that can be read in this folder. {advice}", root)
     files = files if keep.all() else files.take(np.flatnonzero(keep))
     held = sheet.for_examples(files.names).settled(kinds, options) if sheet else {}
+    store = store_for(files, options, [root])
     result = Inventory(
-        store_for(files, options.disk([root])),
-        [root],
-        files.names,
-        labels,
-        classes,
-        held,
-        sheet=sheet,
+        store, [root], files.names, labels, classes, held, sheet=sheet, left_out=left_out
     )
     if labels and classes and classes != sorted(classes) and numeric_labels is None:
         result.former = None if options.classes else "numeric_labels=False"
-    return dataclasses.replace(result, left_out=left_out)
+    return result
 
 
-def store_for(files: Files, disk: DiskCache) -> Store:
-    return Videos(files, disk) if is_video(files.names[0]) else store_of(files)
+def store_for(files: Files, options: Options, places: Sequence[Place]) -> Store:
+    """The store for some files of the dataset at `places`, which are images or videos."""
+    return videos_of(files, options, places) if is_video(files.names[0]) else store_of(files)
+
+
+def videos_of(files: Files, options: Options, places: Sequence[Place]) -> Videos:
+    if options.cache:
+        raise ValueError(
+            "cache= keeps images in memory, and does not apply to videos. Leave it out, or save "
+            "the frames as images and pass those to jd.clips"
+        )
+    return Videos(files, options.disk(places))
 
 
 def _lies_beside(column: Any, files: Files, sheet: TableSheet | None) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from jaxdata.errors import DataError
-from jaxdata.formats.folder.classes import IGNORING
+from jaxdata.formats.folder.classes import way_to_ignore
 from jaxdata.sources.file_names import is_example, is_list, named_in
 from jaxdata.sources.names import Names, decode
 from jaxdata.system.places import Place
@@ -24,9 +24,7 @@ def lists_of_splits(paths: Iterable[str]) -> tuple[list[str], list[str]]:
     return (train, others) if train and others and len(named) <= _MOST_LISTS else ([], [])
 
 
-def refuse_lists_of_splits(
-    root: Place, paths: Iterable[str], images: Names, ignoring: str = IGNORING
-) -> None:
+def refuse_lists_of_splits(root: Place, paths: Iterable[str], images: Names) -> None:
     train, others = lists_of_splits(paths)
     if not train:
         return
@@ -38,7 +36,8 @@ def refuse_lists_of_splits(
         way = "jaxdata does not read that format; write them as lists of paths and labels"
     else:
         return
-    raise DataError(f"files such as {others[0]} split its images. {way}. {ignoring}", root)
+    cause = f"files such as {others[0]} split its images"
+    raise DataError(f"{cause}. {way}. {way_to_ignore(images)}", root)
 
 
 def _call_for(root: Place, path: str, images: Names) -> str | None:

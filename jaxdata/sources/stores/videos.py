@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import importlib.util
 import itertools
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,8 @@ from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item
 from jaxdata.sources.stores.files import Files
 from jaxdata.sources.stores.frames import FrameStore
 from jaxdata.system.disk_cache import DiskCache
+from jaxdata.system.places import File
+from jaxdata.system.remote import Stat
 
 if TYPE_CHECKING:
     from jaxdata.imaging.video.decoding import Timeline
@@ -29,6 +32,8 @@ _PIXELS_HELD = 1 << 23
 
 
 class Videos(Files, FrameStore):
+    """Video files. An item's image is its record's number, since a video is never read whole."""
+
     def __init__(self, files: Files, disk: DiskCache) -> None:
         if importlib.util.find_spec("av") is None:
             raise DataError("videos need jaxdata's `video` extra (PyAV)", files.root)
@@ -55,8 +60,8 @@ class Videos(Files, FrameStore):
         return ArrayPicture(first, self.names[image].rpartition(".")[2].upper())
 
     def frame_count(self, record: int) -> int:
-        with self._video(record) as (_, timeline):
-            return len(timeline.frames)
+        with self._file(record) as file:
+            return len(self._timeline(record, file).frames)
 
     def read_frames(
         self, records: Integers, numbers: Integers, decoding: Decoding | None
@@ -79,27 +84,45 @@ class Videos(Files, FrameStore):
         from jaxdata.imaging.video.decoding import frames
 
         color = decoding.color if decoding.color in COLORS else "rgb"
-        with self._video(record) as (file, timeline):
-            yield from frames(file, timeline, numbers, color or "rgb", decoding.exif)
+        with self._file(record) as file:
+            timeline = self._timeline(record, file)
+            with file.open() as stream:
+                yield from frames(stream, timeline, numbers, color or "rgb", decoding.exif)
 
     @contextlib.contextmanager
-    def _video(self, record: int) -> Iterator[tuple[IO[bytes], Timeline]]:
-        from jaxdata.imaging.video.decoding import Timeline, scan
-
+    def _file(self, record: int) -> Iterator[File]:
+        """A record's file. Bad content is a `ChangedError` if the file is newer than the source."""
         place = self.root / self.names[record]
-        if (stat := place.stat()) is None and not (self.absent is not None and self.absent[record]):
+        size, _, version = self.stats[record].partition(" ") if self.stats else ("", "", "")
+        stat, listed = place.stat(), Stat(int(size) if size else None, version)
+        was_there = self.absent is None or not self.absent[record]
+        if was_there and (stat is None or not stat.agrees_with(listed)):
             raise ChangedError.of(place)
         try:
-            with (file := place.file(stat)).open() as stream:
-                if entry := self._disk.get("timelines", file.key):
-                    timeline = Timeline(*(np.frombuffer(part, np.int64) for part in entry[1]))
-                else:
-                    timeline = scan(stream)
-                    self._disk.put("timelines", file.key, None, [own.tobytes() for own in timeline])
-                checksum = xxhash.xxh64_intdigest(timeline.frames.tobytes(), file.size)
-                if not self._are_as_first_read(record, checksum):
-                    raise ChangedError.of(place)
-                yield stream, timeline
+            yield place.file(stat)
         except DataError:
             self.check_unchanged(record)
             raise
+
+    def _timeline(self, record: int, file: File) -> Timeline:
+        """A file's timeline, after a check that its content is what the first read found."""
+        from jaxdata.imaging.video.decoding import Timeline, scan
+
+        if entry := self._disk.get("videos", file.key):
+            checksum, parts = entry
+            timeline = Timeline(*(np.frombuffer(part, np.int64) for part in parts))
+        else:
+            with file.open() as stream:
+                timeline, checksum = scan(stream), _checksum(file, stream)
+            self._disk.put("videos", file.key, checksum, [own.tobytes() for own in timeline])
+        if not self._are_as_first_read(record, checksum):
+            raise ChangedError.of(file.place)
+        return timeline
+
+
+def _checksum(file: File, stream: IO[bytes]) -> int:
+    """A number that changes with a file's content. A store's version spares a second download."""
+    if file.place.is_remote and file.stat.version:
+        return xxhash.xxh64_intdigest(file.stat.version.encode())
+    stream.seek(0)
+    return int.from_bytes(hashlib.file_digest(stream, xxhash.xxh64).digest())  # type: ignore[arg-type]
