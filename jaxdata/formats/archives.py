@@ -111,14 +111,12 @@ class _Members(Ranges):
         archive, self._root, self._names = root.archive, root, names
         paths = (posixpath.normpath(f"/{root.inner}/{name}").lstrip("/") for name in names)
         numbers = np.array([archive.records.get(path, -1) for path in paths], np.int64)
-        self._shards, self._absent = (
-            archive.shards.firsts.searchsorted(numbers.clip(0), "right") - 1,
-            numbers < 0,
-        )
+        self._shards = archive.shards.firsts.searchsorted(numbers.clip(0), "right") - 1
+        self._absent = numbers < 0
         entries, firsts = archive.shards.entries[numbers], np.array([0, len(numbers)])
         entries["size"][self._absent] = 0
         own = dataclasses.replace(archive.shards, entries=entries, firsts=firsts, names=None)
-        self.is_checked = not archive.is_zip  # whose CRC is of the unpacked bytes
+        self.is_checked = not archive.is_zip  # a zip's CRC is checked after unpacking
         parse = functools.partial(_unzipped, own) if archive.is_zip else None
         super().__init__(own, parse, has_plain_images=not archive.is_zip)
         self.file_edges = None
@@ -130,20 +128,13 @@ class _Members(Ranges):
         return self._shards[records]
 
     def read(self, records: Integers, columns: Sequence[Any], as_block: bool = False) -> list[Any]:
-        """Other columns are the files beside them."""
-        others, present = (
-            [column for column in columns if column != IMAGE],
-            records[~self._absent[records]],
-        )
-        items = dict(
-            zip(
-                present.tolist(),
-                super().read(present, [IMAGE]) if len(present) else (),
-                strict=True,
-            )
-        )
+        """Items with each member as the image. Other columns are the files beside it."""
+        others = [column for column in columns if column != IMAGE]
+        present = records[~self._absent[records]]
+        items = iter(super().read(present, [IMAGE]) if len(present) else ())
         found = [
-            items.get(record, DataError("there is no such file")) for record in records.tolist()
+            DataError("there is no such file") if is_absent else next(items)
+            for is_absent in self._absent[records].tolist()
         ]
         beside = self._files.read(records, others) if others else [{}] * len(found)
         pairs = zip(found, beside, strict=True)
@@ -172,7 +163,7 @@ class _Members(Ranges):
 
 
 def store_of(files: Files) -> Store:
-    """The files of an archive are ranges of it, which are read faster as that."""
+    """The store for some files. Those in an archive are read faster as byte ranges of it."""
     if not isinstance(files.root, Archived):
         return files
     (store := _Members(files.root, files.names)).columns = files.columns
@@ -180,15 +171,14 @@ def store_of(files: Files) -> Store:
 
 
 def as_tree(found: Found, options: Options, given: Collection[str]) -> Archive | None:
-    """None for WebDataset's tars, in which an image has files of its own name beside it.
+    """A zip or some tars as an `Archive`, or None if they are shards.
 
-    Other tars are trees if they hold a table, or their images lie in folders.
+    In WebDataset's shards, an image has files of its own name beside it. Other tars are trees if
+    they hold a table, or if their images lie in folders.
     """
     file, is_lone = found.files[0], len(found.files) == 1
-    is_asked, are_tars = (
-        {"folder", "numeric_labels", "format"} & {*given},
-        all(is_tar(f.place.name) for f in found.files),
-    )
+    is_asked = {"folder", "numeric_labels", "format"} & {*given}
+    are_tars = all(is_tar(own.place.name) for own in found.files)
     if (is_lone and file.place.name.lower().endswith(".zip")) or (is_asked and are_tars):
         return Archive(found, options)
     if not are_tars or not (is_lone or options.labeled):
@@ -213,6 +203,8 @@ def as_tree(found: Found, options: Options, given: Collection[str]) -> Archive |
 
 
 def _first_names(file: File, options: Options) -> list[str]:
+    """The names of a tar's first files."""
+
     def read() -> list[str] | tuple[type[DataError], str]:
         try:
             with file.open() as stream:
@@ -254,13 +246,10 @@ def _in_tar(file: File) -> Iterator[_Member]:
             if member.target in entries:
                 yield member.name, members.FILE, entries[member.target]
                 continue
-            if (
-                member.kind in (members.LINK, members.OTHER)
-                and is_image(member.name)
-                and not member.is_clutter
-            ):
+            is_special = member.kind in (members.LINK, members.OTHER)
+            if is_special and is_image(member.name) and not member.is_clutter:
                 raise members.unfollowed(member)
-            # With its headers and padding, so that neighbours are read in one request.
+            # The range includes headers and padding, so that neighbours are read in one request.
             (total := xxhash.xxh64(member.headers)).update(member.padded)
             size, image = member.end - member.start, (len(member.headers), member.size)
             entry = member.start, size, total.intdigest(), image
@@ -280,7 +269,7 @@ def _in_zip(file: File) -> Iterator[_Member]:
     for info, end in zip(listed, [*(i.header_offset for i in listed[1:]), file.size], strict=False):
         if not 0 <= info.header_offset <= end <= file.size:
             raise DataError("it is damaged: its directory points outside it")
-        # Its bytes, as a tar's or a disk's name is taken. Info-ZIP writes UTF-8 without the flag.
+        # The name is decoded from its bytes, since Info-ZIP writes UTF-8 without saying so.
         stored = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")
         name = decode(stored).replace("\\", "/")
         size = min(end - info.header_offset, _LONGEST_HEADER + info.compress_size)
@@ -297,7 +286,7 @@ def _in_zip(file: File) -> Iterator[_Member]:
 
 
 def _unzipped(shards: Shards, record: int, stored: memoryview, columns: Sequence[Any]) -> Item:
-    """It reads one member from its own bytes, without the directory that `zipfile` needs."""
+    """A zip's member, unpacked from its own bytes. `zipfile` would need the whole directory."""
     _, _, crc, (packed_size, size) = shards.entries[record].tolist()
     try:
         method, name_size, extra_size = _ZIP_HEADER.unpack_from(stored)

@@ -1,8 +1,8 @@
-"""Tells which format a tree is in, and where its splits lie. It opens no source.
+"""Tells which format a dataset is in, and where its splits lie, without opening a source.
 
-A tree is a folder on a disk, in a bucket or in an archive. Each format has a rule, which gives
-nothing for data of another. Class folders are a format too: they are refused unless they explain
-all of a tree's images and annotations.
+A tree is a folder on a disk, in a bucket or in an archive. Each format has a rule, which finds no
+splits in data of another format. Class folders are a format too: they are refused unless they
+explain all of a tree's images and annotations.
 """
 
 from __future__ import annotations
@@ -73,13 +73,14 @@ class NowhereError(DataError):
 
 
 def discover(paths: shard_paths.Paths, given: Given) -> Splits:
+    """How to open each split of the dataset at `paths`."""
     shared, format = Options.among(given), given.get("format")
     checks.one_of("format", format, (None, *FORMATS))
     if not isinstance(paths, str | os.PathLike | Place):
         if isinstance(paths, list | tuple) and paths and is_video(shared.place(paths[0]).name):
             return _only(True, videos.VideoSource, paths)
         return _in_shards(paths, shared, given)
-    if (place := shared.place(paths)).is_on_web:  # where only a pack can be a folder
+    if (place := shared.place(paths)).is_on_web:  # where the only folder can be a pack
         is_there = "." not in place.name and (place / MANIFEST).exists()
         found = _only(is_there, PackedSource, place) or _in_file(place, format)
         return found or _in_shards(place, shared, given)
@@ -91,54 +92,79 @@ def discover(paths: shard_paths.Paths, given: Given) -> Splits:
 
 
 def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:
-    survey, format = Survey(folder), given.get("format")
-    rules: dict[str, Callable[[], Splits]] = {
-        "coco": lambda: coco.find(survey, shared.kinds),
-        "yolo": lambda: yolo.find(survey),
-        "voc": lambda: voc.find(survey, shared),
-        "segmentation": lambda: segmentation.find(survey, format is not None),
-    }
-    if format is not None:
-        rules |= {
-            "yolo": lambda: yolo.splits_of(folder.place, survey),
-            "voc": lambda: voc.splits_of(folder.place, shared),
-            "folder": lambda: folder_layouts.find(folder, given),
-            "video": lambda: videos.find(survey, given),
-            "list": lambda: _in_lists(folder, is_forced=True),
-            "idx": lambda: _in_named_files(folder),
-            "cifar": lambda: _cifar_splits(True, folder.place),
-            "pack": lambda: _only(True, PackedSource, folder.place),
-            **dict.fromkeys(_OF_SHARDS, lambda: shard_layouts.in_folder(folder, FORMATS[format])),
-        }
-        if not (found := rules.get(format, dict)()) and format not in _OF_SHARDS:
-            raise DataError(f"it is not laid out as format={format!r} is", folder.place)
-        return found or _only(True, FORMATS[format], folder.place)
+    """The splits in a folder, in the format that is given or else in the first one that fits."""
+    if given.get("format") is not None:
+        return _in_given_format(folder, shared, given)
     if found := folder_layouts.in_one_split(folder) or _in_named_files(folder):
         return found
     if glob := shard_layouts.partitions(folder):
         return _in_shards(glob, shared, given)
-    annotated = {} if _asks_for_plain_images(folder, shared, given) else rules
-    if {*segmentation.OPTIONS} & {*given}:
-        annotated = {"segmentation": rules["segmentation"]}
-    fitting = {name: splits for name, rule in annotated.items() if (splits := rule())}
-    if len(fitting) > 1:
-        ways = " or ".join(f'format="{name}"' for name in fitting)
-        raise DataError(f"it has annotations in several formats. Choose with {ways}", folder.place)
-    found = next(iter(fitting.values()), {}) if "segmentation" not in fitting else {}
-    lists = {} if found or (annotated and _lists_pairs(folder)) else _in_lists(folder)
-    found = found or lists or fitting.get("segmentation", {})
-    shards = {} if found or isinstance(folder.place, Archived) else shard_layouts.in_folder(folder)
-    found = found or {split: _perhaps_archive(spec) for split, spec in shards.items()}
-    return found or videos.find(survey, given) or folder_layouts.find(folder, given)
+    survey, asks_for_masks = Survey(folder), bool({*segmentation.OPTIONS} & {*given})
+    is_plain = not asks_for_masks and _asks_for_plain_images(folder, shared, given)
+    fitting = {} if is_plain else _annotated(survey, shared, asks_for_masks)
+    if fitting and "segmentation" not in fitting:
+        return fitting.popitem()[1]
+    # A list of labels wins over a folder of masks, unless it lists those masks.
+    lists = _in_lists(folder) if is_plain or not _lists_pairs(folder) else {}
+    return (
+        lists
+        or fitting.get("segmentation")
+        or _in_folder_of_shards(folder)
+        or videos.find(survey, given)
+        or folder_layouts.find(folder, given)
+    )
+
+
+def _in_given_format(folder: Folder, shared: Options, given: Given) -> Splits:
+    survey, format = Survey(folder), given["format"]
+    if format in _OF_SHARDS:
+        source = FORMATS[format]
+        return shard_layouts.in_folder(folder, source) or _only(True, source, folder.place)
+    rules: dict[str, Callable[[], Splits]] = {
+        "folder": lambda: folder_layouts.find(folder, given),
+        "list": lambda: _in_lists(folder, is_forced=True),
+        "coco": lambda: coco.find(survey, shared.kinds),
+        "yolo": lambda: yolo.splits_of(folder.place, survey),
+        "voc": lambda: voc.splits_of(folder.place, shared),
+        "segmentation": lambda: segmentation.find(survey, is_forced=True),
+        "pack": lambda: _only(True, PackedSource, folder.place),
+        "idx": lambda: _in_named_files(folder),
+        "cifar": lambda: _cifar_splits(True, folder.place),
+        "video": lambda: videos.find(survey, given),
+    }
+    if not (found := rules.get(format, dict)()):
+        raise DataError(f"it is not laid out as format={format!r} is", folder.place)
+    return found
+
+
+def _annotated(survey: Survey, shared: Options, only_masks: bool) -> dict[str, Splits]:
+    """The one format of boxes or masks that fits a tree, if any does, with its splits."""
+    found = {}
+    if not only_masks:
+        found["coco"] = coco.find(survey, shared.kinds)
+        found["yolo"] = yolo.find(survey)
+        found["voc"] = voc.find(survey, shared)
+    found["segmentation"] = segmentation.find(survey)
+    if len(fitting := {format: splits for format, splits in found.items() if splits}) > 1:
+        ways = " or ".join(f'format="{format}"' for format in fitting)
+        raise DataError(f"it has annotations in several formats. Choose with {ways}", survey.root)
+    return fitting
+
+
+def _in_folder_of_shards(folder: Folder) -> Splits:
+    found = {} if isinstance(folder.place, Archived) else shard_layouts.in_folder(folder)
+    return {split: _perhaps_archive(spec) for split, spec in found.items()}
 
 
 def _asks_for_plain_images(folder: Folder, shared: Options, given: Given) -> bool:
+    """Whether the options only suit class folders or a table, and no format of boxes or masks."""
     names_folders = len(folder.folders) > 1 and {*folder.folders} <= {*(shared.classes or ())}
     has_columns = shared.kinds.keys() - {*coco.FIELDS}
     return bool(names_folders or has_columns or {"labeled", *TABLE_OPTIONS} & {*given})
 
 
 def _only(is_found: object, source: Callable[..., Source], *arguments: Any) -> Splits:
+    """A training split alone, or no splits unless `is_found`."""
     return {"train": Spec(source, arguments)} if is_found else {}
 
 
@@ -148,6 +174,7 @@ def _cifar_splits(is_found: object, place: Place) -> Splits:
 
 
 def _in_file(place: Place, format: str | None) -> Splits:
+    """The splits in one file. There are none for shards and archives, which `_in_shards` takes."""
     name = place.name.lower()
     if format not in (None, "cifar") and (name.endswith(".zip") or is_tar(name)):
         return {}  # the format is that of the tree in it
@@ -179,6 +206,7 @@ def _in_file(place: Place, format: str | None) -> Splits:
 
 
 def _in_named_files(folder: Folder) -> Splits:
+    """The splits in a folder of IDX files or of CIFAR's batches, which their names tell."""
     pairs = idx.pairs_among(folder.place, folder.files + folder.folders)
     last_words = (re.split("[-_.]", prefix.lower())[-1].replace("t10k", "test") for prefix in pairs)
     splits = (split_name(word) or "train" for word in last_words)
@@ -189,14 +217,14 @@ def _in_named_files(folder: Folder) -> Splits:
 
 
 def _lists_pairs(folder: Folder) -> bool:
-    """Whether its train.txt has an image and its mask on each row, and so no labels."""
+    """Whether a folder's train.txt has an image and its mask on each row, and so no labels."""
     files = [folder.place / name for name in folder.files if name.lower() == "train.txt"]
     rows = (row for file in files for row in file.file().read((0, 1 << 12)).splitlines()[:1])
     return any(sum(map(is_image, decode(row).split())) > 1 for row in rows)
 
 
 def _in_lists(folder: Folder, is_forced: bool = False) -> Splits:
-    """Class folders win. Lists give the labels where there are none, as in train.csv and train/."""
+    """The splits that lists such as train.csv give, unless train/ has class folders."""
     stems = {file: file.rpartition(".")[0] for file in filter(is_list, folder.files)}
     if "train" not in map(split_name, stems.values()):
         return {}
@@ -213,7 +241,7 @@ def _in_lists(folder: Folder, is_forced: bool = False) -> Splits:
 
 
 def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Splits:
-    """For a file that is in no other format, a glob, a range or a list."""
+    """The splits in shards or an archive, given as one file, a glob, a range or a list."""
     formats = {**shard_layouts.FORMATS, is_sequence_file: SequenceFileSource}
     found = shard_paths.find(
         paths, shared, lambda n: any(is_its(n) for is_its in formats), has_splits=False
@@ -223,19 +251,15 @@ def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Split
         own for is_its, own in formats.items() if any(is_its(f.place.name) for f in found.files)
     )
     source = FORMATS[format] if format in _OF_SHARDS else next(sources, None)
-    is_glob = isinstance(paths, str | os.PathLike | Place) and shard_paths.is_glob(
-        shared.place(paths)
-    )
+    is_one_path = isinstance(paths, str | os.PathLike | Place)
+    is_glob = is_one_path and shard_paths.is_glob(shared.place(paths))  # type: ignore[arg-type]
     for is_its in (is_its for is_its in formats if is_glob and formats[is_its] is source):
         found = shard_paths.gathered(
             [f for f in found.files if is_its(f.place.name)] or found.files
         )
     names = shard_paths.splits_among(found) if is_glob else []
-    if (
-        len(names) < 2
-        and format not in _OF_SHARDS
-        and (splits := _in_archive(found, shared, given))
-    ):
+    may_be_archive = len(names) < 2 and format not in _OF_SHARDS
+    if may_be_archive and (splits := _in_archive(found, shared, given)):
         return splits
     if source is None and not starts_as_tfrecord(first.read((0, 12))):
         cause = "its format is unknown; see docs/sources.md for what can be loaded"
@@ -251,7 +275,7 @@ def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Split
 
 
 def _perhaps_archive(spec: Spec) -> Spec:
-    """A split's tars may hold class folders, which shows only once it is asked for."""
+    """The same spec, but for tars that may turn out to hold folders when they are opened."""
     return spec._replace(open=_open_tars) if spec.open is WebDatasetSource else spec
 
 
@@ -268,6 +292,7 @@ def _open_tars(paths: shard_paths.Paths, /, split: str, **given: Any) -> Source:
 
 
 def open_spec(spec: Spec, given: Given) -> Source:
+    """The source of one split, opened with the user's options."""
     is_archived = any(isinstance(one, Archived) for one in spec.arguments)
     own = {name: v for name, v in given.items() if name not in ("format", "folder" * is_archived)}
     source = spec.open(*spec.arguments, **{**spec.options, **own})
@@ -276,6 +301,7 @@ def open_spec(spec: Spec, given: Given) -> Source:
 
 
 def _in_archive(found: shard_paths.Found, shared: Options, given: Given) -> Splits:
+    """The splits in the folders of a zip or of tars. There are none if the tars are shards."""
     if (archive := as_tree(found, shared, given)) is None:
         return {}
     inner = given.get("folder")
