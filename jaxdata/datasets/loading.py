@@ -27,7 +27,19 @@ from jaxdata.system.outputs import DataPaths
 def load(
     name_or_path: Paths, *, split: str = "train", format: str | None = None, **options: Any
 ) -> Source:
-    """Opens one split of a named dataset, or of whatever is at a path.
+    """Returns the source for one split of a named dataset, or of whatever is at a path.
+
+    The format is told from how the files are laid out. If that would leave annotations unread, or
+    make classes of folders that are none, a `DataError` says why and what to pass. Labels have the
+    training split's numbers in every split.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> train, val = jd.load("photos"), jd.load("photos", split="val")
+        >>> train.format, train.classes, len(train), len(val)
+        ('folder', ['ant', 'bee', 'cat'], 12, 6)
+        >>> jd.load("photos", color="gray")[0]["image"].shape
+        (40, 40, 1)
 
     Args:
         name_or_path: A name such as "mnist" or "emnist/letters", or a file or folder. A folder
@@ -43,7 +55,9 @@ def load(
     wanted = file_names.split_name(split)
     if wanted is None:
         raise ValueError(f'split must be "train", "val" or "test", not {split!r}')
-    if not isinstance(classes := options.get("classes"), Mapping | None):  # masks take colours so
+    if not isinstance(
+        classes := options.get("classes"), Mapping | None
+    ):  # a dict has masks' colours
         options["classes"] = checked_classes(classes)  # a list, which several openers can read
     if isinstance(name_or_path, str) and name_or_path in named.NAMES:
         (source := named.load(name_or_path, wanted, **options)).format = "named"
@@ -52,20 +66,14 @@ def load(
     found = _find(name_or_path, options)
     if wanted not in found:
         if [spec.open for spec in found.values()] == [folder_as_it_lies]:
-            open_spec(
-                found.copy().popitem()[1], {**options, "cache": None}
-            )  # its error may tell of splits
+            (only,) = found.values()
+            open_spec(only, {**options, "cache": None})  # its error may name the splits' folders
         hint = " Hold one out with jd.split." if len(found) == 1 and wanted != "train" else ""
         raise DataError(f"it has no {wanted} split, only {list(found)}.{hint}", name_or_path)
-    if (
-        found[wanted].shares_classes
-        and wanted != "train"
-        and "train" in found
-        and not options.get("classes")
-    ):
-        options["classes"] = Borrowed(
-            functools.cache(functools.partial(_classes_of, found["train"], dict(options)))
-        )
+    is_held_out = wanted != "train" and "train" in found
+    if is_held_out and found[wanted].shares_classes and not options.get("classes"):
+        find = functools.partial(_classes_of, found["train"], dict(options))
+        options["classes"] = Borrowed(functools.cache(find))
     return open_spec(found[wanted], options)
 
 
@@ -73,10 +81,10 @@ load.__doc__ = (load.__doc__ or "").rstrip() + (Options.__doc__ or "").partition
 
 
 def _classes_of(train: Spec, options: dict[str, Any]) -> list[str] | None:
-    """None for plain numbers, since another split may have one that training lacks."""
+    """Training's classes, or None for a list's plain numbers, of which others may have more."""
     if train.classes:
         return checked_classes(train.classes)
-    with warnings.catch_warnings(action="ignore"):  # opening that split gives them
+    with warnings.catch_warnings(action="ignore"):  # they belong to whoever opens that split
         source = open_spec(train, {**options, "cache": None})
     is_plain = source.labels is not None and source.labels.ndim == 1
     is_numbered = source.classes == numbered_classes(len(source.classes or ()))
@@ -84,7 +92,7 @@ def _classes_of(train: Spec, options: dict[str, Any]) -> list[str] | None:
 
 
 def load_with(wishes: dict[str, Any], name_or_path: Paths, **options: Any) -> Source:
-    """`load`, with those of the options in `wishes` that the source has."""
+    """The source that `load` gives, with those of the options in `wishes` that it takes."""
     try:
         return load(name_or_path, **{**wishes, **options})
     except UnknownOptionError as error:

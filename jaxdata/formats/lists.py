@@ -34,14 +34,28 @@ from jaxdata.system.secrets import without_secrets
 
 
 class MissingFileError(DataError):
+    """The file that a list names in `row` is not there."""
+
     row = 0
 
 
 class ListSource(FormatSource):
-    """Lines of `path label[,label...]`, or a CSV or TSV table.
+    """The images that a text file lists, as lines of `path label[,label...]` or as a CSV or TSV.
 
-    With several labels an image, `labels` has shape (n, k), and -1 fills up shorter rows. A column
-    is a title, or a number from 0. `label_column` may also list one column of 0 and 1 a class.
+    The header, the separator and the columns are found from the first lines. A column is named by
+    its title, or by its number from 0. With several labels for an image, `labels` has shape (n, k),
+    and -1 fills up shorter rows. `label_column` may also list a column of 0 and 1 for each class.
+
+    Example:
+        >>> import pathlib
+        >>> import jaxdata as jd
+        >>> print(pathlib.Path("pets/labels.csv").read_text(), end="")
+        file,label,age
+        tom.jpg,cat,3
+        rex.jpg,dog,7
+        >>> source = jd.ListSource("pets/labels.csv", fields=["age"])
+        >>> source.classes, source.labels.tolist(), int(source[1]["age"])
+        (['cat', 'dog'], [0, 1], 7)
 
     Args:
         file: The list.
@@ -49,8 +63,8 @@ class ListSource(FormatSource):
         path_column: The column with paths.
         label_separator: What stands between several labels in one cell.
         encoding: The list's text encoding.
-        decimal: "." or ",", where the numbers of fields do not tell.
-        labels_from_folders: Each image's class is the name of the folder that it is in.
+        decimal: The decimal mark, "." or ",", if the numbers in the fields could have either.
+        labels_from_folders: Whether each image's class is the name of the folder that it is in.
         **options: Those of every source; see `jd.load`.
     """
 
@@ -86,6 +100,7 @@ def read_list(
     decimal: str | None,
     by_folders: bool,
 ) -> Inventory:
+    """The examples in a list whose paths start from `root`."""
     header = Records(file, wanted.with_fields(options.taken)).titles
     titles = [title.lower() for title in header or ()]
     kinds = {
@@ -100,7 +115,7 @@ def read_list(
         labels = parse_labels(
             rows, rows.labels, classes, wanted.label_separator, options.first_label
         )
-    files = find_files(root, rows)
+    files = _files_of(root, rows)
     if b"://" in (names := files.names).buffer:
         names = Names.of(map(without_secrets, names))
     if by_folders:
@@ -115,8 +130,8 @@ def read_list(
     return Inventory(store, places, names, labels, held=held, sheet=sheet, path=root)
 
 
-def find_files(root: Place, rows: Rows) -> Files:
-    """Each row's file, spelt as in its folder."""
+def _files_of(root: Place, rows: Rows) -> Files:
+    """The file of each row, with its name spelt as its folder spells it."""
     paths = normal_paths(rows.paths)
     files, stats = listed(root, paths)
     found, numbers = Files.found(root, paths, files, stats)
@@ -126,7 +141,7 @@ def find_files(root: Place, rows: Rows) -> Files:
         error = MissingFileError(
             f"there is no file {rows.paths[row]!r} in {root}. If the images are elsewhere, "
             "set root=; if this is not a path, set path_column=",
-            rows.place(row),
+            rows.locate(row),
         )
         error.row = row
         raise error
@@ -134,7 +149,7 @@ def find_files(root: Place, rows: Rows) -> Files:
 
 
 def _outermost(root: Place, paths: Iterable[Names]) -> list[Place]:
-    """For each folder in `root`, the deepest one that has all of the images under it."""
+    """The folders that hold the images: the deepest common one under each folder of `root`."""
     groups = collections.defaultdict(list)
     for folder in {p.rpartition("/")[0] for own in paths for p in own} if root.is_on_disk else ():
         if not storage.is_remote(folder):
@@ -146,7 +161,10 @@ def _outermost(root: Place, paths: Iterable[Names]) -> list[Place]:
 def list_of_split(
     file: Place, roots: Sequence[Place], train: Place | None, **options: Any
 ) -> ListSource:
-    """The list, under the first of `roots` that has its images. Only training's needs labels."""
+    """A split's list, with the first of `roots` that has its images.
+
+    `train` is training's list, or None if this is that list. The others may lack labels.
+    """
 
     def opened(**changed: Any) -> ListSource:
         errors = []
@@ -164,10 +182,10 @@ def list_of_split(
     how = {"encoding": options.get("encoding", "utf-8-sig")}
     titles = Records(file, Wanted(False, options.get("path_column"), **how)).titles
     wanted = Wanted.of(options.get("path_column"), options.get("label_column"), **how)
-    # With a header that has only training's other columns, none of them is a label.
+    # A column that holds no labels in training's table holds none in this one.
     taken = Options(fields=options.get("fields")).taken
     others = open_table(train, wanted.with_fields(taken)).other_titles
-    # Nor is a column that training's table lacks, unless its title says so.
+    # Nor does a column that training's table lacks, unless its title says so.
     known = Records(train, wanted).titles
     new = {title for title in titles or () if known and title not in known}
     others += [t for t in new if not (is_label_title(t) or PATH_TITLES.fullmatch(title_key(t)))]

@@ -39,22 +39,33 @@ _MASKS = re.compile(r"masks?|segmentation(s|class)?", re.IGNORECASE)
 
 
 class SegmentationSource(FormatSource):
-    """Images with the field `segmentation`, paired by their paths without the extension.
+    """Images with their masks, in the field `segmentation`.
 
-    `classes` names the values in order, and any other value but `ignore` is then an error. For
-    masks in colour, it may be a dict from those names to (r, g, b).
+    An image and its mask have the same path in their folders, but for the extension and any prefix
+    or suffix that is given. `classes` names the masks' values in order, and any other value but
+    `ignore` is then an error. For masks in colour, it may be a dict from those names to (r, g, b).
+
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> source = jd.SegmentationSource("roads/images", "roads/masks", mask_suffix="_mask")
+        >>> example = source[0]
+        >>> example["image"].shape, example["segmentation"].shape
+        ((48, 64, 3), (48, 64))
+        >>> np.unique(example["segmentation"]).tolist()
+        [0, 1, 2]
 
     Args:
-        images: Their folder.
+        images: The folder of the images.
         masks: The folder of their masks, which are grey, or have a palette.
-        split: Takes only those in that list of `ImageSets/Segmentation`, beside the images.
+        split: Takes only the images in that list of `ImageSets/Segmentation`, beside the images.
         ignore: The value of pixels that have no class. Padding and warps add more of them.
         colors: For masks in colour: each class's (r, g, b), or a dict from those to values.
         binary: Whether black and white are the classes 0 and 1; see `fields.Segmentation`.
         image_prefix: What starts each image's name, and not its mask's.
-        mask_prefix: The same for masks, as "mask_" in "mask_7.png".
+        mask_prefix: What starts each mask's name, as "mask_" in "mask_7.png".
         image_suffix: What ends each image's name, and not its mask's. It may hold the extension.
-        mask_suffix: The same for masks, as "_mask" in "7_mask.png".
+        mask_suffix: What ends each mask's name, as "_mask" in "7_mask.png".
         skip_unpaired: Leaves out the images without a mask, which are otherwise an error.
         **options: Those of every source, but for the columns and labels; see `jd.load`.
     """
@@ -108,7 +119,7 @@ class SegmentationSource(FormatSource):
 
 
 def find(survey: Survey, is_forced: bool = False) -> Splits:
-    """images/ beside masks/, in it or in each split's folder. The two may also hold splits."""
+    """The splits of a tree with images/ beside masks/. Splits may hold the two, or lie in them."""
     if (pair := _pair(survey.top)) is None:
         places = survey.top.split_places()
         pairs: dict[str, Any] = {s: _pair(Folder.at(at)) or (at, None) for s, at in places.items()}
@@ -126,6 +137,7 @@ def find(survey: Survey, is_forced: bool = False) -> Splits:
 
 
 def _pair(folder: Folder) -> tuple[Place, Place] | None:
+    """The folders of images and of masks in a folder, if it has just one of each."""
     images, masks = (list(filter(says, folder.folders)) for says in (says_images, _MASKS.fullmatch))
     # Exports of boxes alone still make the folders for masks.
     is_pair = len(images) == len(masks) == 1 and any((folder.place / masks[0]).listing()[:2])
@@ -133,14 +145,17 @@ def _pair(folder: Folder) -> tuple[Place, Place] | None:
 
 
 def _refuse_rival_masks(images: Place, masks: Place) -> None:
-    """DRIVE's mask/ has the field of view, and its classes are in 1st_manual/."""
+    """Refuses a second folder that may be the masks. DRIVE's mask/ has only the field of view."""
+    if images.parent.path != masks.parent.path:
+        return
 
-    def count(place: Place) -> int:
-        return sum(map(is_image, place.listing().files))
+    @functools.cache
+    def count(name: str) -> int:
+        return sum(map(is_image, (masks.parent / name).listing().files))
 
-    for name in masks.parent.listing().folders if images.parent.path == masks.parent.path else ():
+    for name in masks.parent.listing().folders:
         is_known = name in (images.name, masks.name) or name.lower() == "segmentationobject"
-        if not is_known and count(masks.parent / name) == count(masks) > 0:
+        if not is_known and count(name) == count(masks.name) > 0:
             calls = (
                 f"jd.SegmentationSource({images.path!r}, {own.path!r})"
                 for own in (masks, masks.parent / name)
@@ -167,7 +182,7 @@ class _Side(NamedTuple):
     suffix: str
 
     def stem(self, name: str) -> str | None:
-        """What it shares with its partner, in lower case. None if it is not of this side."""
+        """The lower-case name that a file shares with its partner, or None without the affixes."""
         prefix, suffix = (canonical(text).lower() for text in self[1:])
         folder, slash, base = canonical(name).lower().rpartition("/")
         stem = base if suffix.endswith(IMAGE_SUFFIXES) else base.rpartition(".")[0]
@@ -199,7 +214,7 @@ def _pairs(
     if places[0].path == places[1].path and sides[0][1:] == sides[1][1:]:
         raise ValueError("images and masks in one folder need a mask_suffix= to tell them apart")
     found = [side.files(options) for side in sides]
-    # One folder may be, or lie in, the other. The one that is named more closely keeps such files.
+    # A file that fits both sides belongs to the one with the deeper folder or the longer affixes.
     closeness = [(len(side.folder.path), len(side.prefix + side.suffix)) for side in sides]
     wider = int(closeness[1] <= closeness[0])
     taken = {f"{places[1 - wider]}/{name}" for name in found[1 - wider].names}
@@ -231,6 +246,7 @@ def _pairs(
 def _without_masks(
     images: Files, masks: Place, lacking: Any, stems: Names, spare: dict[str, str]
 ) -> DataError:
+    """The error for the images `lacking` a mask. `spare` has the unused masks, by their stems."""
     stem, advice = stems[lacking[0]], "To leave them out, pass skip_unpaired=True"
     if len(lacking) == images.count:
         advice = f"Each needs one at the same path, and the masks are {[*spare.values()][:3]}"

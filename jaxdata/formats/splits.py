@@ -46,7 +46,7 @@ class Folder(NamedTuple):
         return Folder.at(self.place / name)
 
     def notes(self) -> list[str]:
-        """Its files that may be annotations."""
+        """The files in it that may be annotations."""
         return [name for name in self.files if name.lower().endswith(ANNOTATION_SUFFIXES)]
 
     def split_folders(self) -> dict[str, str]:
@@ -54,7 +54,7 @@ class Folder(NamedTuple):
         return by_split(self.place, splits_among(self.place, self.folders))
 
     def split_places(self) -> dict[str, Place]:
-        """The same, past the folder of its own name that unpacking leaves, as in train/train/."""
+        """Each split's folder, or the one of the same name inside it, as in train/train/."""
         if self.place.is_on_disk and (self.place / ".train.partial").exists():
             raise DataError("it is still being prepared; run the same command again", self.place)
         places = {}
@@ -66,7 +66,7 @@ class Folder(NamedTuple):
 
 
 def by_split(path: Place, stems: dict[str, str]) -> dict[str, str]:
-    """The name that stands for each split, given the part of each name that tells."""
+    """The file or folder of each split. `stems` has the part of each name that may be a split."""
     found: dict[str, str] = {}
     for name, stem in stems.items():
         if (split := split_name(stem)) and found.setdefault(split, name) != name:

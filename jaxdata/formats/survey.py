@@ -11,14 +11,14 @@ from jaxdata.sources.file_names import is_image, named_in, says_annotations, say
 from jaxdata.system.places import Place
 
 _DEEPEST, _MOST_FOLDERS = 5, 48
-_PLAIN_SIBLINGS = 3  # that are looked into, beside those whose names say something
+_PLAIN_SIBLINGS = 3  # folders that are listed besides those named for splits, images or labels
 
 
 class Survey:
-    """Paths are relative to its root.
+    """The listings of some of a tree's folders, by their paths from its root.
 
     Attributes:
-        top: The root.
+        top: The root's own listing.
     """
 
     def __init__(self, top: Folder) -> None:
@@ -26,7 +26,7 @@ class Survey:
 
     @functools.cached_property
     def folders(self) -> dict[str, Folder]:
-        """Those that it has looked into, the shallowest first."""
+        """The folders that are worth a look, the shallowest first."""
         found, waiting = {"": self.top}, _worth_a_look("", self.top)
         while waiting and len(found) < _MOST_FOLDERS:
             path = waiting.pop(0)
@@ -35,18 +35,19 @@ class Survey:
         return found
 
     @functools.cached_property
-    def _others(self) -> dict[str, list[str]]:
+    def _other_files(self) -> dict[str, list[str]]:
         return {p: [n for n in f.files if not is_image(n)] for p, f in self.folders.items()}
 
     def files(self, *suffixes: str) -> Iterator[list[str]]:
-        """For each folder that has any, its files with these endings. They are no images."""
-        for path, names in self._others.items():
+        """The files with these endings, as a list for each folder. Images are never among them."""
+        for path, names in self._other_files.items():
             if own := [posixpath.join(path, n) for n in names if n.lower().endswith(suffixes)]:
                 yield own
 
     @functools.cached_property
     def image_folders(self) -> list[str]:
-        return [p for p, folder in self.folders.items() if len(folder.files) > len(self._others[p])]
+        others = self._other_files
+        return [p for p, folder in self.folders.items() if len(folder.files) > len(others[p])]
 
     def place(self, path: str) -> Place:
         return self.root / path if path else self.root

@@ -25,15 +25,26 @@ _LACKS = ("image_column", "channels_first")
 
 
 class VideoSource(FormatSource):
-    """Videos in MP4, MOV, MKV, WebM or AVI files, of which a loader decodes only some frames.
+    """Videos in MP4, MOV, MKV, WebM or AVI files, of which a loader decodes only the chosen frames.
 
     Frame k is the k-th of a decode from the start, in 8 bits, and upright unless `exif=False`.
-    It needs the `video` extra.
+    `source[i]` has all frames of a video. It needs the `video` extra.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.VideoSource("sports")
+        >>> source.classes, source[0]["image"].shape
+        (['run', 'walk'], (12, 48, 80, 3))
+        >>> batch = jd.Loader(source, [ops.CenterFrames(4, stride=2)], batch_size=8)[0]
+        >>> batch["image"].shape, batch["frame_index"].tolist()[0]
+        ((8, 4, 48, 80, 3), [2, 4, 6, 8])
 
     Args:
         root: Class folders of videos, a file of paths and labels as `ListSource` takes it, or the
             paths of some videos, which then have no labels.
-        **options: Those of every source; see `jd.load`.
+        **options: Those of every source, but for `cache`, `image_column` and `channels_first`; see
+            `jd.load`.
     """
 
     def __init__(
@@ -58,7 +69,7 @@ def _at_paths(places: list[Place], options: Options) -> Inventory:
     if not places:
         raise ValueError("the list of videos is empty")
     for place in places:
-        place.file()  # which raises if it is not there
+        place.file()  # raises if there is no such file
     is_local = all(place.is_on_disk for place in places)
     root = (
         Place(os.path.commonpath([place.parent.path for place in places]))

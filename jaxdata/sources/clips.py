@@ -39,11 +39,24 @@ def clips(
     A clip's image and declared fields have a time axis, and its label is its first frame's. Frames
     come in the order of the numbers in their names, or else as they are stored.
 
+    Example:
+        >>> import jaxdata as jd
+        >>> import numpy as np
+        >>> frames = jd.ArraySource(np.arange(9, dtype=np.uint8).reshape(9, 1, 1, 1))
+        >>> episodes = [0, 0, 0, 0, 0, 1, 1, 1, 1]
+        >>> [clip["image"].shape for clip in jd.clips(frames, episodes)]
+        [(5, 1, 1, 1), (4, 1, 1, 1)]
+        >>> [clip["image"].ravel().tolist() for clip in jd.clips(frames, episodes, length=3, hop=2)]
+        [[0, 1, 2], [2, 3, 4], [5, 6, 7]]
+
     Args:
         source: Any source of single frames.
         groups: A column, a field's key, or one value for each frame, such as its video's name.
         length: The frames in a window. A group that has fewer gives no clip.
         hop: The frames from the start of one window to that of the next.
+
+    Raises:
+        DataError: If names such as 3.9 and 3.11 could be times or counters, whose orders differ.
     """
     frames, hop = as_source(source), checks.integer("hop", hop)
     if frames.has_frames or frames.drawn_mixture or not len(frames):
@@ -86,7 +99,7 @@ def _grouped(values: Any, names: Sequence[str] | None) -> tuple[Integers, Intege
 
 
 def _order_in_time(names: list[str]) -> list[int]:
-    """By the numbers in the names, unless those are ids in a stored order of their own."""
+    """The order of a group's frames: by the numbers in their names, or as stored for mere ids."""
     parts = [_DIGITS.split(_EXTENSION.sub("", name)) for name in names]
     is_numbered = len({tuple(own[::2]) for own in parts}) == 1
     if not is_numbered and names != sorted(names, key=canonical):
@@ -95,7 +108,7 @@ def _order_in_time(names: list[str]) -> list[int]:
         [int(part) if n % 2 else part for n, part in enumerate(own)] for own in parts
     ]
     order = sorted(range(len(names)), key=keys.__getitem__)
-    if not is_numbered or parts[0][-3:-2] != ["."]:
+    if not is_numbered or parts[0][1:][-3:-2] != ["."]:  # which stands between two numbers
         return order
     times = [[*key[:-2], float(f"0.{own[-2]}")] for key, own in zip(keys, parts, strict=True)]
     if (as_times := sorted(range(len(names)), key=times.__getitem__)) == order:
@@ -135,7 +148,7 @@ def _are_even(gaps: Sequence[Any]) -> bool:
 
 
 class Clips(FrameStore):
-    """Record r has `counts[r]` of the `members`, from `starts[r]` on."""
+    """Clips of another source's frames. Record r has `counts[r]` `members`, from `starts[r]`."""
 
     def __init__(self, frames: Source, members: Integers, starts: Integers, counts: Integers):
         self.frames, self._members, self._starts, self._counts = frames, members, starts, counts
@@ -143,6 +156,7 @@ class Clips(FrameStore):
         self.length = None if np.ptp(counts) else int(counts[0])
 
     def firsts(self, records: Any = slice(None)) -> Integers:
+        """The index among the frames of each clip's first one."""
         return self._members[self._starts[records]]
 
     def locate(self, record: int) -> str:
@@ -178,7 +192,7 @@ class Clips(FrameStore):
 
 @dataclasses.dataclass
 class _FirstFrames(Sheet):
-    """A clip's value in any column is that of its first frame."""
+    """The columns of clips, in which each clip has the value of its first frame."""
 
     clips: Clips
 

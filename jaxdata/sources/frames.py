@@ -25,7 +25,7 @@ def frame_count(source: Source, index: int) -> int:
 
 
 def common_length(source: Source) -> int | None:
-    """The frames of each example, if all are known to have as many."""
+    """The number of frames in an example, if all are known to have as many."""
     lengths = {cast(FrameStore, store).length for store in source.stores}
     return lengths.pop() if len(lengths) == 1 else None
 
@@ -36,7 +36,10 @@ def fields_of_clips(source: Source) -> set[str]:
 
 
 def read_frames(source: Source, indices: Integers, numbers: Integers) -> Reading:
-    """`read_run` for `numbers.ravel()`. Each frame also gets its example's label and fields."""
+    """Opens the frames in `numbers`, which has a row for each example, as `read_run` would.
+
+    Places are those in `numbers.ravel()`. Each frame gets its example's label and fields.
+    """
     count = numbers.shape[1]
     for part, places, rows in source.table.by_part(indices):
         reader, values = part.reader, dict[int, Example]()
@@ -73,6 +76,7 @@ def open_frames(
 
 
 def whole_clip(source: Source, index: int) -> Example:
+    """An example with all of its frames, as `source[index]` gives it."""
     count, frames = frame_count(source, index), dict[int, Example]()
     for place, (picture, values) in open_frames(source, index):
         frames[place] = values | ({"image": picture.pixels()} if source.has_images else {})

@@ -1,4 +1,4 @@
-"""A tree is plain images, or class folders, only if that explains all that is in it."""
+"""Refuses to take a tree for plain images or class folders if that leaves files unexplained."""
 
 from __future__ import annotations
 
@@ -42,7 +42,10 @@ _VERSIONS = re.compile(
 
 
 def refuse_unexplained(tree: Tree, read: Collection[str]) -> None:
-    """`read` has the columns of the fields, which explain the files that they come from."""
+    """Refuses a tree with masks or annotations, or whose folders are no classes.
+
+    `read` has the columns of the fields, which explain the files that they come from.
+    """
     root, names, pairing = tree.files.root, tree.files.names, Pairing(tree.files, tree.counts)
     unread = [n for n in tree.others if n.rpartition(".")[2].lower() not in _extensions(read)]
     _refuse_pairs(pairing, tree)
@@ -58,7 +61,7 @@ def refuse_unexplained(tree: Tree, read: Collection[str]) -> None:
             raise DataError(f"{error.cause}. Each of these leaves {lost} unread", root) from None
         raise
     refuse_lists_of_splits(root, unread, names)
-    # A table directly in it is read for labels, and one in a class's folder cannot change them.
+    # A table at the top is read for labels, and one in a class's folder cannot change them.
     others = [name for name in unread if not name.lower().endswith(_TABLES)]
     others += [name for name in apart if "/" in name and name.lower().endswith(_TABLES)]
     named = itertools.islice(filter(says_annotations, unread), _MOST_FILES)
@@ -153,7 +156,7 @@ def _shortened(name: str) -> Iterable[str]:
 
 
 def refuse_files(root: Place, paths: Iterable[str], images: Names, folders: int) -> None:
-    """Refuses the first of these files that says something about the `images`."""
+    """Refuses a tree if one of the files at `paths` says something about its `images`."""
     if path := _first_about(root, paths, images, folders):
         way = "If it is a list or a COCO file, pass it to jd.load, with root= for its images"
         cause = f"{path} annotates its images, and is not read"
@@ -161,6 +164,8 @@ def refuse_files(root: Place, paths: Iterable[str], images: Names, folders: int)
 
 
 def _first_about(root: Place, paths: Iterable[str], images: Names, folders: int) -> str | None:
+    """The first of the files at `paths` that annotates the `images`."""
+
     def annotates(path: str) -> bool:
         is_named = says_annotations(path) and not re.search("class|name|map", path, re.IGNORECASE)
         if path.lower().endswith(_OPAQUE):
@@ -205,7 +210,7 @@ def is_about(file: Place, images: Names, folders: int = 0) -> bool:
 
 
 def _no_classes(folders: list[str], pairing: Pairing) -> str | None:
-    """What the folders are, if their names or their files' names tell."""
+    """What the folders are in place of classes, if their names or their files tell."""
     words = [folder.lower() for folder in folders]
     if len(words) > 1 and all(map(_PARTS.fullmatch, words)):
         return "parts of one set"
@@ -219,7 +224,7 @@ def _no_classes(folders: list[str], pairing: Pairing) -> str | None:
 
 
 def is_sharded(tree: Tree) -> bool:
-    """Whether its folders only spread the files out, by the start of their names."""
+    """Whether a tree's folders only spread the files out, by the start of their names."""
     ends = zip(tree.counts.items(), itertools.accumulate(tree.counts.values()), strict=True)
     lasts = [tree.files.names[end - 1] for (folder, count), end in ends if folder and count]
     pairs = ((last.partition("/")[0], posixpath.basename(last).partition(".")[0]) for last in lasts)
@@ -227,7 +232,7 @@ def is_sharded(tree: Tree) -> bool:
 
 
 def _is_shard_of(folder: str, stem: str) -> bool:
-    """As 00001/ is for 000010000.jpg, and 3f/ for 3f09c1d2.jpg."""
+    """Whether a folder is named for a file's start, as in 00001/000010000.jpg or a hash's 3f/."""
     is_number = len(folder) > 3 and stem.isdecimal()
     is_hash = len(folder) < 4 and re.fullmatch("[0-9a-f]{16,}", stem)
     return stem.startswith(folder) and bool(is_number or is_hash)

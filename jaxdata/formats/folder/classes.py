@@ -23,7 +23,7 @@ from jaxdata.sources.file_names import (
 from jaxdata.system.places import Place
 from jaxdata.system.texts import canonical
 
-_MOST_SPLITS = 6  # folders, in a root that is not one of classes
+_MOST_SPLITS = 6  # a root with more folders holds classes
 _DEEPEST_WRAPPER = 8
 _FEW_LOOSE = 8  # images beside the class folders, such as the pictures of a README
 _WAYS_OUT = "If its folders are classes, list them in classes=; for none, pass labeled=False"
@@ -36,12 +36,12 @@ def way_to_ignore(examples: Sequence[str]) -> str:
 
 
 def splits_among(root: Place, folders: list[str]) -> dict[str, str]:
-    """Those of `root`'s folders that are splits and not classes, each with our name for it."""
+    """The folders of `root` that are splits and not classes, each with our name for its split."""
     plain = {folder: split for folder in folders if (split := split_name(folder))}
     # One such name among others is a class: CIFAR-100 has pictures of trains.
     if len(plain) > 1 or len(folders) == 1:
         return plain
-    # Names that differ only in that word, as training_set and test_set do.
+    # Splits may also differ only in that word, as training_set and test_set do.
     alike: dict[tuple[str, str], dict[str, str]] = collections.defaultdict(dict)
     for folder in folders if len(folders) <= _MOST_SPLITS else ():
         for word in SPLIT_WORD.finditer(folder):
@@ -53,7 +53,7 @@ def splits_among(root: Place, folders: list[str]) -> dict[str, str]:
 
 
 def _likely_splits(root: Place, folders: list[str]) -> list[str]:
-    """Those that look like splits, whatever else their names hold. Training's come first."""
+    """The folders that look like splits, whatever else their names hold, with training's first."""
     named = {folder: splits for folder in folders if (splits := named_in(folder))}
     ordered = sorted(named, key=lambda folder: "train" not in named[folder])
     if len(folders) > _MOST_SPLITS or not named or "train" not in named[ordered[0]]:
@@ -65,14 +65,13 @@ def _likely_splits(root: Place, folders: list[str]) -> list[str]:
     if len(inner) > 1 and not any(map(is_image, files)):
         return ordered
     # A plain folder of images beside them is a class, as bus is beside bullet_train and test_tube.
-    others = (folder for folder in folders if folder not in named and not _is_numbered(folder))
+    others = (folder for folder in folders if folder not in named and not _ends_in_year(folder))
     has_classes = any(any(map(is_image, (root / other).listing().files)) for other in others)
     return ordered if has_other_split and not has_classes else []
 
 
-def _is_numbered(folder: str) -> bool:
-    """As COCO's unlabeled2017 is."""
-    return folder[-4:].isdecimal()
+def _ends_in_year(folder: str) -> bool:
+    return folder[-4:].isdecimal()  # as COCO's unlabeled2017 does
 
 
 def refuse_splits(root: Place, classes: Collection[str]) -> None:
@@ -92,7 +91,10 @@ def refuse_splits(root: Place, classes: Collection[str]) -> None:
 
 
 def refuse_wrappers(root: Place, counts: dict[str, int], classes: Collection[str]) -> None:
-    """`counts` has the number of images under each of its folders."""
+    """Refuses a root whose one folder of images holds the classes or the splits.
+
+    `counts` has the number of images under each of the root's folders.
+    """
     filled = [folder for folder, count in counts.items() if folder and count]
     if set(filled) <= set(classes):
         return
@@ -108,7 +110,7 @@ def refuse_wrappers(root: Place, counts: dict[str, int], classes: Collection[str
 
 
 def refuse_images_as_class(root: Place, counts: dict[str, int], classes: Collection[str]) -> None:
-    """images/ is no class if the other folders hold annotations, or no images."""
+    """Refuses images/ as a class if the other folders hold annotations, or no images."""
     rest = [name for name, count in counts.items() if name and count and not says_annotations(name)]
     if len(counts) > 2 and len(rest) == 1 and says_images(rest[0]) and rest[0] not in classes:
         cause = f"its examples are all in {rest[0]}/, which is no class"
@@ -130,7 +132,7 @@ def _wrapped(path: Place, count: int) -> Place | None:
 
 
 def refuse_variants(root: Place, counts: dict[str, int]) -> None:
-    """color/ and grey/, each with the same class folders, look just like classes with variants."""
+    """Refuses folders such as color/ and grey/, which may each hold the same class folders."""
     filled = [folder for folder, count in counts.items() if folder and count]
     if not 1 < len(filled) <= _MOST_SPLITS:
         return
@@ -150,7 +152,7 @@ def refuse_loose_images(root: Place, counts: dict[str, int], names: Sequence[str
 
 
 def in_label_order(folders: Sequence[str], numeric: bool | None) -> list[str]:
-    """Folders that are named 0 to n - 1 have those numbers, unless `numeric` is false."""
+    """Class folders in label order. The names 0 to n - 1 sort as numbers if `numeric` is None."""
     are_numbers = all(name.isascii() and name.isdecimal() for name in folders)
     is_range = are_numbers and sorted(map(int, folders)) == list(range(len(folders)))
     return sorted(folders, key=int) if is_range and numeric is None else list(folders)
@@ -191,6 +193,7 @@ def label_by_folders(
 
 
 def left_out(what: str, names: Sequence[str]) -> list[str]:
+    """A line for `Source.left_out` about these files, if there are any."""
     return [f"{len(names):,} {what}: {_some(names)}"] if names else []
 
 

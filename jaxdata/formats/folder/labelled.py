@@ -57,9 +57,10 @@ class _UntitledError(DataError):
 def folder_as_it_lies(
     root: Place, above: Sequence[Place], is_train: bool, /, **given: Any
 ) -> FolderSource:
-    """Class folders win over a table, unless an option is about tables.
+    """The source for a folder of images, after its other files have been accounted for.
 
-    The files `above` it lie beside the splits. With `format="folder"`, nothing is accounted for.
+    Class folders win over a table, unless an option is about tables. The files `above` lie beside
+    the splits. With `format="folder"`, nothing is accounted for.
     """
     is_forced = given.pop("format", None) is not None
     asked = {name: given.pop(name) for name in TABLE_OPTIONS if name in given}
@@ -76,13 +77,8 @@ def folder_as_it_lies(
     folders, names = [folder for folder, n in tree.counts.items() if folder and n], tree.files.names
     is_stated = is_forced or bool(options.classes and {*options.classes} & {*folders})
     has_pictures = any(isinstance(kind, PictureField) for kind in options.kinds.values())
-    if (
-        names
-        and not is_stated
-        and not has_pictures
-        and not options.image_column
-        and options.has_images
-    ):
+    is_of_image_files = options.has_images and not options.image_column
+    if names and is_of_image_files and not (is_stated or has_pictures):
         accounting.refuse_unexplained(tree, options.taken)
         unread = [file.name for file in above if not tables_among(file.parent, [file.name])]
         accounting.refuse_files(above[0].parent if above else root, unread, names, len(folders))
@@ -116,12 +112,12 @@ def folder_as_it_lies(
 
 
 def _is_test(root: Place) -> bool:
-    """Its one folder may only hold the images, as in test/unknown/."""
+    """Whether this is a test split, whose one folder may be no class, as in test/unknown/."""
     return "test" in root.name.lower()
 
 
 def tables_among(folder: Place, files: Sequence[str]) -> list[Place]:
-    """Those of its files that may say something about each image."""
+    """The tables among a folder's `files` that may say something about each image."""
     names = [name for name in files if is_list(name) or name.lower() == "metadata.jsonl"]
     if len(names) > _MOST_TABLES:
         names = [name for name in names if not name.lower().endswith(".txt")][:_MOST_TABLES]
@@ -142,6 +138,7 @@ def _is_about_images(file: Place, name: str) -> bool:
 def _labels_in(
     tables: list[Place], images: Inventory, options: Options, asked: dict[str, Any]
 ) -> label.Parsed | None:
+    """The labels from the one table that has any, or None if none has."""
     found, doubts, names = {}, [], images.names or Names(b"")
     for table in tables:
         try:
@@ -164,7 +161,7 @@ def _labels_in(
 
 
 def _read(file: Place, images: Inventory, options: Options, wanted: Wanted) -> label.Parsed:
-    """The labels of `images`, in their order. It raises where the file leaves any doubt."""
+    """The labels that a table gives `images`, in their order. Any doubt is an error."""
     rows, names, root = _rows(file, wanted, options), images.names or Names(b""), images.places[0]
     assert rows.labels is not None
     parsed = parse_labels(
@@ -185,7 +182,7 @@ def _read(file: Place, images: Inventory, options: Options, wanted: Wanted) -> l
 
 
 def _refuse_other_labels(file: Place, images: FolderSource, root: Place) -> None:
-    """Folders such as a/ and b/ are no classes if a table sorts the images otherwise."""
+    """Refuses to take folders for classes if a table sorts the images otherwise."""
     try:
         rows = _rows(file, Wanted(), Options(), _GLANCE)
     except DataError:
@@ -202,7 +199,7 @@ def _refuse_other_labels(file: Place, images: FolderSource, root: Place) -> None
 
 
 def _rows(file: Place, wanted: Wanted, options: Options, most: int | None = None) -> Rows:
-    """The columns of fields are no labels."""
+    """A table's rows with their labels, for which no column of a field is taken."""
     if is_json(file):
         taken = [c for c in options.taken if isinstance(c, str) and is_label_title(c)]
         return open_table(file, wanted.with_fields(taken)).rows(most)
@@ -223,7 +220,7 @@ def _rows(file: Place, wanted: Wanted, options: Options, most: int | None = None
 
 
 def _match(rows: Rows, root: Place, names: Names) -> Integers:
-    """For each image, the row whose path ends its own. It is -1 unless they are a pair."""
+    """For each image, the row whose path is the end of its own, or -1 if none is its alone."""
     paths, found = normal_paths(rows.paths), np.full(len(names), -1)
     depths = np.array([path.count("/") + 1 for path in paths])
     for depth in np.unique(depths).tolist():

@@ -24,7 +24,7 @@ from jaxdata.system.places import Place
 
 
 def in_one_split(folder: Folder) -> Splits:
-    """The formats that have no splits of their own, so that train/ and val/ may each hold one."""
+    """A pack or a folder of SequenceFiles, as one split. train/ and val/ may each hold one."""
     if is_pack(folder.place, folder.files):
         return {"train": Spec(PackedSource, (folder.place,))}
     is_there = any(map(is_sequence_file, folder.files))
@@ -32,10 +32,11 @@ def in_one_split(folder: Folder) -> Splits:
 
 
 def find(root: Folder, given: Mapping[str, Any]) -> Splits:
+    """The splits of a tree of images. A tree without splits is the training split."""
     places, found = root.split_places(), {}
     forced = {"format": "folder"} if given.get("format") else {}
     if not places or ("train" in places and {*root.folders} <= {*(given.get("classes") or ())}):
-        # Any folders only sound like splits.
+        # It has no splits, or its classes only sound like splits.
         return {"train": Spec(folder_as_it_lies, (root.place, (), True), forced)}
     account_for(root.folders, root.place, places, given, IMAGE_SUFFIXES)
     for split, place in places.items():
@@ -52,7 +53,7 @@ def find(root: Folder, given: Mapping[str, Any]) -> Splits:
 
 
 def _first_inside(folder: Folder, split: str) -> list[str]:
-    """The folders in its first one. Only training's classes are lent, so no others are listed."""
+    """The folders in training's first folder. No other split lends its classes, or needs this."""
     return folder.inner(folder.folders[0]).folders if split == "train" else []
 
 
@@ -63,7 +64,7 @@ def account_for(
     given: Mapping[str, Any],
     suffixes: tuple[str, ...],
 ) -> None:
-    """Refuses any of the `names` in `root` that annotates the splits, or is a second of one."""
+    """Refuses a tree if one of the `names` at its top annotates its splits, or rivals one."""
     taken = {place.path.removeprefix(f"{root}/").partition("/")[0] for place in places.values()}
     others = [name for name in names if name not in taken]
     if not others or given.get("format") or given.get("fields") or not given.get("labeled", True):

@@ -24,15 +24,18 @@ from jaxdata.system.numeric import Values
 from jaxdata.system.places import Place
 
 _PLAIN_FOLDERS, _FILES_EACH, _PARTNERS, _MOST_HITS = 3, 4, 4, 500
-_MOST_SEARCHED = 12  # top folders. Among more, only a file's neighbours are looked at
+_MOST_SEARCHED = 12  # with more top folders, only a file's neighbours are looked at
 _NEIGHBOURS = 8
+_SIDES = ("image", "mask")
 _ALIKE = 0.8  # the correlation of two thumbnails of one scene
-_MOST_VALUES, _SIDE = 32, 256  # of a mask, once it is shrunk
+_MOST_VALUES, _SHRUNK = 32, 256  # of a mask, once it is shrunk
 _WORD_BEFORE, _WORD_AFTER = r"(?:[A-Za-z]+[-_. ]?)?", r"(?:(?:[-_. ]?[A-Za-z]|_\d)[\w.-]*)?"
-_OTHER_SENSE = re.compile(r"depth|disp|normal|alpha|matte|edge|saliency|^(nir|ir|thermal)$", re.I)
+_MAP_WORDS = re.compile(r"depth|disp|normal|alpha|matte|edge|saliency|^(nir|ir|thermal)$", re.I)
 
 
 class Looks(NamedTuple):
+    """What tells a photo from a mask or a depth map."""
+
     shape: float  # its width over its height
     is_grey: bool
     is_flat: bool  # with few values, or in black and white
@@ -41,13 +44,15 @@ class Looks(NamedTuple):
 
 
 class Pair(NamedTuple):
+    """The paths of an image, and of another that belongs to it."""
+
     image: str
     other: str
     is_mask: bool
 
 
 class Pairing:
-    """`counts` has how many of the `files` lie under each top folder."""
+    """Looks for pairs among `files`. `counts` has how many lie under each top folder."""
 
     def __init__(self, files: Files, counts: dict[str, int]) -> None:
         self._files, self._names = files, files.names
@@ -57,7 +62,7 @@ class Pairing:
         self._seen: dict[str, int] = {}  # the records that it has looked at, by name
 
     def of_other_kind(self) -> list[Pair]:
-        """One image's masks or other senses, the likeliest first, if most of a folder has such."""
+        """One image's masks or maps, the likeliest first, if most images of a folder have any."""
         for pairs in self._for_most(self._unlike):
             first = max(pairs, key=_likeliness)
             record, stem = self._seen[first.image], _stem(first.image)
@@ -67,14 +72,17 @@ class Pairing:
         return []
 
     def is_all_like(self, pair: Pair) -> bool:
-        """Whether the call for a pair covers all of the files."""
+        """Whether the folders that `call_for` names for a pair hold all of the files."""
         starts = tuple("".join(f"{name}/" for name in own) for own in _folders_of(pair))
         return all(name.startswith(starts) for name in self._names)
 
     def has_namesakes(self) -> bool:
+        """Whether most files of some folder have a partner by name."""
         return any(self._for_most(lambda first, second: Pair("", "", False)))
 
     def shows_same_scenes(self) -> bool:
+        """Whether most files of some folder have a partner that looks like them."""
+
         def same_scene(first: int, second: int) -> Pair | None:
             one, other, unrelated = map(
                 self._looks, (first, second, (second + 1) % len(self._names))
@@ -87,7 +95,7 @@ class Pairing:
         return any(self._for_most(same_scene))
 
     def _for_most(self, test: Callable[[int, int], Pair | None]) -> Iterator[list[Pair]]:
-        """For each folder in which most sampled files pass with a partner, one file's pairs."""
+        """One file's pairs from each folder in which most files pass `test` with a partner."""
         telling = [name for name in self._folders if _is_telling(name)][:_MOST_SEARCHED]
         telling.sort(key=lambda name: "train" not in name.lower())
         plain = [name for name in self._folders if name not in telling][:_PLAIN_FOLDERS]
@@ -102,7 +110,7 @@ class Pairing:
                 yield max(passed, key=lambda pairs: max(map(_likeliness, pairs)))
 
     def _partners(self, record: int) -> list[int]:
-        """The files whose names differ from its own only by a word before or after."""
+        """The files whose names differ from a record's only by a word before or after."""
         names, stem = self._names, _stem(self._names[record])
         shorter = re.sub(r"[-_. ][A-Za-z][A-Za-z0-9]*$", "", stem)
         shortest = re.sub(r"[-_. ][A-Za-z][A-Za-z0-9]*$", "", shorter)
@@ -120,7 +128,7 @@ class Pairing:
             if found and core != stem:
                 break
         is_telling = functools.partial(_differs_tellingly, names[record])
-        # Frames of different videos have one name. Their own masks lie in folders of one name too.
+        # Frames of different videos share names, so a mask in a folder of the same name wins.
         own = _folder_name(names[record]), stem
         twins = [
             n
@@ -131,6 +139,7 @@ class Pairing:
         return sorted(twins or found, key=lambda other: not is_telling(names[other]))[:_PARTNERS]
 
     def _holding(self, core: str, span: range) -> Iterator[int]:
+        """The records in `span` whose paths hold `core`, and not as part of a longer number."""
         text, starts = re.escape(encode(core)), self._names.starts
         pattern = re.compile(text + rb"(?<![0-9]" + text + rb")(?![0-9])")
         hits = pattern.finditer(self._names.buffer, starts[span.start], starts[span.stop])
@@ -138,6 +147,7 @@ class Pairing:
             yield int(starts.searchsorted(hit.start(), "right")) - 1
 
     def _unlike(self, first: int, second: int) -> Pair | None:
+        """Two files as a pair, if one looks like a mask, a map or a target for the other."""
         looks = {self._names[record]: self._looks(record) for record in (first, second)}
         for (image, own), (other, its) in itertools.permutations(looks.items()):
             if not own or not its or abs(own.shape / its.shape - 1) > 0.02:
@@ -152,7 +162,7 @@ class Pairing:
                 or (its.is_deep and not own.is_deep and its.is_grey)
             ):
                 words = _words(other) - _words(image)
-                is_mask = its.is_flat and not any(map(_OTHER_SENSE.search, words))
+                is_mask = its.is_flat and not any(map(_MAP_WORDS.search, words))
                 return Pair(image, other, is_mask)
         return None
 
@@ -161,7 +171,7 @@ class Pairing:
         with contextlib.suppress(DataError):
             pixels = open_image(self._files.bytes_of(record), NATIVE).pixels()
             height, width, _ = pixels.shape
-            small = pixels[:: height // _SIDE + 1, :: width // _SIDE + 1, :3]
+            small = pixels[:: height // _SHRUNK + 1, :: width // _SHRUNK + 1, :3]
             is_grey = small.shape[2] < 3 or bool((small == small[..., :1]).all())
             values = len(np.unique(small.astype(np.float64) @ 257.0 ** np.arange(small.shape[2])))
             is_flat = values <= _MOST_VALUES or (is_grey and is_black_and_white(small[..., 0]))
@@ -174,7 +184,7 @@ class Pairing:
 
 
 def _likeliness(pair: Pair) -> tuple[bool, ...]:
-    """Cityscapes has three masks for each image, of which that of "labels" has the classes."""
+    """A key that ranks an image's masks. Of Cityscapes' three, "labelIds" has the classes."""
     is_named, is_training = "label" in pair.other.lower(), "train" in pair.image.lower()
     return pair.is_mask, is_named, _stem(pair.image) in _stem(pair.other), is_training
 
@@ -192,7 +202,7 @@ def _words(path: str) -> set[str]:
 
 
 def _is_telling(word: str) -> bool:
-    return says_annotations(word) or bool(_OTHER_SENSE.search(word))
+    return says_annotations(word) or bool(_MAP_WORDS.search(word))
 
 
 def _differs_tellingly(image: str, other: str) -> bool:
@@ -202,7 +212,7 @@ def _differs_tellingly(image: str, other: str) -> bool:
 
 
 def _folders_of(pair: Pair) -> list[list[str]]:
-    """The paths, as lists of names, that hold all pairs like it, or those of its split."""
+    """The two folders, as lists of names, that hold all pairs like this one in its split."""
     folders = [path.split("/")[:-1] for path in (pair.image, pair.other)]
     while all(folders) and folders[0][-1] == folders[1][-1] and not named_in(folders[0][-1]):
         folders = [own[:-1] for own in folders]
@@ -210,6 +220,7 @@ def _folders_of(pair: Pair) -> list[list[str]]:
 
 
 def call_for(pair: Pair, root: Place) -> str:
+    """The call of `SegmentationSource` that reads the pairs like this one, for a message."""
     folders, stems, options = _folders_of(pair), [_stem(pair.image), _stem(pair.other)], {}
     start = posixpath.commonprefix(stems)
     if not re.search(r"\d", start) and start not in stems:
@@ -223,6 +234,3 @@ def call_for(pair: Pair, root: Place) -> str:
     paths = (repr(posixpath.join(root.path, *own)) for own in folders)
     given = (f"{name}={value!r}" for name, value in options.items() if value)
     return f"jd.SegmentationSource({', '.join([*paths, *given])})"
-
-
-_SIDES = ("image", "mask")

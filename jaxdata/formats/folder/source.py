@@ -26,18 +26,26 @@ from jaxdata.system.places import Place
 
 
 class FolderSource(FormatSource):
-    """Images at `root/<class>/**/<image>`.
+    """The images at `root/<class>/**/<image>`, labelled by their class folders.
 
     By default the classes are the folders' names, sorted as text. With `labeled=False`, every
-    image under `root` is an example. A column is one of the `metadata.jsonl` or `metadata.csv` in
-    `root`, or "npy", "txt" or "json" for the file of that kind beside each image. With
-    `image_column="npy"`, or False and a field of "npy", the `.npy` files are the examples.
+    image under `root` is an example. `fields` may name columns of a `metadata.jsonl` or
+    `metadata.csv` in `root`, or "npy", "txt" or "json" for the file of that kind beside each image.
+    With `image_column="npy"`, or False and a field of "npy", the `.npy` files are the examples.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source = jd.FolderSource("photos/train")
+        >>> len(source), source.classes
+        (12, ['ant', 'bee', 'cat'])
+        >>> source.names[4], int(source[4]["label"]), source[4]["image"].shape
+        ('bee/001.jpg', 1, (47, 51, 3))
 
     Args:
         root: A local folder, or one on object storage.
         numeric_labels: Whether each folder's name is its label. By default it is if the folders
             are named 0 to n - 1.
-        decimal: "." or ",", where the numbers in `metadata.csv` do not tell.
+        decimal: The decimal mark, "." or ",", if the numbers in `metadata.csv` could have either.
         **options: Those of every source, but for `label_column` and `first_label`; see `jd.load`.
     """
 
@@ -54,6 +62,7 @@ class FolderSource(FormatSource):
 
 
 def scanned(root: Place, options: Options) -> tree.Tree:
+    """The tree of the files that are examples under these options: images, or `.npy` files."""
     checks.one_of("image_column", options.image_column, (None, False, "npy"))
     of_arrays = options.image_column == "npy" or (not options.has_images and "npy" in options.taken)
     return tree.scan(root, (".npy",) if of_arrays else IMAGE_SUFFIXES, options.disk([root]))
@@ -66,7 +75,7 @@ def read_folder(
     decimal: str | None = None,
     above: Sequence[Place] = (),
 ) -> Inventory:
-    """The tables `above` it may hold its metadata."""
+    """The examples in a scanned tree. Its metadata may be among the tables `above` it."""
     checks.one_of("decimal", decimal, DECIMALS)
     checks.one_of("numeric_labels", numeric_labels, (None, True, False))
     files, root, labels = found.files, found.files.root, None
@@ -132,7 +141,7 @@ def _lies_beside(column: Any, files: Files, sheet: TableSheet | None) -> bool:
 
 
 def _broken_links(found: tree.Tree) -> list[str]:
-    """One without an extension may have led to a folder of examples."""
+    """A line on the broken links. One without an extension may have been a class, and raises."""
     broken = [name for name, stamp in found.stamps.items() if not stamp]
     if lost := [name for name in broken if "." not in name.rpartition("/")[2]]:
         raise DataError(

@@ -25,6 +25,7 @@ def lists_of_splits(paths: Iterable[str]) -> tuple[list[str], list[str]]:
 
 
 def refuse_lists_of_splits(root: Place, paths: Iterable[str], images: Names) -> None:
+    """Refuses a tree if files among `paths` list its `images` by split."""
     train, others = lists_of_splits(paths)
     if not train:
         return

@@ -24,7 +24,7 @@ _Stamp = list[int] | None
 
 @dataclasses.dataclass
 class Tree:
-    """Some of the files under a root. Those directly in it come first, under the folder ""."""
+    """The files of one kind under a root. Those directly in it come first, as the folder ""."""
 
     files: Files
     counts: dict[str, int]  # of files under each top-level folder, in order
@@ -33,6 +33,7 @@ class Tree:
 
 
 def scan(root: Place, suffixes: tuple[str, ...], disk: DiskCache) -> Tree:
+    """The files under `root` with these endings, from the cache if no folder has changed."""
     if not root.is_folder():
         problem = "there is no such folder"
         problem = "this is a file; pass it to jd.load" if root.exists() else problem
@@ -88,14 +89,14 @@ def _check_depth(folder: str, root: Place) -> None:
 
 
 def _stamp(path: str) -> _Stamp:
-    """It changes whenever an entry of the folder is added, removed or renamed."""
+    """Numbers that change whenever an entry of a folder is added, removed or renamed."""
     with contextlib.suppress(OSError):
         return [(status := os.stat(path)).st_ino, status.st_mtime_ns, status.st_ctime_ns]
     return None
 
 
 def _list_all(root: Place) -> dict[str, Listing]:
-    """Every folder under a remote root. Those of one depth are listed at the same time."""
+    """The listing of every folder under a remote root. Those of one depth are made at once."""
     listings, level = dict[str, Listing](), [""]
     while level:
         _check_depth(level[0], root)

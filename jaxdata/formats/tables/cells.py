@@ -40,10 +40,10 @@ class MixedColumnError(DataError):
 def field_values(
     kinds: Mapping[str, Field], rows: Rows, order: Integers | None, decimal: str | None
 ) -> tuple[dict[str, Field], dict[str, Sequence[Any]], Locate]:
-    """The kinds that the cells show, their values, and a way to name a row. `order` picks rows."""
+    """Each field's kind and values, and a function that names a row. `order` picks the rows."""
 
     def locate(number: int) -> str:
-        return rows.place(number if order is None else order[number])
+        return rows.locate(number if order is None else order[number])
 
     cells = rows.cells
     if order is not None:
@@ -74,7 +74,7 @@ def _stacked(kind: Field, columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
 
 
 def _as_json(cell: str) -> Any:
-    """As JSON writes a value, or as Python prints a list or a dict, or else plain text."""
+    """A cell's value, if it is JSON or a printed Python list or dict, and otherwise its text."""
     with contextlib.suppress(DataError):
         return from_json(cell)
     with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -93,6 +93,7 @@ def _is_numeric(cell: str) -> bool:
 
 
 def _with_kind(key: str, kind: Field, cells: Mapping[Any, _Cells], locate: Locate) -> Field:
+    """A field's kind: as it was declared, or else text or numbers, as its cells show."""
     if isinstance(kind.column, list | tuple):
         if isinstance(kind, Text | Json | PictureField):
             raise TypeError(f"field {key!r}: {type(kind).__name__} takes one column")
@@ -113,7 +114,7 @@ def _with_kind(key: str, kind: Field, cells: Mapping[Any, _Cells], locate: Locat
 
 
 def _decimal_mark(numeric: list[_Cells], delimiter: str, locate: Locate) -> str:
-    """The only mark that the numbers allow. "1,250" allows both."""
+    """The one decimal mark that the numbers allow. "1,250" allows both."""
     telling: dict[str, tuple[int, str]] = {}
     doubtful: dict[str, tuple[int, str]] = {}
     for column in numeric:
@@ -165,7 +166,7 @@ def _parse(cell: str, mark: str) -> Any:
 
 
 def _parse_list(cell: str) -> Any:
-    """As Python prints a list or a tuple, or as NumPy prints an array."""
+    """The numbers in a list, tuple or array as Python or NumPy prints it, or else None."""
     if not re.fullmatch(r"[-+0-9.eE,\s\[\]()]+", cell) or re.search(r"\.\.", cell):
         return None
     if "," not in cell:

@@ -1,4 +1,4 @@
-"""Splits the label cells of a table, for the one parser of labels."""
+"""Splits a table's label cells into the tokens that `fields.label` parses."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def parse_labels(
     separator: str | None,
     first_label: int = 0,
 ) -> label.Parsed:
-    """Each distinct cell is parsed once. A row without a usable label is an error."""
+    """The labels of all rows, and the classes. A row without a usable label is an error."""
     cells, known = column.first_rows(), set(classes or ())
     if isinstance(next(iter(cells)), tuple):
         return _for_each_row(_from_class_columns(rows, cells, classes), column)
@@ -42,7 +42,7 @@ def parse_labels(
         _refuse_spaced_tags(rows, {own: cells[own] for (own,) in split if own in cells})
     first_rows = list(cells.values())
     tokens = label.Tokens(split, are_text=True)
-    parsed = label.parse(tokens, classes, first_label, lambda n: rows.place(first_rows[n]))
+    parsed = label.parse(tokens, classes, first_label, lambda n: rows.locate(first_rows[n]))
     if parsed.labels is None:
         raise rows.error(
             "label '-1' is no class; if there are none, pass labeled=False", 0, UnlabelledError
@@ -64,7 +64,7 @@ def _for_each_row(parsed: label.Parsed, column: Coded) -> label.Parsed:
 
 
 def labels_of_folders(rows: Rows, paths: Names, classes: list[str] | None) -> label.Parsed:
-    """Each file's class is the name of the folder that it is in."""
+    """Labels that take each file's class from the name of the folder that it is in."""
     folders = (column := Coded(path.rpartition("/")[0] for path in paths)).first_rows()
     names, first_rows = [folder.rpartition("/")[2] for folder in folders], list(folders.values())
     if "" in names:
@@ -73,13 +73,14 @@ def labels_of_folders(rows: Rows, paths: Names, classes: list[str] | None) -> la
     if len(set(names)) == 1 < len(folders) and not classes:
         raise rows.error(f"every image is in a folder named {names[0]!r}, so that is no class", 0)
     return _for_each_row(
-        label.parse(label.Tokens(names), classes, 0, lambda n: rows.place(first_rows[n])), column
+        label.parse(label.Tokens(names), classes, 0, lambda n: rows.locate(first_rows[n])), column
     )
 
 
 def _from_class_columns(
     rows: Rows, cells: dict[tuple[str, ...], int], classes: list[str] | None
 ) -> label.Parsed:
+    """Label vectors from a column of 0 and 1 for each class."""
     for flags, row in cells.items():
         if bad := [flag for flag in flags if flag.lower() not in _FLAGS]:
             cause = f"a class's column holds 0 or 1, not {bad[0]!r}. For other numbers, use fields="
@@ -88,7 +89,7 @@ def _from_class_columns(
     titles = label.checked_classes(rows.label_titles)
     if titles and not (classes and set(titles).isdisjoint(classes)):
         numbers, classes, _ = label.parse(
-            label.Tokens(titles), classes or titles, 0, lambda _: rows.place(0)
+            label.Tokens(titles), classes or titles, 0, lambda _: rows.locate(0)
         )
         in_order = np.zeros((len(vectors), len(classes or ())), np.uint8)
         in_order[:, numbers], vectors = vectors, in_order
@@ -98,6 +99,7 @@ def _from_class_columns(
 def _split(
     rows: Rows, cell: str, row: int, known: set[str], separator: str | None, in_brackets: bool
 ) -> list[str]:
+    """The labels in one cell, which `row` is the first to have."""
     if (cell := canonical(cell)) in known:
         return [cell]
     if cell.casefold() in _MISSING:
@@ -127,7 +129,7 @@ def _split(
 
 
 def _refuse_if_names(rows: Rows, labels: set[int], classes: list[str]) -> None:
-    """A spreadsheet drops the zeros from names such as "01"."""
+    """Refuses numbers that may be class names such as "01", whose zeros a spreadsheet dropped."""
     values = {int(name) for name in classes if name.isdecimal()}
     if not labels <= values:
         return
@@ -140,7 +142,7 @@ def _refuse_if_names(rows: Rows, labels: set[int], classes: list[str]) -> None:
 
 
 def _refuse_spaced_tags(rows: Rows, first_rows: dict[str, int]) -> None:
-    """A name may be several tags if each of its words is a label too, or the title says so."""
+    """Refuses a name that may be several tags: its words are labels, or the title is "tags"."""
     are_tags = [title_key(title) for title in rows.label_titles] == ["tags"]
     for name, row in first_rows.items():
         if len(words := name.split()) > 1 and (are_tags or first_rows.keys() >= set(words)):

@@ -60,7 +60,7 @@ class Wanted:
         label_column: ColumnName | Sequence[str | int] = None,
         **more: Any,
     ) -> Wanted:
-        """From the options as users give them."""
+        """What is wanted, from the options as users give them."""
         several = list(label_column) if isinstance(label_column, list | tuple) else []
         labels: list[Any] = several or ([] if label_column is None else [label_column])
         for option, columns in (("path_column", [path_column]), ("label_column", labels)):
@@ -75,6 +75,7 @@ class Wanted:
 
     @property
     def is_wide(self) -> bool:
+        """Whether a row needs more than its path."""
         return self.labeled or bool(self.fields)
 
 
@@ -110,6 +111,7 @@ class Records:
         return self._split_at_spaces(lines) if is_spaced else self._parse(lines)
 
     def _find_header(self, lines: list[str]) -> tuple[int, list[str] | None]:
+        """The count of lines down to the header, and its titles. A header sets the delimiter."""
         found: tuple[int, list[str] | None] = 0, None
         for number, line in enumerate(lines, 1):
             if names_an_image(line):
@@ -161,7 +163,10 @@ class Records:
         return next((n for n in doubtful if n < start and not lines[n].startswith("#")), start)
 
     def _count_spaced_columns(self, lines: list[str]) -> int:
-        """0 for `path label`, where either may hold spaces. Only a numbered column says more."""
+        """How many columns spaces set apart, or 0 for `path label`, where either may hold spaces.
+
+        Only a column that the user has given by number shows that there are more.
+        """
         wanted, words = self._wanted, [line.split() for line in lines if line.strip()]
         numbers = [c for c in (wanted.path, *wanted.labels, *wanted.fields) if isinstance(c, int)]
         if not (numbers and words):
@@ -185,7 +190,7 @@ class Records:
             done += len(block)
 
     def _parse(self, lines: Iterator[str]) -> Iterator[Chunk]:
-        # Otherwise text that starts with a quotation would lose its quotes.
+        # Fields are read strictly, or text that starts with a quotation would lose its quotes.
         reader, done = _reader(lines, self.delimiter, strict=bool(self._wanted.fields)), self._start
         try:
             while records := list(itertools.islice(reader, _CHUNK)):
@@ -200,14 +205,14 @@ class Records:
             raise self.error(cause, self._start + reader.line_num) from None
 
     def _refuse_open_quotes(self, ends: Integers, records: list[list[str]]) -> None:
-        """A stray quote would swallow the examples below it into one cell."""
+        """Refuses a stray quote, which would swallow the examples below it into one cell."""
         for line, record in zip(ends, records, strict=True):
             if any("\n" in cell and _AFTER_PATH.search(cell) for cell in record):
                 raise self.error("a quote above is never closed", line)
 
 
 def read_lines(file: Place, wanted: Wanted) -> Iterator[str]:
-    """In blocks, so that a long file is never in memory whole."""
+    """A file's lines, read in blocks so that a long file is never in memory whole."""
     return itertools.chain.from_iterable(_blocks(file, wanted))
 
 
@@ -234,12 +239,13 @@ def names_an_image(line: str) -> bool:
 
 
 def stripped(record: list[str]) -> list[str]:
-    """Stripped cells, without the empty ones that spreadsheets add at the end."""
+    """A record's stripped cells, without the empty ones that spreadsheets add at the end."""
     cells = [cell.strip() for cell in record]
     return list(itertools.dropwhile(lambda cell: not cell, reversed(cells)))[::-1]
 
 
 def title_key(title: str) -> str:
+    """A title without its letter case, spaces and punctuation, for comparing."""
     return re.sub(r"[\W_]", "", title.casefold())
 
 
@@ -252,7 +258,7 @@ def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> An
 
 
 def _is_comment(line: str) -> bool:
-    """Not so an example whose name starts with "#", which has an extension or a number."""
+    """Whether a line is a comment, and not an example whose name starts with "#"."""
     is_row = names_an_image(line) or line.rstrip()[-1:].isdigit() or len(line.split()) < 3
     return line.startswith("#") and not is_row
 

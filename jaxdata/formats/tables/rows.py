@@ -1,6 +1,6 @@
 """Decides which of a table's columns hold the paths and the labels, and gathers its rows.
 
-They are held a column at a time, since millions of Python objects would take gigabytes.
+The rows are held a column at a time, since millions of Python objects would take gigabytes.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ _ROW_TITLES = re.compile(r"unnamed\d*|index")
 _ID_TITLES = re.compile(r"unnamed\d*|row|n[or]?|.*(id|index|idx|number)")
 _BOX_TITLES = re.compile(r"(b?box)?([xy](min|max)|[xy][12])|bbox(es)?|boxes")
 CLASS_COLUMNS = "_classes.csv"  # Roboflow's, with a column for each class
-_TOO_MANY_TO_BE_CLASSES = 50  # of one image each
+_TOO_MANY_TO_BE_CLASSES = 50  # rows, if each has a label of its own
 _LONGEST_CLASS_NUMBER = 5
 PATH_KEY = "file_name"  # in the metadata of Hugging Face's folders
 
@@ -73,6 +73,8 @@ class Coded:
 
 @dataclasses.dataclass
 class Rows:
+    """A table's examples, a column at a time. `lines` has the line on which each one ends."""
+
     file: Place
     lines: Integers
     paths: Names
@@ -81,11 +83,11 @@ class Rows:
     cells: dict[Any, Sequence[Any]] = dataclasses.field(default_factory=dict)  # for fields
     delimiter: str | None = ","  # None where the cells are JSON's values, and not text
 
-    def place(self, row: int) -> str:
+    def locate(self, row: int) -> str:
         return f"{self.file}, line {self.lines[row]}"
 
     def error(self, cause: str, row: int, kind: type[DataError] = DataError) -> DataError:
-        return kind(cause, self.place(row))
+        return kind(cause, self.locate(row))
 
 
 def _is_sample_of_classes(rows: Rows) -> bool:
@@ -106,7 +108,7 @@ def open_table(file: Place, wanted: Wanted, classes: Collection[str] = ()) -> Te
 
 
 def refuse_boxes(file: Place, encoding: str) -> None:
-    """A table with a row for each box would pass for one of classes."""
+    """Refuses a table with a row for each box, which would pass for one of classes."""
     titles = [] if is_json(file) else Records(file, Wanted(encoding=encoding)).titles or []
     if found := [title for title in titles if _BOX_TITLES.fullmatch(title_key(title))]:
         raise DataError(
@@ -121,7 +123,7 @@ def is_json(file: Place) -> bool:
 
 
 class JsonLines:
-    """An object on each line, with the path under "file_name". Its fields are no labels."""
+    """A table with an object on each line, which has the path under "file_name"."""
 
     def __init__(self, file: Place, wanted: Wanted) -> None:
         self._file, self._wanted = file, wanted
@@ -172,10 +174,10 @@ class JsonLines:
 
 
 class TextTable:
-    """The columns of `file`, known from its first lines.
+    """A list or a CSV, whose columns of paths and of labels are told from its first lines.
 
     Attributes:
-        other_titles: Of the columns that hold neither paths nor labels.
+        other_titles: The titles of the columns that hold neither paths nor labels.
     """
 
     def __init__(self, file: Place, wanted: Wanted, classes: Collection[str] = ()) -> None:
@@ -198,7 +200,7 @@ class TextTable:
         self.other_titles = [t for i, t in enumerate(self._titles) if t and i not in used]
 
     def rows(self, most: int | None = None) -> Rows:
-        """All of them, or about the first `most`."""
+        """All of its rows, or about the first `most`."""
         lines: list[Integers] = []
         labels = Coded()
         texts: dict[int, list[bytes]] = {column: [] for column in (self._path, *self._fields)}
@@ -229,7 +231,7 @@ class TextTable:
         return rows
 
     def _doubt_labels(self, rows: Rows) -> None:
-        """No two rows share a label, as with row numbers and ids."""
+        """Refuses guessed labels that differ in every row, if they look like row numbers or ids."""
         (column,) = self._labels
         is_titled = any(_ID_TITLES.fullmatch(title_key(title)) for title in rows.label_titles)
         advice = (
@@ -242,7 +244,7 @@ class TextTable:
             raise UnlabelledError(advice, rows.file)
 
     def _tidy(self, chunk: Chunk) -> Chunk:
-        """Without empty rows or the headers of lists that were joined, and no row too short."""
+        """A chunk without empty rows and repeated headers, and with its short rows filled up."""
         lines, records = chunk
         needed = max(self._path, *self._labels, *self._fields, 0) + 1
         widths = set(map(len, records))
@@ -323,6 +325,7 @@ class TextTable:
         return [self._choose("label_column", None, titled or others)]
 
     def _choose(self, option: str, given: ColumnName, found: list[int]) -> int:
+        """The column that is `given`, or else the only one `found`."""
         if isinstance(given, int):
             return given
         if len(found := found if given is None else self._titled(given)) == 1:

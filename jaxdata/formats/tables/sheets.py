@@ -27,10 +27,12 @@ METADATA = ("metadata.jsonl", "metadata.csv")
 
 
 class TableSheet(Sheet):
-    """A table whose rows are the records, or else are paired with `names` by their paths."""
+    """A table whose rows are the records, or are paired with them by path after `for_examples`.
+
+    The paths of masks and other images in its cells start from `root`.
+    """
 
     def __init__(self, file: Place, wanted: Wanted, decimal: str | None, root: Place) -> None:
-        """The paths of pictures start from `root`."""
         self._file, self._wanted, self._decimal, self._root = file.file(), wanted, decimal, root
         self._names: Names | None = None
         self._inner = ""  # the examples' folder, if the table lies above it
@@ -71,7 +73,7 @@ class TableSheet(Sheet):
     def settled(
         self, kinds: Mapping[str, Field], options: Options, rows: Rows | None = None
     ) -> Settled:
-        """`rows` spares reading it again."""
+        """The fields with all their values. Passing `rows` spares reading the table again."""
         if not kinds:
             return {}
         rows = rows or self._rows(kinds)
@@ -107,7 +109,7 @@ class TableSheet(Sheet):
         return np.setdiff1d(pictures[pictures >= 0], examples)
 
     def _order(self, rows: Rows) -> Integers | None:
-        """For each of the names, the row that is about it."""
+        """The row of each example, or None if the rows are the examples."""
         if self._names is None:
             return None
         examples, order = join(normal_paths(rows.paths), self._names), np.full(len(self._names), -1)

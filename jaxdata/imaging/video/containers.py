@@ -12,11 +12,11 @@ _EBML, _SEGMENT, _CLUSTER = 0x1A45DFA3, 0x18538067, 0x1F43B675
 _IN_CLUSTER = (0xA0, 0xA3, 0xE7, 0xA7, 0xAB, 0xAF, 0x5854)
 _ANYWHERE = (0xBF, 0xEC)  # a checksum, and spare room
 _UNSTATED = 0xFFFFFFFF
-_FOUR_BYTES = 1 << 24  # which the ids of a segment's own elements have
+_FOUR_BYTES = 1 << 24  # the least id of four bytes, as a segment's own elements have
 
 
 class Bounded:
-    """A file for FFmpeg: it has no name, and a seek that its content leads astray just fails."""
+    """A file as FFmpeg gets it: without a name, and with seeks that fail outside of it."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._size = file, file.seek(0, os.SEEK_END)
@@ -42,7 +42,7 @@ def _read(file: IO[bytes], at: int, count: int) -> bytes:
 
 
 def _mp4(file: IO[bytes], size: int) -> bool:
-    """Whether its boxes end within the file. A camera's notes may follow, but not in fragments."""
+    """Whether an MP4's boxes end within it. A camera's notes may follow an unfragmented one."""
     at, has_fragments = 0, False
     while len(head := _read(file, at, 16)) >= 8:
         kind, length = head[4:8], int.from_bytes(head[:4])

@@ -1,4 +1,4 @@
-"""Frame k of a video is the k-th that a decode from its start gives.
+"""Decodes chosen frames of a video. Frame k is the k-th that a decode from its start gives.
 
 A `Timeline` has each frame's timestamp, so that a decode may start from a keyframe instead.
 """
@@ -37,6 +37,8 @@ _ORIENTATIONS = {
 
 
 class Timeline(NamedTuple):
+    """What is needed to find any frame of a video without decoding from its start."""
+
     frames: Integers  # their timestamps, in the order in which they are shown
     keys: Integers  # those of the keyframes. There are none if timestamps cannot tell the frames
     orientation: Integers  # one value, as in EXIF. Only the first frame may say it
@@ -53,7 +55,7 @@ def _as_data_error() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _opened(file: IO[bytes], **options: str) -> Iterator[tuple[Any, Any]]:
-    """Its container and its first video stream."""
+    """A file's container and its first video stream."""
     with (
         _as_data_error(),
         av.open(
@@ -76,7 +78,7 @@ def _opened(file: IO[bytes], **options: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _decoded(stream: Any, packet: Any) -> Iterator[Any]:
-    """A packet of None asks for the frames that the decoder still holds."""
+    """The frames that a packet completes. None asks for those that the decoder still holds."""
     for frame in stream.codec_context.decode(packet):
         if frame.is_corrupt or (packet is not None and packet.is_corrupt):
             raise DataError("the video is damaged")
@@ -94,7 +96,7 @@ def _from_the_start(file: IO[bytes]) -> Iterator[Any]:
 
 
 def scan(file: IO[bytes]) -> Timeline:
-    """It decodes the video only where its packets alone might not tell its frames."""
+    """A video's timeline. It is decoded whole only if its packets might not tell its frames."""
     check_whole(file)
     with _opened(file) as (container, stream):
         some = itertools.islice(_packets(container, stream), MAX_FRAMES + 1)
@@ -167,7 +169,7 @@ def _from_keyframes(file: IO[bytes], keys: Integers, times: list[int], back: int
     def key_before(time: int) -> int:
         return max(int(keys.searchsorted(time, "right")) - 1 - back, 0)
 
-    # With no decoder allowed there, opening does not decode a frame just to learn its format.
+    # With no codec allowed, opening does not decode a frame just to learn its format.
     with _opened(file, codec_whitelist="none") as (container, stream):
         for key, own in itertools.groupby(times, key_before):
             wanted = list(own)
@@ -179,7 +181,7 @@ def _from_keyframes(file: IO[bytes], keys: Integers, times: list[int], back: int
 
 
 def _from_keyframe(container: Any, stream: Any, keys: Integers, key: int) -> Iterator[Any]:
-    """A seek may land too late, as it does on HEVC, and is then aimed at an earlier keyframe."""
+    """The packets from a keyframe on. A seek that lands too late, as on HEVC, is aimed earlier."""
     for aim in keys[max(key - 2, 0) : key + 1][::-1].tolist():
         container.seek(aim, stream=stream)
         packets = _packets(container, stream)
@@ -191,6 +193,7 @@ def _from_keyframe(container: Any, stream: Any, keys: Integers, key: int) -> Ite
 
 
 def _among(stream: Any, packets: Iterable[Any], times: list[int]) -> Iterator[Any]:
+    """The frames at those `times`, decoded from no more of the packets than they need."""
     decoder, wanted, unsent = stream.codec_context, set(times), set(times)
     # In H.264 alone, a frame's header says for certain that no other frame refers to it.
     unwanted = "NONREF" if decoder.codec.canonical_name == "h264" else "DEFAULT"
@@ -204,7 +207,7 @@ def _among(stream: Any, packets: Iterable[Any], times: list[int]) -> Iterator[An
 
 
 def _pixels(converter: VideoReformatter, color: str, orientation: int, frame: Any) -> Pixels:
-    """The frame's own tags give the colour matrix and range."""
+    """A frame's upright pixels, converted by the colour matrix and range in its own tags."""
     try:
         rgb = converter.reformat(
             frame, None, None, "rgb24", None, None, "BICUBIC", frame.color_range, threads=1

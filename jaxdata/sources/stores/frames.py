@@ -10,10 +10,12 @@ from jaxdata.sources.store import Decoding, Store
 
 
 class FrameStore(Store):
-    """To all that reads one image of an example, such as `sizes()`, it gives the first frame.
+    """A store whose records are clips or videos.
+
+    Whatever reads one image of an example, such as `sizes()`, gets the first frame.
 
     Attributes:
-        length: The frames of each record, if all are known to have as many.
+        length: The number of frames in a record, if all are known to have as many.
     """
 
     has_frames = True
@@ -26,7 +28,8 @@ class FrameStore(Store):
     def read_frames(
         self, records: Integers, numbers: Integers, decoding: Decoding | None
     ) -> Reading:
-        """`numbers` has a row for each record. The places are those in `numbers.ravel()`.
+        """Opens the frames in `numbers`, which has a row for each record.
 
-        After one of a record's frames is unreadable, its others may not come.
+        Places are those in `numbers.ravel()`. After one of a record's frames is unreadable, its
+        others may not come.
         """

@@ -125,4 +125,4 @@ def _checksum(file: File, stream: IO[bytes]) -> int:
     if file.place.is_remote and file.stat.version:
         return xxhash.xxh64_intdigest(file.stat.version.encode())
     stream.seek(0)
-    return int.from_bytes(hashlib.file_digest(stream, xxhash.xxh64).digest())  # type: ignore[arg-type]
+    return int.from_bytes(hashlib.file_digest(stream, xxhash.xxh64).digest())  # type: ignore[call-overload]
