@@ -1,4 +1,7 @@
-"""Runs each page's `python` blocks and the jaxdata commands in its `sh` blocks, in order."""
+"""Runs each page's `python` blocks and the jaxdata commands in its `sh` blocks, in order.
+
+A `python` block whose first line is a comment such as `# my_config.py` is saved as that file.
+"""
 
 import inspect
 import itertools
@@ -76,7 +79,9 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     for language, code in blocks_of(page):
-        if language == "python":
+        if language == "python" and (file := re.match(r"# (\w+\.py)\n", code)):
+            (tmp_path / file[1]).write_text(code)
+        elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif language == "sh":
             for line in code.splitlines():
@@ -91,6 +96,12 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], file
+
+
+def test_the_example_of_a_new_format_is_under_60_lines():
+    page = ROOT / "docs/architecture.md"
+    [example] = [code for _, code in blocks_of(page) if "FormatSource" in code]
+    assert len(example.splitlines()) < 60
 
 
 def run_examples(page, folder, count=None):
