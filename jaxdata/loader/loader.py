@@ -31,6 +31,7 @@ from jaxdata.samplers.buckets import Size
 from jaxdata.samplers.steps import Order
 from jaxdata.sources.base import Source
 from jaxdata.sources.external import as_source
+from jaxdata.sources.views import with_image_numbers
 from jaxdata.system import checks, resources
 
 
@@ -106,6 +107,7 @@ class Loader(grain.IterDataset[Batch]):
         self.weights, self.on_error = _read_only(weights), on_error
         self._view_count = len(transforms) if isinstance(transforms, Mapping) else 1  # as given
         self.sampler, self.geometry = sampler, checks.flag("geometry", geometry)
+        source = with_image_numbers(source) if geometry else source
         self._transforms_of_size = transforms if callable(transforms) else None
         self._has_views, is_unstated = isinstance(transforms, Mapping), epochs is _ONE
         self.seed = checks.integer("seed", seed, 0)
@@ -140,7 +142,7 @@ class Loader(grain.IterDataset[Batch]):
             order=order,
             placement=placement,
             device_ops=device_ops,
-            identity=state.Identity(source, bucket_views, order),
+            identity=state.Identity(self.source, bucket_views, order),
             log=Log(),
             epochs=epochs,
             prefetch=self.prefetch,

@@ -38,7 +38,7 @@ def _view(parent: Source, table: Table) -> Source:
     view = Source()
     vars(view).update({name: getattr(parent, name) for name in _KEPT}, table=table)
     if hasattr(parent, "results"):  # COCO's, which takes the batches of any view
-        vars(view)["results"] = parent.results
+        vars(view).update(results=parent.results, image_numbers=vars(parent)["image_numbers"])
     return view
 
 
@@ -46,6 +46,8 @@ def taken(parent: Source, indices: Integers) -> Source:
     """The subset at `indices`, which must be known to be in range."""
     view = _view(parent, parent.table.take(indices))
     view.indices = indices
+    if hasattr(parent, "image_numbers"):
+        vars(view)["image_numbers"] = parent.image_numbers[indices]
     view._description = f"Subset({view.path or 'in memory'}, {len(indices)} examples)"
     if parent.row_group_edges is not None:
         view.row_group_edges = edges_among(parent.row_group_edges, indices)
@@ -94,6 +96,13 @@ def with_fields(source: Any, /, **fields: Any) -> Source:
     view._digest, view._description = parent._digest, f"with_fields({parent}, {list(kinds)})"
     settle_by_looks(view, list(kinds))
     return view
+
+
+def with_image_numbers(source: Source) -> Source:
+    """A COCO source or a view of one, with the field that `results` needs. Others stay the same."""
+    if not hasattr(source, "image_numbers") or "image_number" in source.fields:
+        return source
+    return with_fields(source, image_number=source.image_numbers)
 
 
 def subset(source: Any, indices: npt.ArrayLike | range | slice) -> Source:

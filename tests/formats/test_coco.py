@@ -28,7 +28,7 @@ RECIPES = {
 @pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 def test_boxes_that_are_mapped_back_score_an_ap_of_1(real_data, recipe):
     file = real_data / "coco-sample/annotations/instances_train2017.json"
-    source = jd.CocoSource(file, real_data / "coco-sample/train2017", evaluation=True)
+    source = jd.CocoSource(file, real_data / "coco-sample/train2017")
     results = []
     for batch in jd.Loader(source, recipe, batch_size=24, geometry=True, shuffle=True):
         results += source.results(batch, batch["boxes"], batch["box_labels"], np.ones((24, 100)))
@@ -198,10 +198,12 @@ def family_of(whole):
     return [whole, part, *jd.split(whole, 1), jd.with_fields(part, weight=[2.0])]
 
 
-def test_any_view_gives_the_right_ids_for_the_batch_of_any_other(tmp_path):
-    family = family_of(jd.load(coco_file(tmp_path), max_boxes=2, evaluation=True))
+@pytest.mark.parametrize(("evaluation", "geometry"), [(True, False), (False, True), (True, True)])
+def test_any_view_gives_the_right_ids_for_the_batch_of_any_other(tmp_path, evaluation, geometry):
+    family = family_of(jd.load(coco_file(tmp_path), max_boxes=2, evaluation=evaluation))
+    recipe = [ops.Resize(40), ops.RandomFlip(1)]
     for source in family:
-        batch = jd.Loader(source, [ops.Resize(40), ops.RandomFlip(1)], batch_size=8)[0]
+        batch = jd.Loader(source, recipe, batch_size=8, geometry=geometry)[0]
         boxes = {"b.jpg": [(5, [1, 2, 10, 8]), (5, [20.5, 10, 5, 5])], "c.jpg": [(7, [0, 0, 4, 4])]}
         expected = [one for name in source.names for one in boxes.get(name, [])]
         for other in family:

@@ -55,8 +55,8 @@ class CocoSource(FormatSource):
         annotations: The JSON file.
         root: The folder that its `file_name`s start from. By default, the usual places are tried.
         max_boxes: The rows of `boxes`. An image with more boxes is an error.
-        evaluation: Adds the fields `image_number` and `to_original`, which `results` needs. A pack
-            keeps them.
+        evaluation: Adds `image_number` and `to_original` as fields, so that a pack keeps them for
+            `results`. Without a pack, the loader's `geometry=True` adds them too.
         box_format: How the file stores boxes; see `fields.Boxes`.
         relative: Whether it stores them as shares of the image's width and height.
         **options: The options of every source, except those for columns; see `jd.load`.
@@ -86,8 +86,8 @@ class CocoSource(FormatSource):
             raise DataError(f"these are not COCO's boxes ({error})", file) from None
         self._image_ids, self._sizes = [image["id"] for image in coco.images], coco.sizes
         self._category_ids = list(map(coco.ids_by_name.get, found.classes or ()))
+        self.image_numbers = numbers = np.arange(len(coco.images), dtype=np.int32)
         if checks.flag("evaluation", evaluation):
-            numbers = np.arange(len(coco.images), dtype=np.int32)
             unmoved = np.tile(np.eye(2, 3, dtype=np.float32), (len(numbers), 1, 1))
             found.held["image_number"] = Array("image_number").shaped((), np.int32), numbers
             found.held["to_original"] = ToOriginal("to_original"), unmoved
@@ -109,15 +109,15 @@ class CocoSource(FormatSource):
             >>> import jaxdata as jd
             >>> import numpy as np
             >>> from jaxdata import ops
-            >>> coco = jd.load("coco/annotations/instances_train.json", evaluation=True)
-            >>> batch = jd.Loader(coco, [ops.RandomFlip(1)], batch_size=8)[0]
+            >>> coco = jd.load("coco/annotations/instances_train.json")
+            >>> batch = jd.Loader(coco, [ops.RandomFlip(1)], batch_size=8, geometry=True)[0]
             >>> boxes, labels = batch["boxes"], batch["box_labels"]  # in place of a model's
             >>> coco.results(batch, boxes, labels, np.ones(labels.shape))[0]
             {'image_id': 5, 'category_id': 90, 'bbox': [1.0, 2.0, 10.0, 8.0], 'score': 1.0}
 
         Args:
-            batch: A batch of this source, or of any subset, split or pack of it. The source must
-                have been opened with `evaluation=True`.
+            batch: A batch of this source or of any subset or split of it, with `geometry=True`.
+                A pack's batch needs a source that was packed with `evaluation=True`.
             boxes: (rows, n, 4): x0, y0, x1 and y1 in the pixels of the batch's images.
             labels: (rows, n), numbered as `box_labels` are.
             scores: (rows, n).
@@ -127,8 +127,8 @@ class CocoSource(FormatSource):
         # The batch's `index` cannot stand in, since it may be that of a subset or a pack.
         if "image_number" not in batch or "to_original" not in batch:
             raise ValueError(
-                "results needs the batch's image_number and to_original. Open the source with "
-                "evaluation=True"
+                "results needs the batch's image_number and to_original. Give the loader "
+                "geometry=True, or for a pack, open the source with evaluation=True and pack that"
             )
         back = np.asarray(batch["to_original"], float)
         numbers, labels = np.asarray(batch["image_number"]), np.asarray(labels)
