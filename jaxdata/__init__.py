@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jaxdata.datasets.statistics import stats
     from jaxdata.drawing.batch import show
     from jaxdata.errors import DataError
+    from jaxdata.executors.clusters import RayExecutor
     from jaxdata.formats.arrays import ArraySource
     from jaxdata.formats.cifar import CifarSource
     from jaxdata.formats.detection.coco import CocoSource
@@ -47,6 +48,7 @@ __all__ = [
     "Loader",
     "PackedSource",
     "ParquetSource",
+    "RayExecutor",
     "SegmentationSource",
     "SequenceFileSource",
     "TFRecordSource",
@@ -84,6 +86,7 @@ _HOMES = {
     "Loader": "loader",
     "PackedSource": "formats.pack.source",
     "ParquetSource": "formats.parquet.source",
+    "RayExecutor": "executors.clusters",
     "SegmentationSource": "formats.segmentation",
     "SequenceFileSource": "formats.sequence_files",
     "TFRecordSource": "formats.tfrecord.source",

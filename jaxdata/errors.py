@@ -64,6 +64,17 @@ class RefusedError(StoreError, PermissionError):
     """The error for a store that denies access."""
 
 
+class WorkerError(RuntimeError):
+    """Workers are lost, or cannot give the result that this process would."""
+
+    @classmethod
+    def unseen(cls, path: object) -> WorkerError:
+        return cls(
+            f"a worker cannot see {path}, which this host can. Workers need the same files at the "
+            "same paths, as on a shared file system or in a bucket."
+        )
+
+
 class UnknownOptionError(TypeError):
     """The error for an option that a source does not take. `option` is its name."""
 

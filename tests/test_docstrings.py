@@ -21,6 +21,8 @@ MEMBERS = {
         *("element_spec", "element_specs", "host_batches", "errors"),
     ],
     LoaderIterator: ["get_state", "set_state", "start_prefetch", "close"],
+    jd.imaging.window: ["Window"],
+    jd.imaging.decode: ["open_image"],
     jd.samplers.Buckets: ["of_area"],
     jd.training.ResNet: ["features"],
 }
@@ -29,6 +31,7 @@ PUBLIC = {
     f"{owner.__name__}.{name}": getattr(owner, name)
     for owner, names in [*((module, module.__all__) for module in MODULES), *MEMBERS.items()]
     for name in names
+    if name != "RayExecutor"  # programs/cluster.py runs its example, on a cluster
 }
 
 

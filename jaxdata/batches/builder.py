@@ -82,7 +82,7 @@ class BatchBuilder:
         skip_errors: bool,
         class_count: int | None = None,
     ) -> None:
-        self._source, self._bucket_views = source, bucket_views
+        self.source, self._bucket_views = source, bucket_views
         self._order, self._rows = order, rows
         try_out = functools.partial(trials.try_in_any, source, bucket_views)
         self._guard, self._skips = SkipGuard(len(source), try_out), skip_errors
@@ -113,7 +113,7 @@ class BatchBuilder:
         return self.with_order(Order(self._order.count, self._order.batch_size))
 
     def read_ahead(self, stop: int, in_flight: int) -> ReadAhead:
-        return ReadAhead(self._source, self._order, self._rows, stop, in_flight, self.indices)
+        return ReadAhead(self.source, self._order, self._rows, stop, in_flight, self.indices)
 
     def indices(self, step: int) -> Integers:
         plan, part = self._planned(step)
@@ -125,7 +125,7 @@ class BatchBuilder:
             return Task(step, revisited)
         plan, part = self._planned(step)
         rows = plan.rows.at(part)
-        records = holding.held_records(self._source, rows.indices) if sends_records else []
+        records = holding.held_records(self.source, rows.indices) if sends_records else []
         return Task(step, revisited, rows if self._order.function else None, records)
 
     def build(self, step: int, revisited: bool, threads: Threads | None = None) -> Built:
@@ -138,9 +138,9 @@ class BatchBuilder:
         else:
             plan, part = self._plan_of(task.rows), slice(0, len(self._rows))
         rows, held = plan.rows.at(part), []
-        if self._source.can_fetch:
-            held += holding.adopt(self._source, rows.indices, task.records) if task.records else []
-            held += holding.hold(self._source, rows.indices)
+        if self.source.can_fetch:
+            held += holding.adopt(self.source, rows.indices, task.records) if task.records else []
+            held += holding.hold(self.source, rows.indices)
         try:
             if self.may_gather and (gathered := self._gather(plan, part)):
                 return gathered[0]
@@ -178,8 +178,8 @@ class BatchBuilder:
     def _build_in_runs(self, rows: Rows, task: Task, threads: Threads | None) -> Built:
         count, bucket = len(self._rows), self._order.bucket(task.step)
         views = self._bucket_views[number := bucket % len(self._bucket_views)]
-        out = BatchBuffer(self._source, views, count, self._undeclared_keys(number, threads))
-        writer = RowWriter(self._source, views, out, task.revisited)
+        out = BatchBuffer(self.source, views, count, self._undeclared_keys(number, threads))
+        writer = RowWriter(self.source, views, out, task.revisited)
         fill = functools.partial(self._fill, writer, rows, bucket)
         spread: Callable[[Any, Iterable[Integers]], Iterator[_Skipped]] = (
             threads.pool.map if threads else map
@@ -196,13 +196,13 @@ class BatchBuilder:
         if not any(view.transforms for view in self._bucket_views[number]):
             return frozenset()
         if number not in self._undeclared:
-            find = functools.partial(trials.changed_keys, self._source, self._bucket_views[number])
+            find = functools.partial(trials.changed_keys, self.source, self._bucket_views[number])
             # In the pool, since with threads=1 a dataset may not bear a second reader.
             self._undeclared[number] = threads.pool.submit(find).result() if threads else find()
         return self._undeclared[number]
 
     def _plan_of(self, rows: Rows) -> _Plan:
-        return _Plan(rows, Gatherer(self._source, self._bucket_views[0], rows.keys))
+        return _Plan(rows, Gatherer(self.source, self._bucket_views[0], rows.keys))
 
     def _plan(self, first_step: int) -> _Plan:
         if (plan := self._plans.get(first_step)) is None:
@@ -219,7 +219,7 @@ class BatchBuilder:
     def _fill(self, writer: RowWriter, rows: Rows, bucket: int, run: Integers) -> _Skipped:
         started = time.thread_time()
         unreadable = writer.write(Targets(run, rows.indices[run], rows.keys[run]))
-        if self._source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
+        if self.source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
             seconds = max(time.thread_time() - started, 1e-6) / len(run)
             self._shortest_run = min(int(_MIN_RUN_SECONDS / seconds) + 1, _MAX_RUN)
         skipped: _Skipped = []
@@ -263,7 +263,7 @@ class BatchBuilder:
         for row in np.unique(is_wrong.nonzero()[0]).tolist():
             if row not in masked:
                 cause = f"{count} classes cannot hold label {labels[row]}"
-                wrong.append((row, DataError(cause, self._source.locate(int(rows.indices[row])))))
+                wrong.append((row, DataError(cause, self.source.locate(int(rows.indices[row])))))
         if wrong and not self._skips:
             wrong[0][1].add_note('on_error="skip" would mask such examples')
             raise wrong[0][1]

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import argparse
 import ast
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import absl.flags
 
 from jaxdata.datasets import loading
+from jaxdata.executors import clusters
+from jaxdata.formats.shards import division
 from jaxdata.sources.base import Source
 from jaxdata.sources.file_names import split_name
+from jaxdata.system import checks
 
 _OVERRIDE = "--config."
 
@@ -54,10 +59,30 @@ def add_source(
     )
 
 
+def split_names(args: argparse.Namespace) -> list[str]:
+    return [args.split] if args.split else loading.splits(args.source, **dict(args.option))
+
+
 def open_splits(args: argparse.Namespace) -> dict[str, Source]:
     options = dict(args.option)
-    names = [args.split] if args.split else loading.splits(args.source, **options)
-    return {name: loading.load(args.source, split=name, **options) for name in names}
+    return {name: loading.load(args.source, split=name, **options) for name in split_names(args)}
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--ray-address", metavar="ADDRESS", help="of a Ray cluster to do the work")
+    either.add_argument("--dask-address", metavar="ADDRESS", help="or of a Dask scheduler")
+
+
+@contextlib.contextmanager
+def cluster(args: argparse.Namespace, only_own: bool = False) -> Iterator[Executor | None]:
+    """The executor that the flags name, if any. It and `--part` also divide the scan of shards."""
+    part = checks.part(args.part)
+    with (
+        clusters.connected(args.ray_address, args.dask_address) as executor,
+        division.applied(division.Division(part, executor, only_own)),
+    ):
+        yield executor
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from concurrent.futures import Executor
 
 from jaxdata.cli import arguments
 from jaxdata.datasets import loading
@@ -31,20 +32,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_part(parser)
     arguments.add_on_error(parser)
     arguments.add_threads(parser)
+    arguments.add_cluster(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     cache = storage.cache_root(dict(args.option).get("cache_dir"))
     scratch.remove_abandoned(cache)
-    try:
-        _pack(args, arguments.open_splits(args))
-    except CompressedError:
-        with scratch.scratch_folder(cache) as folder:
-            args.option += [("stage", True), ("cache_dir", folder)]
-            _pack(args, arguments.open_splits(args))
+    with arguments.cluster(args) as executor:
+        try:
+            _pack(args, arguments.open_splits(args), executor)
+        except CompressedError:
+            with scratch.scratch_folder(cache) as folder:
+                args.option += [("stage", True), ("cache_dir", folder)]
+                _pack(args, arguments.open_splits(args), executor)
 
 
-def _pack(args: argparse.Namespace, splits: dict[str, Source]) -> None:
+def _pack(args: argparse.Namespace, splits: dict[str, Source], executor: Executor | None) -> None:
     for source in splits.values():
         storage.refuse_inside(
             storage.absolute(args.out), loading.data_paths(args.source, source).places
@@ -52,7 +55,9 @@ def _pack(args: argparse.Namespace, splits: dict[str, Source]) -> None:
     names = ("encoding", "max_side", "quality", "shard_size", "part", "on_error", "threads")
     for split, source in splits.items():
         out = os.path.join(args.out, split) if len(splits) > 1 else args.out
-        complete = pack(source, out, **{name: getattr(args, name) for name in names})
+        complete = pack(
+            source, out, executor=executor, **{name: getattr(args, name) for name in names}
+        )
         print(f"{out} is complete" if complete else f"{out} still waits for other parts")
     if chosen_encoding(args.encoding, args.max_side, args.quality) == "tiled":
         print("The images are re-encoded, with some loss. --encoding original keeps their bytes.")

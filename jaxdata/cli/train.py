@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.json",
         help="with that, write precision, recall and a confusion matrix there, and in FILE.png",
     )
+    arguments.add_cluster(parser)
     hosts = parser.add_argument_group("several hosts")
     hosts.add_argument("--coordinator-address", metavar="HOST:PORT", help="on the first host")
     hosts.add_argument("--num-processes", type=int, metavar="N")
@@ -36,6 +37,8 @@ def run(args: argparse.Namespace) -> None:
     if args.report and not args.eval_only:
         raise ValueError("--report goes with --eval-only")
     config = arguments.read_config(args, args.workdir if args.eval_only else None)
+    if args.ray_address or args.dask_address:
+        config.data.ray_address, config.data.dask_address = args.ray_address, args.dask_address
     flags = args.coordinator_address, args.num_processes, args.process_id
     if args.detect_cluster or None not in flags:
         hosts.join(*flags, detect=args.detect_cluster)

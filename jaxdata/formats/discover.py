@@ -182,7 +182,9 @@ def _in_file(place: Place, format: str | None) -> Splits:
         return yolo.splits_of(place)
     if format == "cifar":
         return _cifar_splits(True, place)
-    if format in ("list", "coco", "pack", "video"):
+    if format == "coco":
+        return coco.in_file(place)
+    if format in ("list", "pack", "video"):
         return _only(True, FORMATS[format], place)
     if format not in (None, "arrays", "idx") or (format and "." not in name):
         return _only(format in ("arrays", "idx"), FORMATS[format], place)

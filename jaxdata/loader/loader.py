@@ -6,6 +6,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Executor
 from typing import Any, Self, SupportsIndex
 
 import grain
@@ -21,6 +22,7 @@ from jaxdata.batches.reuse import SingleUse
 from jaxdata.batches.stacking import Batch
 from jaxdata.batches.views import View
 from jaxdata.errors import DataError
+from jaxdata.executors.workers import check_executor
 from jaxdata.loader import agreement, sampling, state
 from jaxdata.loader.device_ops import DeviceOps
 from jaxdata.loader.iterator import LoaderIterator
@@ -71,10 +73,14 @@ class Loader(grain.IterDataset[Batch]):
         sharding: A `NamedSharding` or a `Device`. By default, rows are split over all devices,
             or over the data axes of the mesh that `jax.set_mesh` has set.
         threads: Threads that decode, in each process. By default, one for each core in all.
+            An executor's workers by default build each batch on one thread.
         processes: Worker processes, for transforms that hold Python's lock. They start with the
             first iterator, and end when the loader is closed or no longer referred to.
-        prefetch: Batches to build and transfer ahead. With workers, it is raised to `processes + 1`
-            if it is less. For tiny images in memory, it counts groups of up to 8 MB.
+        executor: Builds this host's rows on any `concurrent.futures.Executor`, such as
+            `RayExecutor` or a Dask client's `get_executor()`. Its workers need the same libraries
+            and the same paths. The batches stay the same, and the loader never shuts it down.
+        prefetch: Batches to build and transfer ahead. Workers build as many more as keeps them
+            busy. For tiny images in memory, it counts groups of up to 8 MB.
         on_error: "raise", or "skip" to put a masked, readable example in an unreadable one's row.
     """
 
@@ -98,6 +104,7 @@ class Loader(grain.IterDataset[Batch]):
         sharding: Any = None,
         threads: int | None = None,
         processes: int = 0,
+        executor: Executor | None = None,
         prefetch: int = 3,
         on_error: str = "raise",
     ) -> None:
@@ -114,6 +121,10 @@ class Loader(grain.IterDataset[Batch]):
         self.prefetch = checks.integer("prefetch", prefetch)
         self.epochs = epochs = None if epochs is None else checks.integer("epochs", epochs)
         self.processes = checks.integer("processes", processes, 0)
+        check_executor(executor)
+        if executor is not None and processes:
+            raise ValueError("an executor has workers of its own, so leave out processes=")
+        self.executor = executor
         cores_each = max(1, resources.cores() // max(1, processes))
         self.threads = cores_each if threads is None else checks.integer("threads", threads)
         self.batch_size = checks.integer("batch_size", batch_size)
@@ -148,6 +159,8 @@ class Loader(grain.IterDataset[Batch]):
             prefetch=self.prefetch,
             threads=self.threads,
             processes=self.processes,
+            executor=executor,
+            worker_threads=self.threads if executor is None else threads,
         )
         if placement.spans_hosts:
             settings = {"sampler": None, **stream.identity.settings, "geometry": self.geometry}

@@ -15,7 +15,7 @@ from jaxdata.batches.ahead import ReadAhead
 from jaxdata.batches.builder import BatchBuilder, Built, Threads
 from jaxdata.errors import DataError
 from jaxdata.loader.placement import Placement
-from jaxdata.loader.workers import Workers
+from jaxdata.loader.remote import RemoteSteps
 from jaxdata.system import turns
 from jaxdata.system.threads import shut_down, thread_pool
 
@@ -33,7 +33,7 @@ class Prefetcher:
 
     def __init__(
         self,
-        builder: BatchBuilder | Workers,
+        builder: BatchBuilder | RemoteSteps,
         placement: Placement,
         steps: range,
         revisited: bool,
@@ -42,9 +42,8 @@ class Prefetcher:
         ahead: ReadAhead | None,
     ) -> None:
         build: Callable[[int], Built]
-        if isinstance(builder, Workers):
-            self._pools = [thread_pool(depth)]
-            build = functools.partial(builder.build, revisited=revisited)
+        if isinstance(builder, RemoteSteps):
+            self._pools, build = [thread_pool(depth)], builder.build
         else:
             # Gathered batches are built by the first pool itself, and the others only wait there.
             builders = min(depth, threads if builder.may_gather else max(threads, 2))
@@ -92,6 +91,8 @@ class Prefetcher:
 
     def close(self) -> None:
         self._pending.clear()
+        if isinstance(self._builder, RemoteSteps):
+            self._builder.close()  # first, since the threads below wait for its steps
         if os.getpid() == self._process:  # a fork has none of the threads
             shut_down(*self._pools)
         if self._ahead is not None:

@@ -7,6 +7,7 @@ import functools
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import jax
@@ -14,12 +15,13 @@ import jax
 from jaxdata.batches.builder import BatchBuilder, Built
 from jaxdata.batches.log import Log
 from jaxdata.batches.stacking import Batch
+from jaxdata.executors.workers import Workers
 from jaxdata.loader import agreement
 from jaxdata.loader.device_ops import DeviceOps
 from jaxdata.loader.placement import Placement
 from jaxdata.loader.prefetch import Prefetcher
+from jaxdata.loader.remote import RemoteSteps, start_workers
 from jaxdata.loader.state import Identity, has_version_2_order
-from jaxdata.loader.workers import Workers
 from jaxdata.samplers.steps import Order
 from jaxdata.samplers.version_2 import Version2Mixture
 
@@ -36,6 +38,8 @@ class Stream:
     prefetch: int
     threads: int
     processes: int
+    executor: Executor | None
+    worker_threads: int | None  # None leaves the work to the executor's own threads
 
     def __post_init__(self) -> None:
         self._workers: Workers | None = None
@@ -76,21 +80,26 @@ class Stream:
         """Starts building `steps`. Workers, once started, serve every later call too."""
         self._check_index_type()
         self._open_epoch(steps.start)
-        builder: BatchBuilder | Workers = self.builder
-        depth = max(self.prefetch, self.processes + 1)  # so that no worker is idle
-        # Workers fetch their own examples, but each would need every block.
-        shares_blocks = self.order.lanes is not None
-        fetches_here = shares_blocks or not self.processes
-        ahead = self.builder.read_ahead(steps.stop, depth) if fetches_here else None
-        if self.processes:
-            with self._lock:
-                if self._workers is None or not self._workers.are_alive():
-                    self._workers = Workers(
-                        self.builder, self.processes, self.threads, shares_blocks
-                    )
-                builder = self._workers
         revisited = self.epochs != 1 or self.has_ended or steps.start >= self.order.steps_per_epoch
-        return Prefetcher(builder, self.placement, steps, revisited, depth, self.threads, ahead)
+        builder: BatchBuilder | RemoteSteps = self.builder
+        ahead = None
+        if self.processes or self.executor is not None:
+            builder = self._on_workers(steps, revisited)
+        else:
+            ahead = self.builder.read_ahead(steps.stop, self.prefetch)
+        return Prefetcher(
+            builder, self.placement, steps, revisited, self.prefetch, self.threads, ahead
+        )
+
+    def _on_workers(self, steps: range, revisited: bool) -> RemoteSteps:
+        with self._lock:
+            if (workers := self._workers) is None or not workers.are_alive():
+                where = self.executor, self.processes, self.worker_threads
+                workers = self._workers = start_workers(self.builder, *where)
+        ahead = None
+        if self.order.lanes is not None:  # each worker would otherwise fetch every block
+            ahead = self.builder.read_ahead(steps.stop, max(self.prefetch, workers.in_flight))
+        return RemoteSteps(workers, self.builder, steps, revisited, self.prefetch, ahead)
 
     def batch(self, step: int) -> Batch:
         """One batch, built in this process."""

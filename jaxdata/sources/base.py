@@ -266,6 +266,11 @@ class Source:
         stamps = [(r.store.stamp(own), r.decoding) for r, _, own in self.table.by_reader(indices)]
         return ascii(stamps) if all(stamp for stamp, _ in stamps) else None
 
+    def local_files(self, indices: Integers) -> list[str]:
+        """The files on a disk that hold these examples' images, as far as the stores can tell."""
+        readers = self.table.by_reader(indices)
+        return [file for reader, _, own in readers for file in reader.store.local_files(own)]
+
     def places(self) -> list[str]:
         """The files and folders that make up the dataset, where nothing may be written."""
         return [place for reader in self._readers for place in reader.origin.places]

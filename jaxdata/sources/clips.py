@@ -174,6 +174,9 @@ class Clips(FrameStore):
             return error.at(self.frames.locate(index))
         return {IMAGE: picture, UNDECLARED: {key: values[key] for key in self.frames.fields}}
 
+    def local_files(self, records: Integers) -> list[str]:
+        return self.frames.local_files(self.firsts(records))
+
     def frame_count(self, record: int) -> int:
         return int(self._counts[record])
 

@@ -108,6 +108,11 @@ def other_fields(saved: Contents, now: Contents, source: Source) -> Iterator[str
                 yield f"the {name} of {key!r} was {then[name]} and is now {own[name]}"
 
 
+def readable_in(saved: Contents, count: int) -> Integers:
+    """The sampled examples, of `count` in all, that could be read when `saved` was made."""
+    return sampled(count)[[own != _UNKNOWN for own in saved["images"].split()]]
+
+
 def images_among(source: Source, saved: Contents) -> Iterator[int]:
     """The indices of the examples whose pixels are in the saved sample. It reads all examples."""
     known = set(saved["images"].split()) - {_UNKNOWN}

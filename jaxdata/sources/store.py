@@ -170,6 +170,10 @@ class Store(abc.ABC):
         """A text that changes whenever the records' values in `column` do, or else None."""
         return None
 
+    def local_files(self, records: Integers) -> list[str]:
+        """The files on a disk that hold these records, which workers compare with their host's."""
+        return []
+
     def check_unchanged(self, record: int) -> None:
         """Raises `ChangedError` if an unreadable record may have changed since it was found."""
         return

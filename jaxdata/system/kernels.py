@@ -37,6 +37,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_FILES_OF_CONSTANTS = ("imaging/pixels.py", "imaging/orientation.py")  # which kernels bake in
 _DONE = "done"  # a file that is made in a kernel's folder once its compiled code is stored
 _COMPILER = """
 import importlib, os, sys
@@ -206,7 +207,7 @@ def _cache_folder() -> pathlib.Path | None:
     cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
     target = cpu, numba.config.CPU_NAME, numba.config.CPU_FEATURES
     key = hashlib.sha256(repr((numba.__version__, sys.version, target, _CHECKED)).encode())
-    for file in _files_of_kernels():
+    for file in (*_files_of_kernels(), *(_PACKAGE / name for name in _FILES_OF_CONSTANTS)):
         key.update(file.read_bytes())
     # Numba's files are pickles, which run code, so they stay out of the cache that hosts may share.
     roots = numba.config.CACHE_DIR, _PACKAGE / "__pycache__", user_cache_dir("jaxdata-kernels")

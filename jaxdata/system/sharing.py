@@ -50,10 +50,18 @@ def share(value: Any, file: IO[bytes]) -> _Shared:
         spans.append((file.tell(), file.tell() + buffer.raw().nbytes))
         file.write(buffer.raw())
 
-    _Pickler(stream := io.BytesIO(), protocol=5, buffer_callback=store).dump(value)
+    _WholePickler(stream := io.BytesIO(), protocol=5, buffer_callback=store).dump(value)
     file.write(b"\0")  # an empty file cannot be mapped
     file.flush()
     return _Shared(stream.getvalue(), spans, file.fileno())
+
+
+def packed(value: Any) -> list[Values]:
+    """A pickle and its arrays, for another machine. Mapped files are named, and not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    _Pickler(stream := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
+    parts = stream.getbuffer(), *(buffer.raw() for buffer in buffers)
+    return [np.frombuffer(part, np.uint8) for part in parts]
 
 
 def file_map(array: Values) -> np.memmap[Any, Any] | None:
@@ -65,8 +73,6 @@ def file_map(array: Values) -> np.memmap[Any, Any] | None:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, SharedWhole):
-            return object.__new__, (type(value),), vars(value)
         whole = file_map(value) if type(value) in (np.ndarray, np.memmap) else None
         is_array = whole is None and type(value) is np.ndarray and not value.dtype.hasobject
         if is_array and (value.dtype.kind == "V" or not value.flags.forc) and value.ndim:
@@ -77,6 +83,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(value)
         place = whole.filename, whole.offset, whole.nbytes, value.ctypes.data - whole.ctypes.data
         return _map_again, (*place, value.shape, value.dtype, value.strides, _glimpse(whole))
+
+
+class _WholePickler(_Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, SharedWhole):
+            return object.__new__, (type(value),), vars(value)
+        return super().reducer_override(value)
 
 
 def _glimpse(whole: Values) -> int:

@@ -71,6 +71,8 @@ def default_config() -> ConfigDict:
     data.on_error = "raise"
     data.threads = placeholder(int)
     data.processes = 0
+    data.ray_address = placeholder(str)  # of a cluster that builds the training batches
+    data.dask_address = placeholder(str)
     return config.lock()
 
 

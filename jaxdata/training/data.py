@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Data:
     def classes(self) -> list[str]:
         return self.train.classes or []
 
-    def train_loader(self) -> Loader:
+    def train_loader(self, executor: Executor | None = None) -> Loader:
         config = self.config
         natural = None if config.data.weights else recipes.natural_buffer(self.train)
         return Loader(
@@ -71,6 +72,7 @@ class Data:
             weights=self._weights(),
             repeats=config.data.repeats,
             processes=config.data.processes,
+            executor=executor,
             **_shared_options(config),
         )
 

@@ -35,7 +35,10 @@ _FREE = (
     *("epochs", "steps", "dtype", "log_every", "checkpoint_every"),
     *("eval_every", "eval_every_steps"),
 )
-_FREE_OF_DATA = ("recipe", "on_error", "threads", "processes", "options", "shuffle_buffer")
+_FREE_OF_DATA = (
+    *("recipe", "on_error", "options", "shuffle_buffer"),
+    *("threads", "processes", "ray_address", "dask_address"),
+)
 # These count only once they are set, so that runs from before they existed are found.
 _LATER_FIELDS = ("sources", "shares", "groups", "warmup_steps", "model_fn", "model_options")
 

@@ -14,6 +14,7 @@ import optax
 from ml_collections import ConfigDict
 
 from jaxdata.batches.stacking import Batch
+from jaxdata.executors import clusters
 from jaxdata.loader import Loader, LoaderIterator
 from jaxdata.system import storage
 from jaxdata.training import (
@@ -68,16 +69,18 @@ class Run:
 def open_run(config: ConfigDict, workdir: storage.PathLike | None) -> Iterator[Run]:
     # Hosts wait only two minutes for each other to start, and opening the data can take longer.
     hosts.wait_for_all()
-    data = Data.open(config, resumes=True, workdir=workdir)
-    loader = data.train_loader()
-    stop = config.steps or len(loader)
-
-    model, description = models.first_model(config, data)
-    rates = optimizers.learning_rates(config, stop, loader.steps_per_epoch)
-    evaluation = eval_loader(data.evaluation, data.eval_ops, config)
-    score = steps.make_evaluation(model, evaluation, config.loss)
-
     with contextlib.ExitStack() as stack:
+        addresses = config.data.ray_address, config.data.dask_address
+        executor = stack.enter_context(clusters.connected(*addresses))
+        data = Data.open(config, resumes=True, workdir=workdir)
+        loader = data.train_loader(executor)
+        stop = config.steps or len(loader)
+
+        model, description = models.first_model(config, data)
+        rates = optimizers.learning_rates(config, stop, loader.steps_per_epoch)
+        evaluation = eval_loader(data.evaluation, data.eval_ops, config)
+        score = steps.make_evaluation(model, evaluation, config.loss)
+
         batches = stack.enter_context(iter(stack.enter_context(loader)))
         identity = experiment.describe(data, description, batches.get_state()["fingerprint"])
         hosts.check_agreement({**identity, **{name: config[name] for name in _IN_STEP}})

@@ -12,7 +12,6 @@ import numpy as np
 from jaxdata.datasets.packing.encoding import encode_example
 from jaxdata.datasets.packing.plan import Plan
 from jaxdata.errors import DataError
-from jaxdata.fields.base import Example
 from jaxdata.fields.spatial import independent_among, spatial_among
 from jaxdata.sources.base import Source, open_example, with_fields_open
 from jaxdata.sources.contents import Sample
@@ -22,23 +21,25 @@ from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.numeric import as_bytes
 
 
+def digest_of(source: Source, example: Opened, plan: Plan) -> bytes:
+    """A digest of one example's label, fields and image."""
+    picture, values = with_fields_open(source, example)
+    keys = [key for key in ("label", *source.fields) if key in values]
+    digest = hashlib.sha256(b"".join(as_bytes(values[key]) for key in keys))
+    if Sample(*plan.sample).repeats_pixels:
+        digest.update(picture.encoded() or as_bytes(picture.pixels()))
+    return digest.digest()
+
+
 class Origin:
-    """A digest of one shard's examples, to which `add` takes each one's own in order."""
+    """A digest of one shard's examples. `add` takes each one's `digest_of`, in order."""
 
     def __init__(self, source: Source, plan: Plan, indices: range) -> None:
         self._source, self._plan, self._indices = source, plan, indices
-        self._has_pixels = Sample(*plan.sample).repeats_pixels
         self._digest = hashlib.sha256(ascii((plan, indices)).encode())
         self.add = self._digest.update
         self._disk = DiskCache(None, source.places())
         self._stamp = self._stamp_now()  # before they are read
-
-    def of(self, example: Opened) -> bytes:
-        picture, values = with_fields_open(self._source, example)
-        digest = hashlib.sha256(self._values(values))
-        if self._has_pixels:
-            digest.update(picture.encoded() or as_bytes(picture.pixels()))
-        return digest.digest()
 
     def finish(self) -> bytes:
         """The digest. The cache notes it, which spares reading the same files to check it."""
@@ -59,12 +60,8 @@ class Origin:
             example = open_example(self._source, index)
             if index in skipped:
                 encode_example(self._source, example, self._plan)
-            return self.of(example)
+            return digest_of(self._source, example, self._plan)
         return b""
-
-    def _values(self, values: Example) -> bytes:
-        keys = [key for key in ("label", *self._source.fields) if key in values]
-        return b"".join(as_bytes(values[key]) for key in keys)
 
     def _stamp_now(self) -> str | None:
         """None if the fields come from other files, or from columns that no stamp names."""

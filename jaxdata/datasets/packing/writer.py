@@ -12,15 +12,18 @@ import pathlib
 import uuid
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from typing import Any
 
 import filelock
 import numpy as np
 
-from jaxdata.datasets.packing.encoding import encode_example, is_shrunk
+from jaxdata.datasets.packing.encoding import encode_example
 from jaxdata.datasets.packing.origin import Origin
 from jaxdata.datasets.packing.plan import Plan, claim, color_of_pack, make_plan
+from jaxdata.datasets.packing.records import Encoded, Encodings, records_of
 from jaxdata.errors import DataError
+from jaxdata.executors.workers import check_executor
 from jaxdata.formats.pack.fields import with_stated_kinds
 from jaxdata.formats.pack.manifest import LABELS, MANIFEST, NAMES, VERSION, Manifest, Shard
 from jaxdata.formats.pack.records import plain_color
@@ -29,7 +32,6 @@ from jaxdata.imaging.pixels import NATIVE
 from jaxdata.keys import Flags
 from jaxdata.sources.base import Source, open_example
 from jaxdata.sources.external import as_source
-from jaxdata.sources.holding import map_examples
 from jaxdata.sources.unreadable import SkipGuard
 from jaxdata.system import checks, storage
 from jaxdata.system import progress as bars
@@ -47,11 +49,20 @@ def pack(
     part: tuple[int, int] = (0, 1),
     on_error: str = "raise",
     threads: int | None = None,
+    executor: Executor | None = None,
     progress: bool = True,
 ) -> bool:
     """Writes `source` and its fields to the folder `out`. Run again, it does what is left.
 
     By default the pack gives the same batches as `source`.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> photos = jd.load("photos/train")
+        >>> jd.pack(photos, "packed", progress=False)
+        True
+        >>> bool((jd.load("packed")[0]["image"] == photos[0]["image"]).all())
+        True
 
     Args:
         source: Any source but a mixture.
@@ -65,7 +76,9 @@ def pack(
         shard_size: Examples in each shard.
         part: (i, n) writes only every n-th shard from shard i, to share the work out.
         on_error: "raise", or "skip" to leave unreadable examples out, with a warning.
-        threads: By default, one for each core.
+        threads: By default, one for each core, or one in each of an executor's workers.
+        executor: Reads and encodes the examples on a cluster, as in `Loader`. This process writes
+            them, so the workers need not see `out`.
         progress: Shows a progress bar.
 
     Returns:
@@ -74,6 +87,7 @@ def pack(
     source = as_source(source)
     plan = make_plan(source, encoding, max_side, quality, shard_size)
     checks.one_of("on_error", on_error, ("raise", "skip"))
+    check_executor(executor)
     first, step = checks.part(part)
     if storage.is_remote(out):
         raise ValueError(f"a pack is written to a local folder; copy that to {out} afterwards")
@@ -105,12 +119,13 @@ def pack(
         storage.write_text(
             folder / MANIFEST, dataclasses.replace(finished, fields=stated).to_json()
         )
-    with bars.bar(show=progress and bool(missing)) as display:
+    records = records_of(source, plan, list(missing.values()), threads, executor)
+    with contextlib.closing(records), bars.bar(show=progress and bool(missing)) as display:
         total = sum(map(len, missing.values()))
         task = display.add_task(f"Packing {folder.name}", total=total, note="")
         shrunk = 0
         for name, indices in missing.items():
-            for was_shrunk in _write_shard(source, plan, folder / name, indices, guard, threads):
+            for was_shrunk in _write_shard(source, plan, folder / name, indices, guard, records):
                 shrunk += was_shrunk
                 display.advance(task)
     if shrunk:
@@ -201,42 +216,27 @@ def _write_shard(
     file: pathlib.Path,
     indices: range,
     guard: SkipGuard | None,
-    threads: int | None,
+    records: Encodings,
 ) -> Iterator[bool]:
-    """Yields after each example whether it was shrunk."""
+    """Writes the next of `records` as a shard, and yields after each whether it was shrunk."""
     origin = Origin(source, plan, indices)
-
-    def encode(index: int) -> tuple[bytes, bytes, bool] | DataError:
-        try:
-            example = open_example(source, index)
-            return (
-                encode_example(source, example, plan),
-                origin.of(example),
-                is_shrunk(example, plan),
-            )
-        except DataError as error:
-            return error.at(source.locate(index))
-
     lock = file.with_name(f".{file.name}.lock")
     with filelock.FileLock(lock):
         storage.remove_partials(file.parent, file.name)
         skipped: dict[int, str] = {}
         with storage.replacing(file) as partial, partial.open("wb") as stream:
             writer = ShardWriter(stream)
-            for index, result in zip(
-                indices, map_examples(encode, source, indices, threads), strict=True
-            ):
-                if isinstance(result, tuple):
-                    record, digest, _ = result
-                    writer.add(record)
-                    origin.add(digest)
+            for index, result in zip(indices, records, strict=False):
+                if isinstance(result, Encoded):
+                    writer.add(result.data)
+                    origin.add(result.digest)
                 elif guard is None:
                     raise result
                 else:
                     guard.allow(result)
                     skipped[index] = str(result)
                     warnings.warn(f"skipped {result}", stacklevel=3)
-                yield isinstance(result, tuple) and result[2]
+                yield isinstance(result, Encoded) and result.is_shrunk
             writer.finish(origin.finish())
             _skipped_file(file).unlink(missing_ok=True)
             if skipped:

@@ -1,48 +1,41 @@
-"""What one pass over each shard finds, kept in the cache folder until the shard changes."""
+"""The offsets, names and labels that a pass over each shard finds, joined for all shards."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
-import os
-import random
 import re
 import struct
 import urllib.parse
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from posixpath import dirname
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdata.errors import ChangedError, DataError
+from jaxdata.errors import DataError
 from jaxdata.fields.label import USUAL_COLUMNS, Tokens
 from jaxdata.fields.stored import PictureField
-from jaxdata.formats.shards import staging
+from jaxdata.formats.shards import division, staging
 from jaxdata.formats.shards.paths import Found
+from jaxdata.formats.shards.scans import Kept, Scans
 from jaxdata.samplers import permutation
 from jaxdata.sources.names import Names, encode
 from jaxdata.sources.opening import Inventory, Options
 from jaxdata.sources.store import SAMPLE, Store
 from jaxdata.sources.stores.ranges import ENTRY, Shards
-from jaxdata.system import progress, resources, storage
+from jaxdata.system import storage
 from jaxdata.system.places import File
 from jaxdata.system.texts import check_name
-from jaxdata.system.threads import parallel_map
 
 _ENTRY = struct.Struct("<qIIII")
 _MAX_RECORD_BYTES = 1 << 30
-_SHOWN_FROM_BYTES, _SHOWN_FROM_SHARDS = 1 << 28, 1000
-_FEWEST_THREADS, _REMOTE_THREADS = 4, 32
 _WITHOUT_LABELS = (
     "it has no column of labels, though it has classes or folders that may be. Pass label_column=, "
     'or labeled=False. For class folders in tars, pass format="folder" to jd.load'
 )
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-
-_Kept = tuple[dict[str, Any], Sequence[Any]]  # an entry of the cache
 
 
 class Choice(NamedTuple):
@@ -110,7 +103,7 @@ class Scan:
         self._labels.add(label)
         self._names += encode(check_name(name).replace("\0", "")) + b"\0"
 
-    def as_kept(self) -> _Kept:
+    def as_kept(self) -> Kept:
         labels = self._labels
         notes = self.notes | {"count": len(self), "vocabulary": list(labels.vocabulary)}
         parts = self._entries, self._names, labels.codes, labels.counts, self.extra
@@ -142,15 +135,21 @@ class Scanned:
         settings: object,
         is_plain: Callable[[bytes], bool] = lambda _: True,
     ) -> None:
-        self._found, self._options, self._scan, self._settings = found, options, scan, settings
-        self._disk, files = options.disk(found.places), found.files
+        self._found, self._options = found, options
+        disk, files, share = options.disk(found.places), found.files, division.current()
+        if share.only_own:
+            files = files[share.part[0] :: share.part[1]]
         if options.stage:
-            storage.refuse_inside(self._disk.root, [place.path for place in found.places])
-            files = staging.stage(files, self._disk, is_plain)
+            storage.refuse_inside(disk.root, [place.path for place in found.places])
+            files = staging.stage(files, disk, is_plain)
+        scans = Scans(lambda file: scan(file).as_kept(), settings, disk)
+        if share.only_own:
+            scans.make_missing(files, share._replace(part=(0, 1)))
+            raise division.PartScanned(len(files), len(found.files))
         self.notes, self.extras = list[dict[str, Any]](), list[bytes]()
         self.labels, self.faults = Tokens(), dict[int, str]()
         entries, names, firsts = bytearray(), bytearray(), [0]
-        for notes, (own_entries, own_names, codes, counts, extra) in self._scans(files):
+        for notes, (own_entries, own_names, codes, counts, extra) in scans.of(files, share):
             entries += own_entries
             names += own_names
             vocabulary = notes.pop("vocabulary")
@@ -168,7 +167,7 @@ class Scanned:
             Names(names),
             self.noted("free"),
             settings,
-            self._disk,
+            disk,
         )
 
     def noted(self, key: str) -> list[str]:
@@ -220,62 +219,3 @@ class Scanned:
         # Folders with numbers or keys in their names only divide the data.
         words = ({re.sub(r"[^/]*=[^/]*|\d", "", folder) for folder in own} for own in folders)
         return any(len(own) > 1 for own in words)
-
-    def _key(self, file: File) -> object:
-        return (key := file.key) and (self._settings, key)
-
-    def _is_kept(self, file: File) -> bool:
-        return self._disk.path("offsets", self._key(file)).exists()
-
-    def _scans(self, files: Sequence[File]) -> Iterator[_Kept]:
-        missing = [number for number, file in enumerate(files) if not self._is_kept(file)]
-        unsaved = dict(self._make_all(files, missing)) if missing else {}
-        for number, file in enumerate(files):
-            kept = unsaved.pop(number, None) or self._disk.get("offsets", self._key(file))
-            yield kept or self._make(file)[0]
-
-    def _make_all(self, files: Sequence[File], numbers: list[int]) -> Iterator[tuple[int, _Kept]]:
-        """Yields the scans that could not be kept."""
-
-        def make(number: int) -> tuple[int, _Kept | DataError | None]:
-            try:
-                if self._is_kept(files[number]):
-                    return number, None
-                kept, is_saved = self._make(files[number])
-            except DataError as error:
-                return number, error
-            return number, None if is_saved else kept
-
-        # Hosts that share the cache each start elsewhere, and pass over what the others have done.
-        numbers = [numbers[0], *random.Random().sample(numbers[1:], len(numbers) - 1)]
-        is_remote = files[0].place.is_remote
-        threads = _REMOTE_THREADS if is_remote else max(resources.cores(), _FEWEST_THREADS)
-        size = sum(files[number].size for number in numbers)
-        shows = size >= _SHOWN_FROM_BYTES or len(numbers) >= _SHOWN_FROM_SHARDS
-        # An error refers to this frame, which would otherwise keep the threads.
-        with contextlib.closing(parallel_map(make, numbers, threads)) as results:
-            tracked = progress.track(results, "Finding offsets", len(numbers), show=shows)
-            for number, result in tracked:
-                if isinstance(result, DataError):
-                    raise result
-                if result is not None:
-                    yield number, result
-
-    def _make(self, file: File) -> tuple[_Kept, bool]:
-        def scan() -> Any:
-            try:
-                return self._scan(file).as_kept()
-            except ChangedError:
-                raise
-            except DataError as error:
-                return type(error), error.cause, error.path
-
-        if file.place.is_remote:
-            kept = storage.confirmed(scan, lambda found: len(found) > 2 or bool(found[0]["faults"]))
-        else:
-            storage.wait_for_tick(os.stat(file.place.path))
-            kept = scan()
-            file.check_unchanged()
-        if len(kept) > 2:
-            raise kept[0](*kept[1:]).at(file.place)
-        return kept, self._disk.put("offsets", self._key(file), *kept)

@@ -117,6 +117,10 @@ class Files(Store):
         self._first_checksums[records] = first = np.where(first, first, now)
         return first == now
 
+    def local_files(self, records: Integers) -> list[str]:
+        names = self.names.take(records) if self.is_local else ()
+        return [os.path.join(self.root.path, name) for name in names]
+
     def check_unchanged(self, record: int) -> None:
         if self.is_local and os.path.exists(path := self.locate(record)):
             status = os.stat(path)

@@ -86,6 +86,10 @@ class ShardStore(Store):
     def may_have(self, column: Any) -> bool:
         return isinstance(column, str)  # its `columns` are only those of some records
 
+    def local_files(self, records: Integers) -> list[str]:
+        shards = np.unique(self.shards_of(records)).tolist() if self.is_local else ()
+        return [self.shards.files[shard].place.path for shard in shards]
+
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
         files = [self.shards.files[shard] for shard in np.unique(self.shards_of(records)).tolist()]
         keys = [file.key for file in files]  # as they were opened

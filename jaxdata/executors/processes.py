@@ -1,4 +1,4 @@
-"""Builds batches in other processes, which share the source's arrays and outlive any iterator.
+"""The executor behind `processes=`: workers on this machine that outlive any iterator.
 
 Each worker has two sockets, so that it builds one batch while another is being read. They are plain
 subprocesses: `multiprocessing` would run the user's script again, and fork is unsafe beside JAX.
@@ -7,6 +7,7 @@ subprocesses: `multiprocessing` would run the user's script again, and fork is u
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pickle
 import queue
@@ -14,50 +15,49 @@ import socket
 import subprocess
 import sys
 import weakref
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
 
-import jax
+from jaxdata.errors import WorkerError
+from jaxdata.executors import messages
+from jaxdata.executors.builds import JAX_SETTINGS
 
-from jaxdata.batches.builder import BatchBuilder, Built
-from jaxdata.system import messages, sharing
+_R = TypeVar("_R")
 
 _SOCKETS_EACH = 2
-# Which change what a transform that uses JAX gives.
-_JAX_SETTINGS = ("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable")
 
 # Schedulers signal every process of a job, and the parent decides what follows.
-_WORKER = """
+_CHILD = """
 import signal, sys
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, signal.SIG_IGN)
 sys.path[:] = sys.argv[1:]
-from jaxdata.loader.worker import serve
-serve()
+from jaxdata.executors.child import main
+main()
 """
 
 
-class Workers:
-    """With `sends_records`, each request carries what this process has fetched for its step."""
+class Processes(Executor):
+    """Child processes, each of which inherits `descriptor` and first calls `initializer`.
 
-    def __init__(
-        self, builder: BatchBuilder, processes: int, threads: int, sends_records: bool
-    ) -> None:
-        self._builder, self._sends_records = builder, sends_records
+    `submit` waits for the result, since each call already has a thread of its own. The functions
+    that it gets must not raise.
+    """
+
+    def __init__(self, count: int, initializer: Callable[[], None], descriptor: int) -> None:
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._idle: queue.SimpleQueue[tuple[subprocess.Popen[bytes], socket.socket]] = (
-            queue.SimpleQueue()
-        )
-        self.close = weakref.finalize(self, _end, self._processes, os.getpid())
-        pairs = [[socket.socketpair() for _ in range(_SOCKETS_EACH)] for _ in range(processes)]
+        self._idle = queue.SimpleQueue[tuple[subprocess.Popen[bytes], socket.socket]]()
+        self._end = weakref.finalize(self, _end, self._processes, os.getpid())
+        pairs = [[socket.socketpair() for _ in range(_SOCKETS_EACH)] for _ in range(count)]
         weakref.finalize(self, _close_all, [ours for own in pairs for ours, _ in own])
-        with sharing.nameless_file() as file:
-            shared = sharing.share(builder.for_workers(), file)
-            descriptors = [[theirs.fileno() for _, theirs in own] for own in pairs]
-            self._processes += (_spawn([file.fileno(), *own]) for own in descriptors)
+        descriptors = [[theirs.fileno() for _, theirs in own] for own in pairs]
+        self._processes += (_spawn([descriptor, *own]) for own in descriptors)
         _close_all([theirs for own in pairs for _, theirs in own])
         for process, own in zip(self._processes, descriptors, strict=True):
             assert process.stdin is not None
-            with contextlib.suppress(BrokenPipeError):  # `build` reports its death
-                pickle.dump((shared, own, threads), process.stdin)
+            with contextlib.suppress(BrokenPipeError):  # `submit` reports its death
+                pickle.dump((initializer, own), process.stdin)
                 process.stdin.flush()
         for number in range(_SOCKETS_EACH):
             for process, own_pairs in zip(self._processes, pairs, strict=True):
@@ -66,33 +66,33 @@ class Workers:
     def are_alive(self) -> bool:
         return all(process.poll() is None for process in self._processes)
 
-    def build(self, step: int, revisited: bool) -> Built:
-        task = self._builder.task(step, revisited, self._sends_records)
+    def submit(self, function: Callable[..., _R], /, *args: Any, **kwargs: Any) -> Future[_R]:
+        future = Future[_R]()
         process, connection = self._idle.get()
         try:
-            messages.send(connection, task)
-            result = messages.receive(connection)
+            messages.send(connection, functools.partial(function, *args, **kwargs))
+            future.set_result(messages.receive(connection))
         except BaseException as error:
             process.kill()  # which is dead, or has a batch half sent
             if not isinstance(error, OSError | EOFError):
                 raise
-            if not self.close.alive:
-                raise ValueError("the loader was closed") from None
-            raise RuntimeError(
+            raise WorkerError(
                 f"a loader worker died, with status {process.wait()}; memory may have run out"
             ) from None
         finally:
             self._idle.put((process, connection))
-        if isinstance(result, Built):
-            return result
-        failure, trace = result
-        raise failure from RuntimeError(f"in a loader worker:\n{trace}")
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._end()
 
 
 def _spawn(descriptors: list[int]) -> subprocess.Popen[bytes]:
-    settings = {name.upper(): str(getattr(jax.config, name)) for name in _JAX_SETTINGS}
+    import jax
+
+    settings = {name.upper(): str(getattr(jax.config, name)) for name in JAX_SETTINGS}
     return subprocess.Popen(
-        [sys.executable, "-c", _WORKER, *map(str, sys.path)],
+        [sys.executable, "-c", _CHILD, *map(str, sys.path)],
         stdin=subprocess.PIPE,
         pass_fds=descriptors,
         process_group=0,  # out of reach of Ctrl-C, even while it starts

@@ -1,0 +1,99 @@
+"""Executors for Ray and Dask."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
+
+_R = TypeVar("_R")
+
+
+class RayExecutor(Executor):
+    """A `concurrent.futures.Executor` that runs each call as a task on a Ray cluster.
+
+    It needs the `ray` extra. If this program has called `ray.init`, it uses that connection.
+    Otherwise it connects by itself, and disconnects when it is shut down.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> source, crop = jd.load("photos/train"), [jd.ops.RandomResizedCrop(32)]
+        >>> with jd.RayExecutor("auto") as cluster:
+        ...     loader = jd.Loader(source, crop, batch_size=8, executor=cluster)
+        ...     [batch["image"].shape for batch in loader]
+        [(8, 32, 32, 3), (8, 32, 32, 3)]
+
+    Args:
+        address: As `ray.init` takes it: "auto" for the cluster that this machine belongs to, or
+            "HOST:PORT". By default Ray looks for a cluster, or starts one on this machine.
+        **options: For each task, as `ray.remote` takes them, such as `num_cpus=4`,
+            `resources=` or `runtime_env=`. By default a task takes one CPU.
+    """
+
+    def __init__(self, address: str | None = None, **options: Any) -> None:
+        self._ray = ray = _imported("ray", "ray")
+        self._task = ray.remote(**{"num_cpus": 1, **options})(_call)
+        self._has_connected = not ray.is_initialized()
+        if self._has_connected:
+            ray.init(address)
+        self._futures: set[Future[Any]] = set()
+        self._is_shut_down = False
+
+    def submit(self, function: Callable[..., _R], /, *args: Any, **kwargs: Any) -> Future[_R]:
+        # A task would otherwise start another Ray, on this machine.
+        if self._is_shut_down or not self._ray.is_initialized():
+            raise RuntimeError("the executor, or Ray itself, has been shut down")
+        reference = self._task.remote(function, args, kwargs)
+        future: Future[_R] = reference.future()
+        self._futures.add(future)
+        future.add_done_callback(functools.partial(self._finish, reference))
+        return future
+
+    def _finish(self, reference: Any, future: Future[Any]) -> None:
+        self._futures.discard(future)
+        if future.cancelled():
+            future.set_running_or_notify_cancel()  # which wakes those that wait for it
+            if self._ray.is_initialized():
+                self._ray.cancel(reference)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._is_shut_down = True
+        for future in self._futures.copy():
+            if cancel_futures or not wait:
+                future.cancel()
+            elif self._ray.is_initialized():
+                futures.wait([future])
+        if self._has_connected:
+            self._has_connected = False
+            self._ray.shutdown()
+
+
+def _call(function: Callable[..., _R], args: Any, kwargs: Any) -> _R:
+    return function(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def connected(ray_address: str | None, dask_address: str | None) -> Iterator[Executor | None]:
+    """An executor on the cluster that a flag or a config names, or None if there is none."""
+    if ray_address and dask_address:
+        raise ValueError("give the address of Ray or of Dask, not both")
+    with contextlib.ExitStack() as stack:
+        executor: Executor | None = None
+        if ray_address:
+            executor = RayExecutor(ray_address)
+            stack.callback(executor.shutdown, cancel_futures=True)
+        elif dask_address:
+            client = _imported("distributed", "dask").Client(dask_address, set_as_default=False)
+            executor = stack.enter_context(client).get_executor()
+        yield executor
+
+
+def _imported(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(f"this needs {module}: install jaxdata's `{extra}` extra") from error

@@ -1,0 +1,117 @@
+"""The worker's side: it keeps the objects that hosts have sent, and calls functions on them.
+
+An executor may give a request to any worker. One that lacks the object says so, and the host then
+asks again with a *parcel*, which holds the object.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import pickle
+import socket
+import threading
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from jaxdata.executors.messages import Packed, packed, unpacked
+
+Parcel = Callable[[], Any]  # which gives the object
+
+_KEPT_SECONDS = 600  # for an unused object, whose host may have died
+
+
+@dataclasses.dataclass
+class Request:
+    key: str  # which object
+    call: Packed  # a function of that object
+    parcel: Parcel | None
+    ended: tuple[str, ...]  # the keys of objects that are no longer needed
+    # Dask takes equal requests for one task, and would give the earlier reply again.
+    serial: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.serial
+
+
+class Failure(NamedTuple):
+    error: Exception
+    trace: str
+
+
+@dataclasses.dataclass
+class Reply:
+    worker: str
+    thread: int
+    outcome: Packed | None  # the result or a `Failure`; None if the worker lacks the object
+    seconds: float
+
+
+class _Kept:
+    """An object that the first call takes out of its parcel, while other threads wait."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel: Parcel | None = parcel
+        self._lock = threading.Lock()
+        self.last_used = time.monotonic()
+
+    def value(self) -> Any:
+        with self._lock:
+            if self._parcel is not None:
+                self._value, self._parcel = self._parcel(), None
+        self.last_used = time.monotonic()
+        return self._value
+
+
+_kept: dict[str, _Kept] = {}
+
+
+def serve(request: Request) -> Reply:
+    """Answers one request. An error of the call goes into the reply, and is not raised."""
+    started, outcome = time.monotonic(), None
+    forget(request.ended)
+    if request.parcel is not None:
+        keep(request.key, request.parcel, expires=True)
+    if (kept := _kept.get(request.key)) is not None:
+        try:
+            value = kept.value()
+            outcome = packed(unpacked(request.call)(value))
+        except Exception as error:
+            outcome = packed(Failure(_portable(error), traceback.format_exc()))
+    worker = f"{socket.gethostname()} (process {os.getpid()})"
+    return Reply(worker, threading.get_ident(), outcome, time.monotonic() - started)
+
+
+def keep(key: str, parcel: Parcel, expires: bool = False) -> None:
+    if _kept.setdefault(key, kept := _Kept(parcel)) is kept and expires:
+        _expire_later(key)
+
+
+def forget(keys: Iterable[str]) -> None:
+    for key in keys:
+        _kept.pop(key, None)
+
+
+def _expire_later(key: str) -> None:
+    if (kept := _kept.get(key)) is None:
+        return
+    if (left := kept.last_used + _KEPT_SECONDS - time.monotonic()) <= 0:
+        forget([key])
+        return
+    timer = threading.Timer(left, _expire_later, [key])
+    timer.daemon = True
+    timer.start()
+
+
+def _portable(error: Exception) -> Exception:
+    """The error itself if it can be pickled, or else one with its text."""
+    try:
+        pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error

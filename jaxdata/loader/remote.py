@@ -1,0 +1,89 @@
+"""Has workers build this host's rows: processes on this machine, or those of an executor."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from concurrent.futures import Executor
+
+from jaxdata.batches.ahead import ReadAhead
+from jaxdata.batches.builder import BatchBuilder, Built, Task, Threads
+from jaxdata.executors.flight import Call, Flight
+from jaxdata.executors.workers import Workers
+from jaxdata.sources import copies
+from jaxdata.system.threads import thread_pool
+
+
+class _Builder:
+    """What a worker holds. Without `threads`, it builds on the executor's own thread."""
+
+    def __init__(self, builder: BatchBuilder, threads: int | None) -> None:
+        self._builder, self._count = builder, threads
+
+    @functools.cached_property
+    def _threads(self) -> Threads | None:
+        return Threads(thread_pool(self._count), self._count) if self._count else None
+
+    def build(self, task: Task) -> Built:
+        with _starting:  # so that calls that come together share one pool
+            threads = self._threads
+        return self._builder.carry_out(task, threads)
+
+
+_starting = threading.Lock()
+
+
+def start_workers(
+    builder: BatchBuilder, executor: Executor | None, processes: int, threads: int | None
+) -> Workers:
+    held = _Builder(builder.for_workers(), threads)
+    if executor is not None:
+        return copies.workers_with(executor, builder.source, held)
+    workers = Workers.started(processes, held)
+    workers.in_flight = workers.most_in_flight
+    return workers
+
+
+class RemoteSteps:
+    """Some steps that workers are building. Several threads take them, roughly in order.
+
+    Workers fetch their own examples. With `ahead`, this process fetches them and sends them along.
+    """
+
+    def __init__(
+        self,
+        workers: Workers,
+        builder: BatchBuilder,
+        steps: range,
+        revisited: bool,
+        takers: int,
+        ahead: ReadAhead | None,
+    ) -> None:
+        work = functools.partial(_build, builder, revisited, ahead, not workers.are_ours)
+        self._flight, self._steps, self._ahead = Flight(workers, work, steps, takers), steps, ahead
+
+    def build(self, step: int) -> Built:
+        return self._flight.take(self._steps.index(step))
+
+    def close(self) -> None:
+        self._flight.close()
+        if self._ahead is not None:
+            self._ahead.release()
+
+
+def _build(
+    builder: BatchBuilder,
+    revisited: bool,
+    ahead: ReadAhead | None,
+    is_elsewhere: bool,
+    step: int,
+    call: Call[Built],
+) -> Built:
+    held = ahead.advance(step) if ahead else None
+    task = builder.task(step, revisited, sends_records=ahead is not None)
+    build = functools.partial(_Builder.build, task=task)
+    built = call(
+        copies.checked_call(build, builder.source, builder.indices(step)) if is_elsewhere else build
+    )
+    del held
+    return built

@@ -1,0 +1,77 @@
+"""Makes sure that a worker on another machine reads the same data as its host."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, TypeVar
+
+from jaxdata.errors import DataError, WorkerError
+from jaxdata.executors.workers import Workers
+from jaxdata.keys import Integers
+from jaxdata.sources import contents
+from jaxdata.sources.base import Source, open_example, with_fields_open
+
+_R = TypeVar("_R")
+
+_ABSENT = -1
+
+
+def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
+    """Workers that hold `value`, which refers to `source`. Each first compares a sample of that."""
+    expected = contents.contents_of(source)
+    readable = contents.readable_in(expected, len(source))
+    check = checked_call(functools.partial(_check_sample, readable, expected), source, readable)
+    return Workers.on(executor, (source, value), functools.partial(check, (source, source)))
+
+
+def checked_call(
+    function: Callable[[Any], _R], source: Source, indices: Integers
+) -> Callable[[tuple[Source, Any]], _R]:
+    """A call for those workers that first compares the sizes of these examples' files."""
+    return functools.partial(_call_if_same, function, indices, _sizes(source.local_files(indices)))
+
+
+def _check_sample(readable: Integers, expected: contents.Contents, source: Source) -> None:
+    for index in readable.tolist():
+        try:
+            with_fields_open(source, open_example(source, index))
+        except (DataError, OSError) as error:
+            raise WorkerError.unseen(f"{source.locate(index)} ({error})") from error
+    found = contents.contents_of(source)
+    other_images = contents.other_images(expected, found, forgives=False)
+    for change in filter(None, [other_images, *contents.other_fields(expected, found, source)]):
+        raise _other_data(source.path or source, change)
+
+
+def _call_if_same(
+    function: Callable[[Any], _R], indices: Integers, expected: list[int], held: tuple[Source, Any]
+) -> _R:
+    source, value = held
+    files = source.local_files(indices)
+    for file, size, own in zip(files, expected, _sizes(files), strict=True):
+        if own == _ABSENT != size:
+            raise WorkerError.unseen(file)
+        if own != size:
+            here = "does not exist" if size == _ABSENT else f"has {size:,}"
+            raise _other_data(file, f"it has {own:,} bytes there, and {here} here")
+    return function(value)
+
+
+def _other_data(place: object, change: str) -> WorkerError:
+    return WorkerError(
+        f"a worker has other data at {place}: {change}. Give all workers the same files as this "
+        "host, or use a shared file system or a bucket."
+    )
+
+
+def _sizes(files: list[str]) -> list[int]:
+    def size(file: str) -> int:
+        try:
+            return os.stat(file).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            return _ABSENT
+
+    return list(map(size, files))

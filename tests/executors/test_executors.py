@@ -1,0 +1,346 @@
+"""`executor=` with the standard library's executors. Ray and Dask are in test_clusters.py."""
+
+import concurrent.futures
+import functools
+import gc
+import multiprocessing
+import os
+import pickle
+import shutil
+import threading
+import time
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import formats_written
+import numpy as np
+import pytest
+from helpers import digests, drawn, encoded, make_tree, snapshot, tar_bytes, wait_until, write
+from programs.recipes import FIELDS_RECIPE, WHOLE_RECIPE
+from scenes import scenes
+
+import jaxdata as jd
+from jaxdata import ops
+from jaxdata.cli import main
+from jaxdata.executors import serving
+from jaxdata.formats.shards import division
+
+CROP = [ops.RandomResizedCrop(16), ops.RandomFlip()]
+OPTIONS = {"batch_size": 8, "shuffle": True, "epochs": 2}
+HERE = "/proc/self/cwd"  # a path under it is another folder in a worker that has changed its own
+
+
+@pytest.fixture(scope="module")
+def pool():
+    """One worker process, so that a test can change what it sees."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        yield executor
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(3) as executor:
+        yield executor
+
+
+@pytest.fixture
+def elsewhere(pool, tmp_path, monkeypatch):
+    """The folders that this process and the worker each see as `HERE`."""
+    if not os.path.isdir(HERE):
+        pytest.skip("there is no /proc")
+    for name in ("host", "worker"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "host")
+    pool.submit(os.chdir, tmp_path / "worker").result()
+    return tmp_path / "host", tmp_path / "worker"
+
+
+class Watched(Executor):
+    """It notes the size of each request, and lets `answer` stand in for the executor behind it."""
+
+    def __init__(self, executor, answer=lambda number: None):
+        self._executor, self._answer, self.sizes = executor, answer, []
+
+    def submit(self, function, /, *args):
+        self.sizes.append(len(pickle.dumps((function, args))))
+        return self._answer(len(self.sizes)) or self._executor.submit(function, *args)
+
+
+def run(executor, code):
+    executor.submit(exec, code).result()
+
+
+@pytest.mark.parametrize("name", formats_written.EVERY)
+def test_every_format_gives_the_same_batches(name, pool, tmp_path):
+    side = 4 if name == "sequence files" else 32  # their writer takes only small records
+    rows = [
+        {"image": encoded(drawn(side, side, n), "PNG"), "label": n // 4, "text": "a", "score": n}
+        for n in range(12)
+    ]
+    folder = tmp_path / "data"
+    source = jd.load(folder / formats_written.EVERY[name](folder, rows))
+    loader = functools.partial(jd.Loader, source, CROP, **OPTIONS, shuffle_buffer=8)
+    assert digests(loader(executor=pool)) == digests(loader())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "balanced", "repeats": 2, "geometry": True, "threads": 2},
+        {"sampler": jd.samplers.Classes(4)},
+        {"sampler": lambda epoch: np.arange(20)[::-1] + epoch, "shuffle": False},
+        {"sampler": jd.samplers.Buckets([(16, 24), (24, 16)])},
+    ],
+    ids=["weights", "classes", "function", "buckets"],
+)
+def test_every_order_gives_the_same_batches(options, pool, tree):
+    source = jd.subset(whole := jd.load(tree), whole.labels < 3)
+    source = jd.with_fields(source, half=np.arange(37) / 2)
+    loader = functools.partial(jd.Loader, source, CROP, **OPTIONS | options)
+    assert digests(loader(executor=pool)) == digests(loader())
+
+
+def test_fields_and_device_ops_are_the_same_and_a_state_needs_no_executor(pool):
+    loader = functools.partial(jd.Loader, scenes(20), FIELDS_RECIPE, **OPTIONS)
+    with iter(loader(executor=pool)) as first, iter(loader()) as second:
+        seen = [next(first), next(first)]
+        second.set_state(first.get_state())
+        assert digests([*seen, *second]) == digests(loader())
+
+
+def test_the_source_reaches_a_worker_once(pool):
+    source = jd.ArraySource(np.zeros((400, 32, 32, 3), np.uint8))
+    with jd.Loader(source, **OPTIONS, executor=(watched := Watched(pool))) as loader:
+        assert len([*loader.epoch(0), *loader.epoch(1)]) == 100
+    assert [size > 1e6 for size in watched.sizes if size > 5000] == [True]
+
+
+def test_enough_steps_are_in_flight_for_all_workers():
+    source, workers = jd.ArraySource(np.zeros((2400, 2, 2), np.uint8)), 12
+    state = {"busy": set(), "most": 0}
+
+    class Counting(ThreadPoolExecutor):
+        def submit(self, function, /, *args):
+            def slowly():
+                state["busy"].add(threading.get_ident())
+                state["most"] = max(state["most"], len(state["busy"]))
+                time.sleep(0.2 if state["most"] < workers else 0)
+                state["busy"].discard(threading.get_ident())
+                return function(*args)
+
+            return super().submit(slowly)
+
+    with Counting(workers) as executor:
+        assert len(list(jd.Loader(source, batch_size=8, executor=executor))) == 300
+    assert state["most"] == workers
+
+
+def test_a_paused_loop_has_only_a_few_steps_built(threads):
+    source = jd.ArraySource(np.zeros((2400, 2, 2), np.uint8))
+    with iter(jd.Loader(source, batch_size=8, executor=(watched := Watched(threads)))) as batches:
+        for _ in range(20):
+            next(batches)
+        time.sleep(0.2)
+    assert len(watched.sizes) <= 20 + 2 * 3 + 12  # two for each thread, and those that were resent
+
+
+def failed(error):
+    (future := Future()).set_exception(error)
+    return future
+
+
+def test_a_lost_call_is_made_again(threads, tree):
+    lossy = Watched(threads, lambda number: number in (2, 5, 9) and failed(OSError("gone")))
+    loader = functools.partial(jd.Loader, jd.load(tree), WHOLE_RECIPE[:2], **OPTIONS, prefetch=1)
+    assert digests(loader(executor=lossy)) == digests(loader())
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (Future, "no worker has replied for .* JAXDATA_WORKER_TIMEOUT"),
+        (lambda: failed(concurrent.futures.BrokenExecutor("all gone")), "all gone.* may be lost"),
+        (lambda: failed(ModuleNotFoundError("No module named 'jaxdata'")), "Install this version"),
+    ],
+    ids=["silent", "broken", "not installed"],
+)
+def test_a_lost_cluster_is_an_error_and_the_loader_can_go_on(
+    answer, message, threads, tree, monkeypatch
+):
+    monkeypatch.setenv("JAXDATA_WORKER_TIMEOUT", "0.5")
+    is_lost = threading.Event()
+    executor = Watched(threads, lambda _: is_lost.is_set() and answer())
+    loader = functools.partial(jd.Loader, jd.load(tree), CROP, **OPTIONS | {"epochs": 5})
+    seen = [next(batches := iter(loader(executor=executor)))]
+    is_lost.set()
+    with pytest.raises(RuntimeError, match=message):
+        seen.extend(batches)
+    is_lost.clear()
+    assert digests([*seen, *batches]) == digests(loader())
+
+
+def test_a_slow_step_is_not_a_lost_cluster(threads, monkeypatch):
+    monkeypatch.setenv("JAXDATA_WORKER_TIMEOUT", "0.1")
+    slow = ops.Apply(
+        lambda index: time.sleep(1.5 * (index == 15)) or 0, input="index", output="slept"
+    )
+    source = jd.ArraySource(np.zeros((16, 2, 2), np.uint8))
+    assert len(list(jd.Loader(source, [slow], batch_size=8, executor=threads, prefetch=1))) == 2
+
+
+def test_closing_waits_for_no_worker_and_leaves_nothing(threads, tree):
+    before, is_lost = set(threading.enumerate()), threading.Event()
+    pending, kept = [], set(serving._kept)
+    executor = Watched(
+        threads, lambda _: is_lost.is_set() and (pending.append(Future()) or pending[-1])
+    )
+    loader = jd.Loader(jd.load(tree), CROP, batch_size=8, epochs=None, executor=executor)
+    next(batches := iter(loader))
+    is_lost.set()
+    next(batches)
+    wait_until(lambda: pending)
+    del batches, loader
+    gc.collect()
+    wait_until(lambda: all(future.cancelled() for future in pending), 5)
+    wait_until(lambda: not any("jaxdata" in t.name for t in set(threading.enumerate()) - before), 5)
+    assert set(serving._kept) <= kept and threads.submit(int).result() == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "undo", "message"),
+    [
+        (
+            "import PIL; PIL.real, PIL.__version__ = PIL.__version__, '9.0'",
+            "import PIL; PIL.__version__ = PIL.real",
+            r"PIL is 9.0 there and \d+",
+        ),
+        (
+            "import jax; jax.config.update('jax_enable_x64', True)",
+            "import jax; jax.config.update('jax_enable_x64', False)",
+            "JAX_ENABLE_X64 is True there and False here",
+        ),
+    ],
+    ids=["library", "setting"],
+)
+def test_a_worker_with_other_builds_is_refused_by_name(change, undo, message, pool, tree):
+    run(pool, change)
+    try:
+        with pytest.raises(RuntimeError, match=message) as caught:
+            next(iter(jd.Loader(jd.load(tree), CROP, batch_size=8, executor=pool)))
+    finally:
+        run(pool, undo)
+    assert f"(process {pool.submit(os.getpid).result()})" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (shutil.rmtree, "cannot see .*ant/000.jpg, which this host can"),
+        (lambda root: os.remove(root / "ant/027.jpg"), "cannot see .*ant/027.jpg"),
+        (lambda root: write(root / "ant/027.jpg"), "other data at .*ant/027.jpg: it has"),
+        (lambda root: write(root / "ant/027.jpg", b""), "other data at .*ant/027.jpg: it has 0"),
+        (lambda root: make_tree(root, 90, seed=1), "other data at .*ant/000.jpg"),
+    ],
+    ids=["no folder", "no file", "another file", "an empty file", "other images"],
+)
+def test_a_worker_with_other_data_is_refused(change, message, pool, elsewhere):
+    for folder in elsewhere:
+        make_tree(folder / "images", 90)
+    loader = functools.partial(jd.Loader, jd.load(f"{HERE}/images"), CROP, batch_size=32)
+    assert digests(loader(executor=pool)) == digests(loader())
+    change(elsewhere[1] / "images")
+    with pytest.raises(RuntimeError, match=message):
+        list(loader(executor=pool, on_error="skip"))
+
+
+def test_other_pixels_in_a_file_of_the_same_size_are_refused(pool, elsewhere):
+    for level, folder in enumerate(elsewhere):
+        np.savez(folder / "all.npz", images=np.full((8, 2, 2), level, np.uint8))
+    with pytest.raises(RuntimeError, match=r"other data .* 8 of 8 sampled examples have other"):
+        list(jd.Loader(jd.load(f"{HERE}/all.npz"), batch_size=8, executor=pool))
+
+
+@pytest.mark.parametrize("name", ["all.npy", "all.npz", "0.tar"])
+def test_a_file_that_a_worker_cannot_see_is_named(name, pool, elsewhere):
+    np.save(elsewhere[0] / "all.npy", np.zeros((8, 2, 2), np.uint8))
+    np.savez(elsewhere[0] / "all.npz", images=np.zeros((8, 2, 2), np.uint8))
+    write(elsewhere[0] / "0.tar", tar_bytes({"a.jpg": encoded(drawn())}))
+    with pytest.raises(RuntimeError, match=f"cannot see .*{name}.*shared file system"):
+        list(jd.Loader(jd.load(f"{HERE}/{name}"), batch_size=8, executor=pool))
+
+
+def test_bad_files_are_raised_or_skipped_as_they_are_here(pool, tmp_path):
+    write(make_tree(tmp_path / "images", 16) / "ant/003.jpg", "text")
+    loader = functools.partial(jd.Loader, jd.load(tmp_path / "images"), CROP, batch_size=8)
+    with pytest.raises(jd.DataError, match=r"ant/003\.jpg") as caught:
+        list(loader(executor=pool))
+    assert caught.value.path.endswith("003.jpg")
+    remote, local = loader(executor=pool, on_error="skip"), loader(on_error="skip")
+    with pytest.warns(UserWarning, match="skipped"):
+        assert digests(remote) == digests(local)
+    assert [*map(str, remote.errors)] == [*map(str, local.errors)] != []
+
+
+def test_what_cannot_work_is_refused_at_once(threads, tree):
+    with pytest.raises(TypeError, match="get_executor"):
+        jd.Loader(jd.load(tree), batch_size=8, executor="127.0.0.1:8786")
+    with pytest.raises(ValueError, match="leave out processes="):
+        jd.Loader(jd.load(tree), batch_size=8, executor=threads, processes=2)
+
+
+@pytest.mark.parametrize("encoding", ["original", "tiled"])
+def test_a_pack_has_the_same_bytes(encoding, pool, tmp_path):
+    write(make_tree(tmp_path / "images", 30) / "ant/003.jpg", "text")
+    source, packs = jd.load(tmp_path / "images"), []
+    for name, executor in {"here": None, "there": pool}.items():
+        options = {"encoding": encoding, "shard_size": 8, "on_error": "skip", "executor": executor}
+        with pytest.warns(UserWarning, match="skipped"):
+            assert not jd.pack(source, tmp_path / name, part=(1, 2), **options)
+            assert jd.pack(source, tmp_path / name, **options)
+        packs.append({n: b for n, b in snapshot(tmp_path / name).items() if n.startswith("shard")})
+    assert packs[0] == packs[1] and len(packs[0]) == 4 + 1
+
+
+def test_workers_build_the_index_in_the_hosts_cache(pool, tmp_path):
+    make_tree(tmp_path / "images", 6, size=(300, 400))
+    source = jd.load(tmp_path / "images")
+    assert jd.index(source, part=(1, 2), executor=pool)[:2] == (3, 3)
+    assert jd.datasets.indexing.coverage(source, np.arange(6)).indexed == 3
+    here = jd.index(jd.load(tmp_path / "images", cache_dir=tmp_path / "other"))
+    assert jd.index(source, executor=pool) == here and here.indexed == 6
+
+
+def test_an_index_needs_a_shared_cache(pool, elsewhere, tree):
+    with pytest.raises(RuntimeError, match="cannot see this host's cache folder"):
+        jd.index(jd.load(tree, cache_dir=f"{HERE}/cache"), executor=pool)
+
+
+@pytest.fixture
+def shards(tmp_path):
+    for shard in range(7):
+        files = {f"{shard}{number}.jpg": encoded(drawn(8, 8)) for number in range(3)}
+        write(tmp_path / f"shards/{shard}.tar", tar_bytes(files))
+    return tmp_path / "shards"
+
+
+def test_each_part_scans_only_its_own_shards(shards, own_cache, capsys):
+    counts = []
+    for part in ("0/3", "2/3", "1/3"):
+        assert main(["index", str(shards), "--offsets-only", "--part", part]) == 0
+        counts.append(len(list(own_cache.glob("offsets/*/*"))))
+    assert counts == [3, 5, 7] and "in 3 of 7 shards" in capsys.readouterr().out
+    scans = snapshot(own_cache / "offsets")
+    assert len(jd.load(shards)) == 21 and snapshot(own_cache / "offsets") == scans
+
+
+@pytest.mark.parametrize("name", ["webdataset", "tfrecord", "parquet", "zip", "sequence files"])
+def test_workers_find_the_same_offsets(name, pool, tmp_path):
+    rows = [
+        {"image": encoded(drawn(4, 4, n), "PNG"), "label": 0, "text": "", "score": n}
+        for n in range(8)
+    ]
+    path = tmp_path / "data" / formats_written.EVERY[name](tmp_path / "data", rows)
+    with division.applied(division.Division(executor=(watched := Watched(pool)))):
+        jd.load(path, cache_dir=tmp_path / "there")
+    jd.load(path, cache_dir=tmp_path / "here")
+    assert snapshot(tmp_path / "there/offsets") == snapshot(tmp_path / "here/offsets") != {}
+    assert watched.sizes
