@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import pathlib
+import signal
 import statistics
 import subprocess
 import sys
@@ -85,6 +86,13 @@ WORKLOADS = {
         ("torchvision", "clips", {**FRAMES, "setting": "decode_image"}),
         ("jaxdata, 8 single frames", "jaxdata", SINGLE_FRAMES),
     ],
+    "cluster": [
+        ("jaxdata", "jaxdata", {**PHOTOS, "cluster": "ray"}),
+        ("jaxdata, Dask", "jaxdata", {**PHOTOS, "cluster": "dask"}),
+        ("jaxdata, 2 processes", "jaxdata", {**PHOTOS, "setting": {"processes": 2}}),
+        ("jaxdata, threads", "jaxdata", PHOTOS),
+        ("Ray Data", "raydata", PHOTOS),
+    ],
     "clips of H.264": [("jaxdata", "jaxdata", VIDEOS), ("torchcodec", "clips", VIDEOS)],
 }
 
@@ -102,26 +110,29 @@ class Contender:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                start_new_session=True,  # so that its workers end with it
             )
-        self.rates = []
+        self.rates, self.cpu_times = [], []
 
     def tune(self, seconds):
         settings = json.loads(self._process.stdout.readline())
         if len(settings) > 1:
-            settings.sort(key=lambda setting: -self._run(setting, seconds))
+            settings.sort(key=lambda setting: -self._run(setting, seconds)[0])
         self.setting = settings[0]
 
     def take_turn(self, seconds):
-        self.rates.append(self._run(self.setting, seconds))
+        rate, cpu_time = self._run(self.setting, seconds)
+        self.rates.append(rate)
+        self.cpu_times.append(cpu_time)
 
     def _run(self, setting, seconds):
         print(json.dumps([setting, seconds]), file=self._process.stdin, flush=True)
-        rate = float(self._process.stdout.readline())
+        measured = json.loads(self._process.stdout.readline())
         time.sleep(0.5)  # for its prefetching to die down
-        return rate
+        return measured
 
     def close(self):
-        self._process.kill()
+        os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
 
@@ -144,7 +155,10 @@ def measure(entries, datasets, args):
     finally:
         for contender in contenders.values():
             contender.close()
-    return {label: {"setting": c.setting, "rates": c.rates} for label, c in contenders.items()}
+    return {
+        label: {"setting": c.setting, "rates": c.rates, "cpu_times": c.cpu_times}
+        for label, c in contenders.items()
+    }
 
 
 def spread(values, form):
@@ -163,7 +177,8 @@ def main():
     args.work = args.work.resolve()
     datasets = data.prepare(args.photos, args.work)
 
-    print("| Work | Loader | Setting | Images/s | jaxdata's ratio |\n|---|---|---|---|---|")
+    print("| Work | Loader | Setting | Images/s | jaxdata's ratio | Main process, µs an image |")
+    print("|---" * 6 + "|")
     results = {}
     for workload in args.only:
         results[workload] = measure(WORKLOADS[workload], datasets, args)
@@ -172,8 +187,8 @@ def main():
             ratios = [own / rate for own, rate in zip(ours, result["rates"], strict=True)]
             setting = "" if isinstance(result["setting"], dict) else result["setting"]
             ratio = "" if label == "jaxdata" else spread(ratios, ".2f")
-            rates = spread(result["rates"], ",.0f")
-            print(f"| {workload} | {label} | {setting} | {rates} | {ratio} |", flush=True)
+            rates, cpu = (spread(result[key], ",.0f") for key in ("rates", "cpu_times"))
+            print(f"| {workload} | {label} | {setting} | {rates} | {ratio} | {cpu} |", flush=True)
         (args.work / "results.json").write_text(json.dumps(results, indent=1))
     for file in sorted(datasets.glob("photos.*")):
         size = sum(part.stat().st_size for part in (file.rglob("*") if file.is_dir() else [file]))

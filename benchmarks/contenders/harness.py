@@ -29,6 +29,13 @@ def endless(loader):
     return itertools.chain.from_iterable(itertools.repeat(loader))
 
 
+def start_ray():
+    import ray
+
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    ray.init("local", num_cpus=CORES, include_dashboard=False, log_to_driver=False)
+
+
 def serve(build, settings):
     """`build(job, setting)` yields finished image batches for as long as it is asked."""
     job = json.loads(sys.argv[1])
@@ -37,7 +44,7 @@ def serve(build, settings):
     print(json.dumps([job["setting"]] if "setting" in job else settings), file=replies)
     for request in sys.stdin:
         setting, seconds = json.loads(request)
-        print(_images_per_second(build(job, setting), job, seconds), file=replies)
+        print(json.dumps(_measured(build(job, setting), job, seconds)), file=replies)
         gc.collect()
 
 
@@ -50,16 +57,19 @@ def _read_into_page_cache(job):
                     pass
 
 
-def _images_per_second(batches, job, seconds):
+def _measured(batches, job, seconds):
+    """Images a second, and the microseconds of CPU time that this process spends on each."""
     next(batches)  # which may write its files
     _read_into_page_cache(job)
     for images in itertools.islice(batches, _WARM_UP_BATCHES):
         shapes = job.get("shapes", [[3, job["size"], job["size"]]])
         assert images.shape[0] == job["batch"] and sorted(images.shape[1:]) in map(sorted, shapes)
-    start = time.perf_counter()
+    start, used = time.perf_counter(), time.process_time()
     for count, _ in enumerate(batches, 1):
         # Workers deliver in bursts, so stop after a whole round of them.
         if count % CORES == 0 and (elapsed := time.perf_counter() - start) > seconds:
+            used = time.process_time() - used
             batches.close()
-            return count * job["batch"] / job.get("counted_together", 1) / elapsed
+            images = count * job["batch"] / job.get("counted_together", 1)
+            return images / elapsed, 1e6 * used / images
     raise RuntimeError("the contender ran out of batches")

@@ -39,6 +39,20 @@ def source(path, form):
     return jd.PackedSource(f"{path}.{form}.pack")
 
 
+@functools.cache
+def executor(engine):
+    """A cluster on this machine's own cores, with one worker process for each."""
+    if engine == "ray":
+        harness.start_ray()
+        return jd.RayExecutor()
+    import distributed
+
+    cluster = distributed.SubprocessCluster(
+        "127.0.0.1", n_workers=harness.CORES, threads_per_worker=1, dashboard_address=None
+    )
+    return distributed.Client(cluster, direct_to_workers=True).get_executor()
+
+
 def dino_crop(size, scale, blur, *more):
     return [
         ops.RandomResizedCrop(size, scale=scale, interpolation="bicubic"),
@@ -91,6 +105,8 @@ def iterators(job, setting):
     options = {"batch_size": job["batch"], "shuffle": True, "drop_remainder": True, **setting}
     if job["form"] == "parquet":
         options["shuffle_buffer"] = harness.SHUFFLE_BUFFER
+    if "cluster" in job:
+        options["executor"] = executor(job["cluster"])
     if "buckets" in job:
         options["sampler"] = jd.samplers.Buckets(job["buckets"])
     if "index" not in job:

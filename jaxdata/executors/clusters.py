@@ -36,7 +36,8 @@ class RayExecutor(Executor):
 
     def __init__(self, address: str | None = None, **options: Any) -> None:
         self._ray = ray = _imported("ray", "ray")
-        self._task = ray.remote(**{"num_cpus": 1, **options})(_call)
+        # Callers try lost calls again. Ray's own retry ends this process if its node is gone.
+        self._task = ray.remote(**{"num_cpus": 1, "max_retries": 0, **options})(_call)
         self._has_connected = not ray.is_initialized()
         if self._has_connected:
             ray.init(address)
@@ -87,7 +88,9 @@ def connected(ray_address: str | None, dask_address: str | None) -> Iterator[Exe
             executor = RayExecutor(ray_address)
             stack.callback(executor.shutdown, cancel_futures=True)
         elif dask_address:
-            client = _imported("distributed", "dask").Client(dask_address, set_as_default=False)
+            client = _imported("distributed", "dask").Client(
+                dask_address, set_as_default=False, direct_to_workers=True
+            )
             executor = stack.enter_context(client).get_executor()
         yield executor
 

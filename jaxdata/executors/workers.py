@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
-import contextlib
 import functools
 import os
 import threading
@@ -23,6 +22,7 @@ from jaxdata.executors.messages import Packed, packed, unpacked
 from jaxdata.executors.processes import Processes
 from jaxdata.executors.serving import Failure, Parcel, Reply, Request
 from jaxdata.system import resources, sharing
+from jaxdata.system.threads import is_exiting
 
 _R = TypeVar("_R")
 
@@ -30,7 +30,7 @@ MOST_IN_FLIGHT = 1024
 
 _PATIENCE_VARIABLE, _PATIENCE_SECONDS = "JAXDATA_WORKER_TIMEOUT", 40
 _FIRST_PATIENCE_SECONDS = 600  # while the first workers import, load and compile
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 _SHARE_OF_MEMORY = 0.25  # for the replies in flight
 
 _ended = collections.deque[str](maxlen=16)  # the keys of objects that workers may forget
@@ -146,20 +146,20 @@ class Workers:
     def _ask(self, call: Packed, parcel: Parcel | None, abandoned: Future[None]) -> Reply:
         """Calls are pure, so one that the executor has lost is only made again."""
         failures: list[BaseException] = []
+        asked = time.monotonic()
         while self._end.alive and not abandoned.done():
             if len(failures) == _ATTEMPTS:
                 raise WorkerError(_explained(failures[0])) from failures[0]
             request = Request(self._key, call, parcel, tuple(_ended))
             try:
-                return self._wait(self._executor.submit(serving.serve, request), abandoned)
+                return self._wait(self._executor.submit(serving.serve, request), asked, abandoned)
             except Exception as error:
                 if isinstance(error, WorkerError) and self._end.alive:
                     raise
                 failures.append(error)
         raise CancelledError if abandoned.done() else ValueError("the loader was closed")
 
-    def _wait(self, future: Future[Reply], abandoned: Future[None]) -> Reply:
-        asked = time.monotonic()
+    def _wait(self, future: Future[Reply], asked: float, abandoned: Future[None]) -> Reply:
         self._submitted.add(future)
         try:
             while not (future.done() or abandoned.done()):
@@ -168,8 +168,8 @@ class Workers:
                 concurrent.futures.wait(both, 1, concurrent.futures.FIRST_COMPLETED)
         finally:
             self._submitted.discard(future)
-            with contextlib.suppress(Exception):  # the cluster may be gone
-                future.done() or future.cancel()
+            if not future.done():
+                _cancel(future)
         return future.result(0)
 
     def _check_silence(self, asked: float) -> None:
@@ -180,7 +180,9 @@ class Workers:
                 slowest = max(slowest, self._slowest_start)
             is_starting = self._parcels_out and not slowest
         patience = max(self._patience, _FIRST_PATIENCE_SECONDS if is_starting else 2 * slowest)
-        if (silent := time.monotonic() - max(asked, self._last_heard)) < patience:
+        if (silent := time.monotonic() - max(asked, self._last_heard)) >= 1 and is_exiting():
+            raise WorkerError("the program is ending")  # which would wait for this thread
+        if silent < patience:
             return
         # An executor that tells which calls are running also notices when their workers die.
         if not any(future.running() for future in self._submitted.copy()):
@@ -188,6 +190,13 @@ class Workers:
                 f"no worker has replied for {silent:.0f} s, so the cluster is lost or has none "
                 f"free. To wait longer, set {_PATIENCE_VARIABLE} to a number of seconds"
             )
+
+
+def _cancel(future: Future[Reply]) -> None:
+    """Cancels on another thread, since Dask would wait there for a scheduler that may be gone."""
+    thread = threading.Thread(target=future.cancel, daemon=True)
+    thread.start()
+    thread.join(1)
 
 
 def _explained(failure: BaseException) -> str:

@@ -33,6 +33,16 @@ def shut_down(*pools: Executor) -> None:
             pool.shutdown()
 
 
+def is_exiting() -> bool:
+    """Whether the main program has ended, after which pools refuse new tasks."""
+    try:
+        with thread_pool(1) as pool:
+            pool.submit(int)
+    except RuntimeError:
+        return True
+    return False
+
+
 def _note_collection(phase: str, _: object) -> None:
     global _collecting
     _collecting = phase == "start"

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import tempfile
 
 import namespace
 import pytest
@@ -13,14 +14,15 @@ def test_a_real_cluster(engine, tmp_path):
     if reason := namespace.why_not():
         pytest.skip(f"no network namespace can be made here: {reason}")
     make_tree(tmp_path / "photos/train", 12, size=(300, 400))
-    result = subprocess.run(
-        namespace.command(PROGRAMS / "cluster.py", engine),
-        cwd=tmp_path,
-        env={**os.environ, **namespace.QUIET, "PYTHONPATH": str(ROOT / "tests")},
-        capture_output=True,
-        text=True,
-        timeout=390,
-    )
+    with tempfile.TemporaryDirectory() as scratch:  # Ray's sockets need a short path
+        result = subprocess.run(
+            namespace.command(PROGRAMS / "cluster.py", engine),
+            cwd=tmp_path,
+            env=os.environ | namespace.QUIET | {"PYTHONPATH": f"{ROOT}/tests", "TMPDIR": scratch},
+            capture_output=True,
+            text=True,
+            timeout=390,
+        )
     assert result.returncode == 0, result.stderr[-5000:]
     seen = json.loads((tmp_path / "seen.json").read_text())
 

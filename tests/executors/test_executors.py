@@ -14,7 +14,17 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 import formats_written
 import numpy as np
 import pytest
-from helpers import digests, drawn, encoded, make_tree, snapshot, tar_bytes, wait_until, write
+from helpers import (
+    digests,
+    drawn,
+    encoded,
+    make_tree,
+    run_python,
+    snapshot,
+    tar_bytes,
+    wait_until,
+    write,
+)
 from programs.recipes import FIELDS_RECIPE, WHOLE_RECIPE
 from scenes import scenes
 
@@ -203,6 +213,18 @@ def test_closing_waits_for_no_worker_and_leaves_nothing(threads, tree):
     wait_until(lambda: all(future.cancelled() for future in pending), 5)
     wait_until(lambda: not any("jaxdata" in t.name for t in set(threading.enumerate()) - before), 5)
     assert set(serving._kept) <= kept and threads.submit(int).result() == 0
+
+
+def test_a_silent_cluster_does_not_delay_the_exit():
+    program = """
+import concurrent.futures as futures, numpy as np, jaxdata as jd
+class Silent(futures.Executor):
+    def submit(self, *call):
+        return futures.Future()
+source = jd.ArraySource(np.zeros((8, 2, 2), np.uint8))
+(batches := iter(jd.Loader(source, batch_size=8, executor=Silent()))).start_prefetch()
+"""
+    assert run_python("-c", program, env={"JAXDATA_WORKER_TIMEOUT": "9999"}) == ""
 
 
 @pytest.mark.parametrize(

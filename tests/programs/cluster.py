@@ -9,10 +9,10 @@ import doctest
 import json
 import os
 import pathlib
+import secrets
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 
 import jax
@@ -33,6 +33,7 @@ RECIPE = [*WHOLE_RECIPE[:3], *WHOLE_RECIPE[5:]]
 
 def start(engine, scratch):
     if engine == "ray":
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # for the cluster and its clients
         own = f"--temp-dir={scratch} --object-store-memory=200000000 --node-ip-address=127.0.0.1"
         head = "start --head --num-cpus=2 --disable-usage-stats --include-dashboard=false"
         ray = sys.executable, "-m", "ray.scripts.scripts"
@@ -121,24 +122,24 @@ def lose(executor, seen):
         seen["lost"] = {"message": str(error), "seconds": time.monotonic() - started}
 
 
-def main(engine):
+def main(engine, scratch):
     assert os.getppid() == 1 and [name for _, name in socket.if_nameindex()] == ["lo"]
     seen = {}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        start(engine, scratch)
-        use_commands(engine, seen)
-        if engine == "ray":
-            os.environ["RAY_ADDRESS"] = ADDRESS  # what "auto" finds
-            (example,) = doctest.DocTestFinder(recurse=False).find(jd.RayExecutor, globs={})
-            assert doctest.DocTestRunner().run(example) == (0, 3)
-        with hosts(2, 1, __file__, engine) as processes:
-            outputs(processes)
-        with connected(engine) as executor:
-            use_loaders(executor, seen)
-            there = [json.loads(pathlib.Path(f"host-{n}.json").read_text()) for n in range(2)]
-            seen["two hosts"] = {"there": there, "here": [seen["shuffle_buffer"]["here"]] * 2}
-            lose(executor, seen)
-            pathlib.Path("seen.json").write_text(json.dumps(seen))
+    start(engine, scratch)
+    use_commands(engine, seen)
+    if engine == "ray":
+        os.environ["RAY_ADDRESS"] = ADDRESS  # what "auto" finds
+        (example,) = doctest.DocTestFinder(recurse=False).find(jd.RayExecutor, globs={})
+        assert doctest.DocTestRunner().run(example) == (0, 3)
+    with hosts(2, 1, __file__, engine) as processes:
+        outputs(processes)
+    with connected(engine) as executor:
+        use_loaders(executor, seen)
+        there = [json.loads(pathlib.Path(f"host-{n}.json").read_text()) for n in range(2)]
+        seen["two hosts"] = {"there": there, "here": [seen["shuffle_buffer"]["here"]] * 2}
+        lose(executor, seen)
+        pathlib.Path("seen.json").write_text(json.dumps(seen))
+        os._exit(0)  # Ray and Dask would wait for the cluster as they disconnect
 
 
 if __name__ == "__main__":
@@ -148,4 +149,4 @@ if __name__ == "__main__":
     parser.add_argument("--num-processes", type=int)
     parser.add_argument("--process-id", type=int)
     args = parser.parse_args()
-    one_host(args) if args.coordinator_address else main(args.engine)
+    one_host(args) if args.coordinator_address else main(args.engine, os.environ["TMPDIR"])
