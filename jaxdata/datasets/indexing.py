@@ -28,10 +28,11 @@ from jaxdata.system import progress as bars
 
 _RUN = 64
 _EXAMPLES_A_CALL = 4 * _RUN  # on a worker
+_LIMIT_VARIABLE = "JAXDATA_INDEX_GB"
 
 
 class Coverage(NamedTuple):
-    """How much of some examples the seek index covers."""
+    """How many of some examples the seek index covers."""
 
     examples: int
     indexed: int  # those whose marks are stored
@@ -49,24 +50,25 @@ def index(
 ) -> Coverage:
     """Builds the seek index of a source's JPEGs now, so that the first epoch is as fast as any.
 
-    The index lies in the cache folder, and only ever changes speed. Small images need none.
+    The seek index lies in the cache folder, and changes only speed. Small files, such as those in
+    this example, need none.
 
     Example:
         >>> import jaxdata as jd
-        >>> jd.index(jd.load("photos/train"), part=(0, 2), progress=False).examples
-        6
+        >>> jd.index(jd.load("photos/train"), part=(0, 2), progress=False)
+        Coverage(examples=6, indexed=0, unstored=0, bytes=0)
 
     Args:
         source: Any source. Opening it has already found the offsets in its shards.
         part: (i, n) does only the i-th of n shares of the work, from 0.
-        threads: By default, one for each core, or one in each of an executor's workers.
+        threads: The number of threads. By default, one for each core, or one in each worker.
         executor: Does the work on a cluster, as in `Loader`. Its workers must share this
-            machine's cache folder.
+            machine's cache folder, and its value of JAXDATA_INDEX_GB.
         progress: Shows a progress bar.
 
     Returns:
-        The numbers of `examples` that it went through, of those that are `indexed`, and of those
-        that could be but are `unstored`, and the `bytes` that they take in the index.
+        A named tuple of counts: the `examples` in this part, those that are `indexed`, those that
+        could be indexed but are `unstored`, and the `bytes` that they take in the seek index.
     """
     source, (own, parts) = as_source(source), checks.part(part)
     check_executor(executor)
@@ -99,9 +101,10 @@ def _indexed_by(
     executor: Executor, source: Source, indices: range, threads: int
 ) -> Iterator[Coverage]:
     def work(piece: range, call: Call[Coverage]) -> Coverage:
-        find = functools.partial(_on_worker, probes, piece, threads)
+        find = functools.partial(_on_worker, probes, limit, piece, threads)
         return call(copies.checked_call(find, source, np.asarray(piece)))
 
+    limit = os.environ.get(_LIMIT_VARIABLE)
     disks = [part.reader.origin.disk for part in source.table.parts]
     with contextlib.ExitStack() as stack:
         folders = {disk.root for disk in disks if disk.is_usable}
@@ -112,13 +115,21 @@ def _indexed_by(
 
 @contextlib.contextmanager
 def _probe(folder: pathlib.Path) -> Iterator[str]:
-    """A new file, which tells this folder from another machine's at the same path."""
+    """Yields a temporary file in `folder`. Only a worker that shares the folder can see it."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=folder, prefix=".probe-") as file:
         yield file.name
 
 
-def _on_worker(probes: list[str], indices: range, threads: int, source: Source) -> Coverage:
+def _on_worker(
+    probes: list[str], limit: str | None, indices: range, threads: int, source: Source
+) -> Coverage:
+    # A worker with a lower limit would leave examples out, and remove other datasets' indexes.
+    if (own := os.environ.get(_LIMIT_VARIABLE)) != limit:
+        raise WorkerError(
+            f"{_LIMIT_VARIABLE} is {own or 'unset'} on a worker and {limit or 'unset'} on this "
+            "host. Give it the same value on all machines."
+        )
     for probe in probes:
         if not os.path.exists(probe):
             raise WorkerError(
@@ -129,7 +140,7 @@ def _on_worker(probes: list[str], indices: range, threads: int, source: Source) 
 
 
 def coverage(source: Source, indices: Integers, finds: bool = False) -> Coverage:
-    """Counts what the index holds of these examples. With `finds`, it first adds what it lacks."""
+    """Counts the examples that the seek index covers. `finds` first adds those that it lacks."""
     from jaxdata.imaging.jpeg.jpegs import Jpegs
 
     indexed = unstored = size = 0

@@ -31,6 +31,7 @@ from scenes import scenes
 import jaxdata as jd
 from jaxdata import ops
 from jaxdata.cli import main
+from jaxdata.datasets.packing import writer
 from jaxdata.executors import serving
 from jaxdata.formats.shards import division
 
@@ -322,6 +323,21 @@ def test_a_pack_has_the_same_bytes(encoding, pool, tmp_path):
     assert packs[0] == packs[1] and len(packs[0]) == 4 + 1
 
 
+def test_a_file_that_changes_after_a_worker_read_it_is_noticed(threads, tmp_path, monkeypatch):
+    def read_all_and_change_one(*arguments):
+        records = list(records_of(*arguments))
+        write(images / "cat/005.jpg", encoded(drawn(9, 9)))
+        time.sleep(0.05)  # a file that changed within this tick has no stamp
+        yield from records
+
+    images, records_of = make_tree(tmp_path / "images", 6), writer.records_of
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "records_of", read_all_and_change_one)
+        assert jd.pack(jd.load(images), tmp_path / "pack", shard_size=3, executor=threads)
+    with pytest.raises(ValueError, match="packed from other data"):
+        jd.pack(jd.load(images), tmp_path / "pack", shard_size=3)
+
+
 def test_workers_build_the_index_in_the_hosts_cache(pool, tmp_path):
     make_tree(tmp_path / "images", 6, size=(300, 400))
     source = jd.load(tmp_path / "images")
@@ -334,6 +350,13 @@ def test_workers_build_the_index_in_the_hosts_cache(pool, tmp_path):
 def test_an_index_needs_a_shared_cache(pool, elsewhere, tree):
     with pytest.raises(RuntimeError, match="cannot see this host's cache folder"):
         jd.index(jd.load(tree, cache_dir=f"{HERE}/cache"), executor=pool)
+
+
+def test_an_index_needs_the_hosts_size_limit(pool, tree, monkeypatch):
+    pool.submit(int).result()  # the worker starts without the setting below
+    monkeypatch.setenv("JAXDATA_INDEX_GB", "99")
+    with pytest.raises(RuntimeError, match=r"JAXDATA_INDEX_GB is .* on a worker and 99 on this"):
+        jd.index(jd.load(tree), executor=pool)
 
 
 @pytest.fixture
@@ -352,6 +375,12 @@ def test_each_part_scans_only_its_own_shards(shards, own_cache, capsys):
     assert counts == [3, 5, 7] and "in 3 of 7 shards" in capsys.readouterr().out
     scans = snapshot(own_cache / "offsets")
     assert len(jd.load(shards)) == 21 and snapshot(own_cache / "offsets") == scans
+
+
+def test_a_part_that_cannot_save_its_offsets_fails(shards, capsys):
+    flags = "--offsets-only", "--part=0/2", f"--option=cache_dir={shards}/cache"
+    assert main(["index", str(shards), *flags]) == 1
+    assert "the offsets could not be saved" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["webdataset", "tfrecord", "parquet", "zip", "sequence files"])

@@ -1,4 +1,4 @@
-"""One example as a record."""
+"""Encodes one example as a pack's record."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def is_shrunk(example: Opened, plan: Plan) -> bool:
 
 
 def _original(source: Source, file: bytes | None, pixels: Pixels) -> bytes:
-    """The example's own file if the pack will decode that to `pixels`, and else one that does."""
+    """The example's own file if the pack will decode it to `pixels`, or else a PNG of them."""
     # Only a source that has one way to decode all its files is sure to do it as the pack will.
     if file is not None and source.byte_channels and not any(s.is_foreign for s in source.stores):
         return file

@@ -31,22 +31,26 @@ def digest_of(source: Source, example: Opened, plan: Plan) -> bytes:
     return digest.digest()
 
 
-class Origin:
-    """A digest of one shard's examples. `add` takes each one's `digest_of`, in order."""
+class OriginDigest:
+    """A digest of the examples that one shard is made from.
+
+    Make it before they are read, and call `add` with each one's `digest_of`, in order.
+    """
 
     def __init__(self, source: Source, plan: Plan, indices: range) -> None:
         self._source, self._plan, self._indices = source, plan, indices
         self._digest = hashlib.sha256(ascii((plan, indices)).encode())
         self.add = self._digest.update
         self._disk = DiskCache(None, source.places())
-        self._stamp = self._stamp_now()  # before they are read
+        self._stamp = self._stamp_now()
 
     def finish(self) -> bytes:
-        """The digest. The cache notes it, which spares reading the same files to check it."""
+        """Returns the digest, and caches it so that a rerun need not read unchanged files."""
         self._disk.put("packed", self._note(digest := self._digest.digest()), None)
         return digest
 
     def matches(self, stored: bytes, skipped: Container[int], threads: int | None) -> bool:
+        """Whether the examples still have the digest `stored`. It may have to read them all."""
         if self._disk.get("packed", self._note(stored)):
             return True
         for digest in map_examples(
@@ -64,7 +68,7 @@ class Origin:
         return b""
 
     def _stamp_now(self) -> str | None:
-        """None if the fields come from other files, or from columns that no stamp names."""
+        """A stamp that changes when the examples do, or None if it cannot cover their fields."""
         indices, fields = np.asarray(self._indices), self._source.fields
         values = self._source.held_values(indices)
         if spatial_among(fields) or independent_among(fields) or fields.keys() - values.keys():

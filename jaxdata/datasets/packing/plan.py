@@ -28,7 +28,7 @@ _SETTINGS = ("encoding", "max_side", "quality", "shard_size")
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """All that decides the bytes of each shard. Every machine and every retry must agree on it."""
+    """The settings that decide each shard's bytes. All machines and retries must agree on them."""
 
     data: str
     examples: int
@@ -85,7 +85,9 @@ def make_plan(
     if encoding == "original" and not _has_files(source):
         encoding = "raw"
     if encoding == "tiled":
-        if max_side is None and not spatial_among(source.fields):  # which would shrink too
+        if max_side is None and not spatial_among(
+            source.fields
+        ):  # masks and boxes would shrink too
             max_side = _TILED_MAX_SIDE
         quality = _TILED_QUALITY if quality is None else checks.integer("quality", quality)
         checks.number("quality", quality, 1, 100)
@@ -110,7 +112,7 @@ def color_of_pack(source: Source) -> str | None:
 
 
 def _has_files(source: Source) -> bool:
-    """Whether any of its stores keeps its examples as image files."""
+    """Whether any of the source's stores keeps its examples as image files."""
     for reader, _, own in source.table.by_reader(np.arange(len(source))):
         for record in own[permutation.sample(len(own), _TRIES)].tolist():
             with contextlib.suppress(DataError):
@@ -122,6 +124,7 @@ def _has_files(source: Source) -> bool:
 
 
 def claim(folder: pathlib.Path, plan: Plan) -> None:
+    """Writes the plan in `folder`. Raises if the folder holds another pack, or other files."""
     file, wanted = folder / PLAN, dataclasses.asdict(plan)
     # Listed first, since another machine may write the plan and a shard between the two looks.
     occupied = any(not entry.name.startswith(".") for entry in folder.glob("*"))

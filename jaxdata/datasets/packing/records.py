@@ -57,6 +57,7 @@ def records_of(
 
 
 def _examples_a_call(source: Source) -> int:
+    """How many examples a worker encodes in one call, judged by the first image's size."""
     with contextlib.suppress(DataError):
         picture, _ = open_example(source, 0)
         return min(-(-_MOST_PIXELS // (picture.height * picture.width)), _MOST_EXAMPLES)

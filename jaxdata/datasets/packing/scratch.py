@@ -27,7 +27,7 @@ def scratch_folder(cache: pathlib.Path) -> Iterator[str]:
 def remove_abandoned(cache: pathlib.Path) -> None:
     """Removes the folders of commands that were killed."""
     for folder in cache.glob(_PREFIX + "?" * 8):
-        with contextlib.suppress(OSError), _turn(cache):  # which a lock's timeout is too
+        with contextlib.suppress(OSError), _turn(cache):  # a lock's timeout is an OSError
             if {entry.name for entry in folder.iterdir()} <= {_LOCK, "shards", "offsets", "seek"}:
                 with filelock.FileLock(folder / _LOCK, timeout=0):
                     shutil.rmtree(folder)

@@ -11,7 +11,7 @@ import json
 import pathlib
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
@@ -19,7 +19,7 @@ import filelock
 import numpy as np
 
 from jaxdata.datasets.packing.encoding import encode_example
-from jaxdata.datasets.packing.origin import Origin
+from jaxdata.datasets.packing.origin import OriginDigest
 from jaxdata.datasets.packing.plan import Plan, claim, color_of_pack, make_plan
 from jaxdata.datasets.packing.records import Encoded, Encodings, records_of
 from jaxdata.errors import DataError
@@ -52,9 +52,10 @@ def pack(
     executor: Executor | None = None,
     progress: bool = True,
 ) -> bool:
-    """Writes `source` and its fields to the folder `out`. Run again, it does what is left.
+    """Writes `source` and its fields as a pack, in the folder `out`.
 
-    By default the pack gives the same batches as `source`.
+    By default the pack gives the same batches as `source`. After an interruption, the same call
+    writes the shards that are missing.
 
     Example:
         >>> import jaxdata as jd
@@ -65,7 +66,7 @@ def pack(
         True
 
     Args:
-        source: Any source but a mixture.
+        source: Any source of single images, except a mixture.
         out: A local folder that is new, empty, or holds this same pack.
         encoding: The "original" files, "raw" pixels, or lossy "tiled" JPEG. By default it is
             "original", or "tiled" if `max_side` or `quality` is given. For a source without image
@@ -73,10 +74,11 @@ def pack(
         max_side: Shrinks images to this longer side. By default 500 for "tiled", and none for "raw"
             or with masks, boxes or other images, which shrink along.
         quality: The JPEG quality for "tiled"; by default 90.
-        shard_size: Examples in each shard.
+        shard_size: The number of examples in a shard. By default 4,096, or more where that would
+            make over 256 shards.
         part: (i, n) writes only every n-th shard from shard i, to share the work out.
         on_error: "raise", or "skip" to leave unreadable examples out, with a warning.
-        threads: By default, one for each core, or one in each of an executor's workers.
+        threads: The number of threads. By default, one for each core, or one in each worker.
         executor: Reads and encodes the examples on a cluster, as in `Loader`. This process writes
             them, so the workers need not see `out`.
         progress: Shows a progress bar.
@@ -119,13 +121,16 @@ def pack(
         storage.write_text(
             folder / MANIFEST, dataclasses.replace(finished, fields=stated).to_json()
         )
+    origins: Iterable[OriginDigest] = (OriginDigest(source, plan, i) for i in missing.values())
+    if executor is not None:  # workers read ahead, and files must be stamped before they are read
+        origins = list(origins)
     records = records_of(source, plan, list(missing.values()), threads, executor)
     with contextlib.closing(records), bars.bar(show=progress and bool(missing)) as display:
         total = sum(map(len, missing.values()))
         task = display.add_task(f"Packing {folder.name}", total=total, note="")
         shrunk = 0
-        for name, indices in missing.items():
-            for was_shrunk in _write_shard(source, plan, folder / name, indices, guard, records):
+        for (name, indices), origin in zip(missing.items(), origins, strict=True):
+            for was_shrunk in _write_shard(folder / name, indices, origin, guard, records):
                 shrunk += was_shrunk
                 display.advance(task)
     if shrunk:
@@ -141,7 +146,7 @@ def pack(
 
 
 def _remove_leftovers(folder: pathlib.Path) -> None:
-    """Of commands that were killed."""
+    """Removes the partial files and locks that killed commands have left."""
     storage.remove_partials(folder)
     for lock in folder.glob(".shard-*.lock"):
         with contextlib.suppress(OSError):
@@ -174,12 +179,12 @@ def _check_origins(
     progress: bool,
     names: list[str],
 ) -> None:
-    """For shards that an earlier run, or another machine, has written."""
+    """Raises unless these shards, which were written earlier, were made from the same examples."""
     ranges = plan.shards()
     for name in bars.track(names, "Comparing", len(names), show=progress and bool(names)):
         shard, skipped = _written(folder / name, ranges[name])
         stored = read_origin(_file(folder, shard), shard)
-        if not Origin(source, plan, ranges[name]).matches(stored, skipped, threads):
+        if not OriginDigest(source, plan, ranges[name]).matches(stored, skipped, threads):
             raise ValueError(
                 f"{folder / name} was packed from other data than examples {ranges[name].start:,} "
                 f"to {ranges[name][-1]:,} hold now. Pack into a new folder, or remove that shard"
@@ -201,7 +206,7 @@ def _skipped_file(shard: pathlib.Path) -> pathlib.Path:
 
 
 def _written(file: pathlib.Path, indices: range) -> tuple[Shard, set[int]]:
-    """The shard in `file`, and which of `indices` it leaves out."""
+    """Returns the shard in `file`, and those of `indices` that it leaves out."""
     note = _skipped_file(file)
     try:
         skipped = set(map(int, json.loads(note.read_text()))) if note.exists() else set()
@@ -211,15 +216,13 @@ def _written(file: pathlib.Path, indices: range) -> tuple[Shard, set[int]]:
 
 
 def _write_shard(
-    source: Source,
-    plan: Plan,
     file: pathlib.Path,
     indices: range,
+    origin: OriginDigest,
     guard: SkipGuard | None,
     records: Encodings,
 ) -> Iterator[bool]:
     """Writes the next of `records` as a shard, and yields after each whether it was shrunk."""
-    origin = Origin(source, plan, indices)
     lock = file.with_name(f".{file.name}.lock")
     with filelock.FileLock(lock):
         storage.remove_partials(file.parent, file.name)
@@ -245,7 +248,7 @@ def _write_shard(
 
 
 def _color(source: Source, kept: Flags) -> str:
-    """That in which the pack is read. It is grey only if every image is."""
+    """The `color` in which the pack is read. It is grey only if every image is."""
     if color := color_of_pack(source):
         return color
     indices = np.flatnonzero(kept)[: 1 if source.byte_channels else None].tolist()
@@ -284,5 +287,5 @@ def _write_manifest(source: Source, plan: Plan, folder: pathlib.Path) -> None:
         fields=with_stated_kinds(plan.fields, source.fields),
     )
     storage.write_text(folder / MANIFEST, manifest.to_json())
-    for outdated in folder.glob("shard-*.array_record"):  # of this pack, begun in version 1
+    for outdated in folder.glob("shard-*.array_record"):  # if version 1 began this pack
         outdated.unlink(missing_ok=True)

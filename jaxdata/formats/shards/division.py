@@ -1,4 +1,4 @@
-"""How `jaxdata index` divides the search for offsets, which happens while a source is opened."""
+"""Divides the scan of shards, which happens as a source opens, among machines or workers."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 
 class Division(NamedTuple):
-    """Who scans which shards.
+    """The rule for which process scans which shards.
 
     Attributes:
         part: With (i, n), every n-th shard from shard i is this process's own.
-        executor: Whose workers scan them, in place of this process's threads.
-        only_own: Whether to stop after those with `PartScanned`, and not go on with the others.
+        executor: Its workers scan the shards, in place of this process's threads.
+        only_own: Whether to raise `PartScanned` after this process's shards, and skip the rest.
     """
 
     part: tuple[int, int] = (0, 1)
@@ -24,7 +24,7 @@ class Division(NamedTuple):
 
 
 class PartScanned(Exception):
-    """A source cannot be opened, since only `own` of its `total` shards were to be scanned."""
+    """Ends the opening of a source once `own` of its `total` shards are scanned."""
 
     def __init__(self, own: int, total: int) -> None:
         self.own, self.total = own, total
@@ -39,7 +39,7 @@ def current() -> Division:
 
 @contextlib.contextmanager
 def applied(division: Division) -> Iterator[None]:
-    """The sources that this thread opens in the block follow `division`."""
+    """Applies `division` to the sources that this thread opens in the block."""
     token = _current.set(division)
     try:
         yield

@@ -39,7 +39,10 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Choice(NamedTuple):
-    """Which columns are the image and the label. `taken` has only the fields that bear on that."""
+    """The options that choose the image and label columns.
+
+    `taken` has the columns that are fields, and could be mistaken for the image or the label.
+    """
 
     image: Any
     label: str | None
@@ -55,7 +58,10 @@ class Choice(NamedTuple):
         return cls(options.image_column, options.label_column, tuple(taken))
 
     def image_among(self, columns: Collection[str], *likely: Sequence[str]) -> str | None:
-        """The only one of `columns` in the first of the `likely` lists that has any."""
+        """The image column: the one that was named, or else the only likely one.
+
+        The lists in `likely` are tried in turn, until one has any of `columns`.
+        """
         if self.image and self.image not in columns:
             raise DataError(f"it has no {self.image!r}, only {list(columns)}")
         for names in likely if self.image is None else ():
@@ -80,8 +86,8 @@ class Scan:
     """What a format finds in one shard.
 
     Attributes:
-        notes: Plain JSON. "columns" are all that it has, and "free" those that could be fields.
-        extra: Bytes of the format's own.
+        notes: Plain JSON. "columns" lists all columns, and "free" those that could be fields.
+        extra: Any other bytes that the format wants to cache.
     """
 
     def __init__(self) -> None:
@@ -97,7 +103,7 @@ class Scan:
         self._entries += _ENTRY.pack(start, size, checksum & 0xFFFFFFFF, *image)
 
     def add_example(self, name: str, label: Any = None, fault: str | None = None) -> None:
-        """`fault` says why it cannot be read."""
+        """Adds an example's name and label. `fault` says why it cannot be read, if it cannot."""
         if fault is not None:
             self.notes["faults"].append((len(self), fault))
         self._labels.add(label)
@@ -117,14 +123,14 @@ def check_record_bytes(size: int, start: int) -> None:
 
 
 class Scanned:
-    """The scans of all shards as one.
+    """The scans of all shards, joined into one table of offsets, names and labels.
 
     Args:
         found: The shards.
-        options: The source's.
-        scan: Goes through one shard, and depends on nothing else but `settings`.
-        settings: Tells its results from those of other ways to read the same files.
-        is_plain: Knows the format by a file's first bytes.
+        options: The source's options.
+        scan: Scans one shard. Its result may depend only on that file and `settings`.
+        settings: The part of the cache key that says how the files are read.
+        is_plain: Says from a file's first bytes whether it is in the format, uncompressed.
     """
 
     def __init__(
@@ -144,7 +150,11 @@ class Scanned:
             files = staging.stage(files, disk, is_plain)
         scans = Scans(lambda file: scan(file).as_kept(), settings, disk)
         if share.only_own:
-            scans.make_missing(files, share._replace(part=(0, 1)))
+            if scans.make_missing(files, share._replace(part=(0, 1))):
+                raise OSError(
+                    f"the offsets could not be saved in {disk.root}. Set JAXDATA_CACHE_DIR to a "
+                    "writable folder that has room, outside the dataset"
+                )
             raise division.PartScanned(len(files), len(found.files))
         self.notes, self.extras = list[dict[str, Any]](), list[bytes]()
         self.labels, self.faults = Tokens(), dict[int, str]()
@@ -197,7 +207,7 @@ class Scanned:
         return dataclasses.replace(found, path=root, left_out=left_out)
 
     def _labels_of_partitions(self) -> Tokens | None:
-        """Hive keeps a column in the names of folders, as in label=cat/."""
+        """The labels in Hive-style folder names, such as label=cat/, or None if there are none."""
         parts = [
             dict(p.partition("=")[::2] for p in path.split("/") if "=" in p)
             for path in self.shards.shown

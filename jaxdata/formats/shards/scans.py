@@ -26,12 +26,13 @@ _FEWEST_THREADS, _REMOTE_THREADS = 4, 32
 
 
 class Scans:
-    """The results of `scan`, which depends on nothing but its file and `settings`."""
+    """A cache of the results of `scan`, which may depend only on its file and `settings`."""
 
     def __init__(self, scan: _Scan, settings: object, disk: DiskCache) -> None:
         self._scan, self._settings, self._disk = scan, settings, disk
 
     def of(self, files: Sequence[File], division: Division) -> Iterator[Kept]:
+        """Yields each file's result, in order, after scanning those that the cache lacks."""
         unsaved = self.make_missing(files, division)
         for number, file in enumerate(files):
             kept = unsaved.pop(number, None) or self._disk.get("offsets", self._key(file))
@@ -78,7 +79,7 @@ class Scans:
 
 
 def _on_worker(file: File, scan: _Scan) -> Kept:
-    # The result is saved under the host's file's size and times, so a copy cannot stand in for it.
+    # The cache key has the size and times of the host's file, so a worker may not scan a copy.
     if (stat := file.place.stat()) is None or not stat.agrees_with(file.stat):
         raise WorkerError.unseen(f"the very file at {file.place}" if stat else file.place)
     return _scanned(file, scan)
@@ -86,7 +87,7 @@ def _on_worker(file: File, scan: _Scan) -> Kept:
 
 def _scanned(file: File, scan: _Scan) -> Kept:
     def attempt() -> Any:
-        """The result, or the three parts of an error, which can be compared."""
+        """The result, or an error as a tuple of three, so that two attempts can be compared."""
         try:
             return scan(file)
         except ChangedError:
