@@ -33,19 +33,18 @@ PUBLIC = {
     for name in names
     if name != "RayExecutor"  # programs/cluster.py runs its example, on a cluster
 }
+TRAINS = {f"jaxdata.training.{name}" for name in ("train", "evaluate", "load")}
+DOWNLOADS = {"jaxdata.training.load_pretrained"}
 
 
 def case(name):
-    trains = name in (
-        "jaxdata.training.train",
-        "jaxdata.training.evaluate",
-        "jaxdata.training.load",
-    )
-    return pytest.param(name, marks=[pytest.mark.long] * trains)
+    return pytest.param(name, marks=[pytest.mark.long] * (name in TRAINS))
 
 
 @pytest.mark.parametrize("name", list(map(case, PUBLIC)))
-def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch):
+def test_the_example_gives_what_it_shows(name, tmp_path, monkeypatch, request):
+    if name in DOWNLOADS:
+        request.getfixturevalue("hub")
     public = PUBLIC[name]
     text = inspect.cleandoc(public.__doc__ or "")  # its own, and not one that it inherits
     for file, make in MAKERS.items():

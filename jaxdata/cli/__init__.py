@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
-    from jaxdata.cli import arguments  # and so JAX: seconds in which Ctrl-C may come
+    from jaxdata.cli import arguments  # it imports JAX, which takes seconds: Ctrl-C may come
 
     args = arguments.parse(_parser(), argv)
     try:
@@ -80,7 +80,7 @@ def _describe(error: BaseException) -> str:
     # JAX and Grain add a note on the frames that they hide, and no frames are shown here.
     notes = [note for note in getattr(error, "__notes__", ()) if "internal frames" not in note]
     text = " ".join([str(error) or type(error).__name__, *notes])
-    if _has_other_hosts() and "NCCL" in text:  # which is as often this host's driver or network
+    if _has_other_hosts() and "NCCL" in text:  # the cause may be this host's driver or network
         return f"{text} (unless another host's output shows why, run with NCCL_DEBUG=WARN)"
     if _has_other_hosts() and ("Gloo" in text or "UNAVAILABLE" in text):
         return f"another host has failed or cannot be reached; see its output ({text:.200})"

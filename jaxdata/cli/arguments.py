@@ -70,13 +70,16 @@ def open_splits(args: argparse.Namespace) -> dict[str, Source]:
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
     either = parser.add_mutually_exclusive_group()
-    either.add_argument("--ray-address", metavar="ADDRESS", help="of a Ray cluster to do the work")
-    either.add_argument("--dask-address", metavar="ADDRESS", help="or of a Dask scheduler")
+    either.add_argument("--ray-address", metavar="ADDRESS", help="do the work on this Ray cluster")
+    either.add_argument("--dask-address", metavar="ADDRESS", help="or on this Dask cluster")
 
 
 @contextlib.contextmanager
 def cluster(args: argparse.Namespace, only_own: bool = False) -> Iterator[Executor | None]:
-    """The executor that the flags name, if any. It and `--part` also divide the scan of shards."""
+    """Yields the executor that the flags name, or None.
+
+    For sources opened in the block, that executor and `--part` also divide the scan of shards.
+    """
     part = checks.part(args.part)
     with (
         clusters.connected(args.ray_address, args.dask_address) as executor,
@@ -99,13 +102,15 @@ def _part(text: str) -> tuple[int, int]:
 
 def add_part(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--part", type=_part, default=(0, 1), metavar="I/N", help="machine I of N, from 0"
+        "--part", type=_part, default=(0, 1), metavar="I/N", help="do share I of N, counted from 0"
     )
 
 
 def add_on_error(parser: argparse.ArgumentParser) -> None:
     choices = ("raise", "skip")
-    parser.add_argument("--on-error", choices=choices, default="raise", help="at unreadable images")
+    parser.add_argument(
+        "--on-error", choices=choices, default="raise", help="what to do at an unreadable image"
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -124,7 +129,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def read_config(args: argparse.Namespace, run: str | None = None, needs_data: bool = True) -> Any:
-    """Without a file, it starts from the config that `run` has saved, or else the default one."""
+    """The config from `--config`, or else `run`'s saved one or the default, with the overrides."""
     from jaxdata.training import config, flags  # Flax and Orbax are slow to import
 
     overrides = [flags.Override(field, text, _literal(text)) for field, text in args.overrides]

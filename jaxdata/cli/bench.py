@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     rate = timing.images_per_second(source, recipe, seconds, **options)
     # Another seed than above, for files that the system may not have cached yet.
     sample = permutation.sample(len(source), args.batch_size, seed=1)
-    if source.row_group_edges is not None:  # which are read whole, and used whole
+    if source.row_group_edges is not None:  # row groups are read whole, so take neighbours
         sample = (sample[0] + np.arange(len(sample))) % len(source)
     stages = timing.stage_microseconds(source, recipe, sample, args.batch_size)
     index = (

@@ -37,7 +37,7 @@ def _index(args: argparse.Namespace, split: str, executor: Executor | None) -> N
     except division.PartScanned as done:
         _report_part(split, done)
         return
-    if args.offsets_only:  # opening the source has found them
+    if args.offsets_only:  # opening the source has found the offsets
         print(f"{split}: {len(source):,} examples")
     else:
         _report(split, index(source, part=args.part, threads=args.threads, executor=executor))

@@ -20,7 +20,10 @@ _SECONDS_TO_UNWIND = 3
 
 @contextlib.contextmanager
 def never_lost() -> Iterator[None]:
-    """Python drops a `KeyboardInterrupt` in a destructor, and libraries turn it into others."""
+    """Makes sure that Ctrl-C ends the block with `KeyboardInterrupt`, or else ends the process.
+
+    Python drops that exception in a destructor, and libraries turn it into other errors.
+    """
     is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if not is_ours or threading.current_thread() is not threading.main_thread():
         yield
@@ -52,7 +55,7 @@ def never_lost() -> Iterator[None]:
 
 
 def _end_now() -> None:
-    """All that we write survives a kill."""
+    """Exits without unwinding. That is safe, since every file that we write survives a kill."""
     show_cursor = "\x1b[?25h" if os.isatty(2) else ""  # which a progress bar hides
     os.write(2, f"{show_cursor}jaxdata: {MESSAGE}\n".encode())
     os._exit(STATUS)

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "or --quality alone also selects",
     )
     parser.add_argument("--max-side", type=int, help="shrink to this longer side (tiled: 500)")
-    parser.add_argument("--quality", type=int, help="of tiled JPEG (90)")
+    parser.add_argument("--quality", type=int, help="the quality of tiled JPEG (90)")
     parser.add_argument("--shard-size", type=int, help="examples in each shard")
     arguments.add_part(parser)
     arguments.add_on_error(parser)

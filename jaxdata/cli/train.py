@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--report",
         metavar="FILE.json",
-        help="with that, write precision, recall and a confusion matrix there, and in FILE.png",
+        help="with --eval-only, write precision, recall and a confusion matrix (also FILE.png)",
     )
     arguments.add_cluster(parser)
     hosts = parser.add_argument_group("several hosts")
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     hosts.add_argument("--num-processes", type=int, metavar="N")
     hosts.add_argument("--process-id", type=int, metavar="I", help="from 0")
     hosts.add_argument(
-        "--detect-cluster", action="store_true", help="let JAX find these on Cloud TPU or Slurm"
+        "--detect-cluster", action="store_true", help="let JAX find the hosts on Cloud TPU or Slurm"
     )
 
 
@@ -36,8 +36,11 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--eval-only needs the --workdir of a run")
     if args.report and not args.eval_only:
         raise ValueError("--report goes with --eval-only")
+    has_cluster = args.ray_address or args.dask_address
+    if args.eval_only and has_cluster:
+        raise ValueError("a cluster builds only training batches; drop its address for --eval-only")
     config = arguments.read_config(args, args.workdir if args.eval_only else None)
-    if args.ray_address or args.dask_address:
+    if has_cluster:
         config.data.ray_address, config.data.dask_address = args.ray_address, args.dask_address
     flags = args.coordinator_address, args.num_processes, args.process_id
     if args.detect_cluster or None not in flags:

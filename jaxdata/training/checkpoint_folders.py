@@ -20,7 +20,7 @@ _ITEMS = ("checksums", "iterator", "state")
 
 
 def latest_first(workdir: pathlib.Path) -> list[pathlib.Path]:
-    """The folders that are named after a step, and hold some part of a checkpoint."""
+    """The checkpoint folders, whole or not, from the highest step down."""
     numbered = (f for f in workdir.glob("checkpoints/[0-9]*") if f.name.isdecimal())
     found = (f for f in numbered if any((f / name).exists() for name in (*_FILES, *_ITEMS)))
     return sorted(found, key=lambda folder: -int(folder.name))
@@ -31,13 +31,17 @@ def _marker(folder: pathlib.Path) -> pathlib.Path:
 
 
 def is_unfinished(folder: pathlib.Path) -> bool:
-    """A copy of a work directory may have caught a marker, and later the whole checkpoint."""
+    """Whether writing or removing this checkpoint was interrupted.
+
+    A marker alone does not show that: a copy of a work directory may have caught the marker, and
+    later the whole checkpoint.
+    """
     return _marker(folder).exists() and not (folder / _FILES[0]).exists()
 
 
 @contextlib.contextmanager
 def writing(workdir: pathlib.Path, step: int) -> Iterator[pathlib.Path]:
-    """Yields the folder to make. It is removed again if the block fails."""
+    """Yields the path for a new checkpoint. What is written there is removed if the block fails."""
     folder = workdir / "checkpoints" / str(step)
     folder.parent.mkdir(exist_ok=True)
     _make_way(folder)
@@ -52,7 +56,7 @@ def writing(workdir: pathlib.Path, step: int) -> Iterator[pathlib.Path]:
 
 
 def clear_after(workdir: pathlib.Path, step: int) -> None:
-    """Tidies up for a run that goes on from the checkpoint of `step`."""
+    """Removes unfinished checkpoints, and sets aside those after `step`, where a run resumes."""
     for marker in list(workdir.glob("checkpoints/.[0-9]*.unfinished")):
         folder = marker.with_name(marker.name.split(".")[1])
         if folder.name != str(step) and is_unfinished(folder):
@@ -70,7 +74,7 @@ def remove_outdated(workdir: pathlib.Path, step: int) -> None:
 
 
 def _is_of_its_step(folder: pathlib.Path) -> bool:
-    """Whether a run has written it there, so that it is no link, copy or other program's file."""
+    """Whether `folder` is the checkpoint of the step in its name, and not a link or a copy."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         step = json.loads((folder / "iterator/metadata").read_bytes())["step"]
         return str(step) == folder.name and not folder.is_symlink()
@@ -78,7 +82,7 @@ def _is_of_its_step(folder: pathlib.Path) -> bool:
 
 
 def _remove(folder: pathlib.Path) -> None:
-    """Whatever else the user has put in it stays."""
+    """Removes a checkpoint's own files. Whatever else the user has put in its folder stays."""
     _marker(folder).touch()
     for name in _FILES:
         (folder / name).unlink(missing_ok=True)
@@ -90,7 +94,7 @@ def _remove(folder: pathlib.Path) -> None:
 
 
 def _make_way(folder: pathlib.Path) -> None:
-    """Moves what is there to a `set-aside` folder, file by file, as a mounted bucket needs."""
+    """Moves `folder` to a `set-aside` name, file by file, since buckets cannot rename folders."""
     if is_unfinished(folder):
         _remove(folder)
     if not os.path.lexists(folder):

@@ -48,7 +48,7 @@ def _checkpointer(mode: Any = ocp.options.AtomicityMode.COMMIT_FILE) -> Any:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """When one write or read fails, Orbax prints a traceback for each of the others."""
+    """Silences Orbax, which after one failed write or read prints a traceback for all others."""
     level, hook, echoes = logging.root.manager.disable, sys.unraisablehook, []
     logging.disable(logging.CRITICAL)
     sys.unraisablehook = lambda echo: echoes.append(echo.exc_type)
@@ -65,7 +65,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _for_orbax(folder: pathlib.Path) -> str:
-    """Orbax takes /gs/name and /s3/name for buckets, but not with a second slash before them."""
+    """The path to give Orbax, which takes /gs/name or /s3/name for a bucket, but not //gs/name."""
     path = str(folder.absolute())
     return "/" + path if path.startswith(("/gs/", "/s3/", "/az/", "/hf/")) else path
 
@@ -80,7 +80,7 @@ def _checksums(arrays: dict[str, Any], iterator_state: dict[str, Any]) -> dict[s
 
 
 def save(workdir: pathlib.Path, state: Any, iterator_state: dict[str, Any]) -> None:
-    # Orbax refuses empty arrays, and `weights.unflatten` does not miss them.
+    # Orbax refuses empty arrays, and `weights.unflatten` does not need them.
     arrays = {name: np.asarray(a) for name, a in weights.flatten(state).items() if a.size}
     items = ocp.args.Composite(
         state=ocp.args.PyTreeSave(arrays),
@@ -120,12 +120,12 @@ def _read(folder: pathlib.Path) -> _Content:
     items = {"state": ocp.args.PyTreeRestore(), "iterator": ocp.args.JsonRestore()}
     if (folder / "checksums").exists():
         items["checksums"] = ocp.args.JsonRestore()
-    # The checksums say whether it is whole. In this mode Orbax asks for no commit file as well.
+    # The checksums show whether a checkpoint is whole. In this mode Orbax needs no commit file.
     with _quietly(), _checkpointer(ocp.options.AtomicityMode.ATOMIC_RENAME) as checkpointer:
         restored = checkpointer.restore(_for_orbax(folder), args=ocp.args.Composite(**items))
     arrays, iterator_state = restored["state"], restored["iterator"]
-    is_older = iterator_state["version"] == 1  # than checksums
-    if not is_older and restored.get("checksums") != _checksums(arrays, iterator_state):
+    has_checksums = iterator_state["version"] != 1
+    if has_checksums and restored.get("checksums") != _checksums(arrays, iterator_state):
         raise DataError("it does not match its checksums")
     if iterator_state["step"] != int(folder.name):
         raise DataError(f"it is that of step {iterator_state['step']}")
@@ -133,7 +133,7 @@ def _read(folder: pathlib.Path) -> _Content:
 
 
 def _brief(error: Exception) -> str:
-    """TensorStore wraps the system's words in paths and in its whole configuration."""
+    """The cause of an error, without the paths and configuration that TensorStore adds."""
     if match := re.search(r"\[OS error \d+: ([^]]*)", str(error)):
         return match[1]
     return " ".join(str(error).partition(" [")[0].split()) or type(error).__name__

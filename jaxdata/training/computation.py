@@ -1,4 +1,4 @@
-"""What a user's model computes, which tells an edited model from the one that was trained."""
+"""A checksum of what a user's model computes, which shows whether its code was edited."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ from jaxdata.training import steps, weights
 
 Computation = dict[str, Any]  # plain JSON
 
-# These depend on the precision and the mesh, which a run may change.
+# These operations depend on the precision and the mesh, which a run may change.
 _IGNORED = ("convert_element_type", "sharding_constraint", "reshard", "optimization_barrier")
 
 
 def traced(model: Any, shape: list[int], dtype: str) -> Computation | None:
-    """Of the model in eval mode, on such images. None if it fails there, as its first step will."""
+    """Describes what the model computes in eval mode, on images of this shape and dtype.
+
+    Returns None if the model fails on them. The first training step then reports the error.
+    """
     with contextlib.suppress(Exception):
         program = jax.make_jaxpr(lambda arrays, images: steps.eval_logits(model, arrays, images))(
             weights.of_model(model), jax.ShapeDtypeStruct(tuple(shape), dtype)
@@ -33,7 +36,10 @@ def traced(model: Any, shape: list[int], dtype: str) -> Computation | None:
 
 
 def has_changed(saved: Computation | None, model: Any) -> bool:
-    """False where that cannot be told, since other libraries trace other operations."""
+    """Whether `model` computes something other than what `saved` describes.
+
+    It is False under other library versions or devices, whose traces cannot be compared.
+    """
     if saved is None or saved["tracer"] != _tracer():
         return False
     now = traced(model, saved["shape"], saved["dtype"])
@@ -47,7 +53,7 @@ def _tracer() -> str:
 
 
 def _results(program: Jaxpr, inputs: Sequence[str] | None = None) -> list[str]:
-    """For each result, a checksum of all that leads to it, but without names or addresses."""
+    """A checksum for each of a program's results, of the operations that lead to it."""
     inputs = inputs or [f"input {number}" for number in range(len(program.invars))]
     known = dict(zip(program.invars, inputs, strict=True))
 
@@ -73,14 +79,14 @@ def _results(program: Jaxpr, inputs: Sequence[str] | None = None) -> list[str]:
 
 
 def _is_setting(key: str, value: Any) -> bool:
-    """Whole numbers such as axes, strides and powers. The others say only how it is compiled."""
+    """Whether an operation's parameter affects its result, as axes, strides and powers do."""
     if isinstance(value, tuple):
         return all(_is_setting(key, part) for part in value)
     return isinstance(value, int | np.integer) and key != "unroll"
 
 
 def _programs_in(parameter: Any) -> Iterator[Jaxpr]:
-    """Such as a loop's body, or the branches of a condition."""
+    """The programs inside a parameter, such as a loop's body or a condition's branches."""
     if isinstance(parameter, tuple):
         yield from itertools.chain.from_iterable(map(_programs_in, parameter))
     elif isinstance(program := getattr(parameter, "jaxpr", parameter), Jaxpr):

@@ -24,7 +24,20 @@ _TUPLES = ("mean", "std", "sources", "shares")
 
 
 def default_config() -> ConfigDict:
-    """Every field. It is locked, so that setting a mistyped one is an error."""
+    """Returns a `ConfigDict` with every field of a training run, at its default.
+
+    The config is locked, so setting a mistyped field is an error.
+
+    Example:
+        >>> from jaxdata import training
+        >>> config = training.default_config()
+        >>> config.data.source = "photos"
+        >>> config.epochs, config.batch_size, config.optimizer
+        (8, 64, 'sgd')
+        >>> config.epoch = 20
+        Traceback (most recent call last):
+        AttributeError: ...
+    """
     config = ConfigDict(convert_dict=False)
     config.seed = 0
     config.epochs = 8
@@ -33,14 +46,15 @@ def default_config() -> ConfigDict:
     config.model = placeholder(str)  # by default resnet8 for small images, and resnet18 for others
     config.pretrained = placeholder(str)  # what `load_pretrained` takes; the head starts anew
     config.dtype = "float32"  # or "bfloat16"
-    # In place of those three: (num_classes, rngs, **model_options) -> an NNX module
+    # A function (num_classes, rngs, **model_options) -> an NNX module. It takes the place of
+    # model, pretrained and dtype.
     config.model_fn = placeholder(object)
     config.model_options = {}
 
     config.optimizer = "sgd"  # with Nesterov momentum; or "adamw", or "lamb" as timm has it
     config.learning_rate = 0.1  # at its peak, after which it falls along a cosine
     config.warmup_epochs = 1.0
-    config.warmup_steps = placeholder(int)  # in place of that
+    config.warmup_steps = placeholder(int)  # in place of warmup_epochs
     config.momentum = 0.9
     config.weight_decay = 5e-4  # on kernels only
     config.loss = "softmax"  # or "sigmoid", which suits several labels an image
@@ -49,23 +63,23 @@ def default_config() -> ConfigDict:
     config.log_every = 10  # steps
     config.checkpoint_every = 1000  # steps
     config.eval_every = 1  # epochs
-    config.eval_every_steps = placeholder(int)  # in place of that
+    config.eval_every_steps = placeholder(int)  # in place of eval_every
 
     data = config.data = ConfigDict(convert_dict=False)
     data.source = SAMPLE  # what `jd.load` takes
     data.options = {}  # for `jd.load`, such as {"color": "gray", "cache": "pixels"}
-    data.sources = placeholder(tuple)  # several in its place: each a path, or (path, its options)
+    data.sources = placeholder(tuple)  # in place of source: each a path, or (path, options)
     data.shares = placeholder(tuple)  # their weights for `jd.mix`; by default they are concatenated
     # The share to evaluate on, where there is no labelled val or test split. For `evaluate`, None
     # stands for the examples that the run held out.
     data.holdout = 0.1
-    data.groups = placeholder(str)  # a field whose values that holdout keeps on one side
+    data.groups = placeholder(str)  # a field; the holdout keeps its equal values together
     data.image_size = placeholder(int)  # by default that of the data, up to 224
     data.mean = placeholder(tuple)  # by default, `jd.stats` of the training split
     data.std = placeholder(tuple)
     data.recipe = placeholder(object)  # (size, mean, std) -> (training ops, evaluation ops)
     # These go to the Loader.
-    data.weights = placeholder(str)  # "balanced", or a .npy file with one for each in train
+    data.weights = placeholder(str)  # "balanced", or a .npy file of a weight for each example
     data.shuffle_buffer = placeholder(int)  # by default none, or 10,000 for Parquet
     data.repeats = 1
     data.on_error = "raise"
@@ -77,6 +91,7 @@ def default_config() -> ConfigDict:
 
 
 def over_defaults(fields: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """Returns the default config, updated with `fields`."""
     config = default_config()
     given = dict(fields.to_dict() if isinstance(fields, ConfigDict) else fields)
     if isinstance(data := given.get("data"), Mapping):  # JSON has no tuples
@@ -84,12 +99,13 @@ def over_defaults(fields: ConfigDict | Mapping[str, Any]) -> ConfigDict:
         given["data"] = {**data, **lists}
     try:
         config.update(given)
-    except KeyError as error:  # whose text goes on with every field's object
+    except KeyError as error:  # the rest of its message lists every field's object
         raise KeyError(error.args[0].partition(" Other fields")[0]) from None
     return config
 
 
 def save(config: ConfigDict, workdir: pathlib.Path, recipe: Mapping[str, Any]) -> None:
+    """Writes config.json, with the ops in place of the recipe, and without secrets."""
     resolved = config.to_dict()
     resolved["data"]["recipe"] = recipe
     resolved["model_fn"] = config.model_fn and as_state(config.model_fn)
@@ -99,12 +115,12 @@ def save(config: ConfigDict, workdir: pathlib.Path, recipe: Mapping[str, Any]) -
 
 
 def read_saved(workdir: storage.PathLike) -> ConfigDict:
-    """The config of a run, without its recipe and its model_fn, which are code."""
+    """Reads a run's config. It lacks the recipe and the model_fn, which are code."""
     file = pathlib.Path(workdir, "config.json").expanduser()
     try:
         saved = json.loads(file.read_text())
         saved["data"]["recipe"] = None
-        if file.with_name(holdout.FILE).exists():  # which holds even if the data has changed
+        if file.with_name(holdout.FILE).exists():  # it names the examples, even in changed data
             saved["data"]["holdout"] = None
         return checked(saved | {"model_fn": None, "model_options": {}})
     except (FileNotFoundError, NotADirectoryError):
@@ -114,7 +130,7 @@ def read_saved(workdir: storage.PathLike) -> ConfigDict:
 
 
 def checked(config: ConfigDict | Mapping[str, Any], needs_data: bool = True) -> ConfigDict:
-    """A whole copy of `config`. What the Loader checks is left to it."""
+    """Returns a checked copy of `config`, with every field. The Loader checks its own options."""
     whole = over_defaults(config)
     for name in ("epochs", "batch_size", "log_every", "checkpoint_every", "eval_every"):
         checks.integer(name, whole[name])

@@ -1,4 +1,4 @@
-"""From a config to ops and loaders."""
+"""A run's data: its splits, ops and loaders, as a config describes them."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from jaxdata.training.splits import Splits, keep_order_of_classes, open_splits, 
 
 @dataclasses.dataclass
 class Data:
+    """The splits of a run, what was measured of their images, and the ops for each."""
+
     config: ConfigDict
     splits: Splits
     measured: Measured
@@ -31,7 +33,7 @@ class Data:
     def open(
         cls, config: ConfigDict, *, resumes: bool = False, workdir: storage.PathLike | None = None
     ) -> Data:
-        """Also fills in the statistics that `config` leaves open."""
+        """Opens the data, and fills in `config.data.mean` and `std` where they are unset."""
         data = config.data
         if resumes and workdir is not None:
             keep_order_of_classes(data, hosts.json_from_first(saved_classes(workdir)))
@@ -77,7 +79,7 @@ class Data:
         )
 
     def _weights(self) -> Any:
-        """A file has one for each example of the train split, held out or not."""
+        """The Loader's `weights`. A file of them may also cover the held-out examples."""
         given = self.config.data.weights
         if not (given and given.endswith(".npy")):
             return given

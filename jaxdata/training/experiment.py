@@ -18,10 +18,11 @@ from jaxdata.ops.description import settings
 from jaxdata.system import sealed, storage
 from jaxdata.training import holdout, measured
 from jaxdata.training.data import Data
-from jaxdata.training.workdirs import NOT_A_RUN, has_results
+from jaxdata.training.workdirs import EXPERIMENT_FILE, NOT_A_RUN, different_error, has_results
 
-_VERSION = 4  # of a work directory: this file, and the names and items of its checkpoints
-_FILE = "experiment.json"
+_VERSION = (
+    4  # of a work directory: the experiment's file, and the names and items of its checkpoints
+)
 
 Experiment = dict[str, Any]
 
@@ -32,7 +33,10 @@ _SETTINGS = (
 
 
 def describe(data: Data, model: dict[str, Any], fingerprint: dict[str, Any]) -> Experiment:
-    """It leaves out paths, the run's length, and all that only changes speed or logging."""
+    """The settings that identify an experiment.
+
+    They leave out paths, the run's length, and all that only changes speed or logging.
+    """
     config = data.config
     experiment = {
         "model": model,
@@ -50,7 +54,7 @@ def describe(data: Data, model: dict[str, Any], fingerprint: dict[str, Any]) -> 
 
 
 def short_name(experiment: Experiment) -> str:
-    """The same in every version, so that a run's default work directory is found again."""
+    """The hash in a default work directory's name. It must be the same in every version."""
     return sealed.checksum({"version": 1, **experiment})[:8]
 
 
@@ -66,7 +70,7 @@ def _encode_op(op: Any) -> dict[str, Any]:
 
 
 def decode_ops(saved: Any) -> Any:
-    """Raises `LookupError` for a transform that is not one of ours."""
+    """Builds the ops that `encode_ops` described. Raises `LookupError` for a user's own."""
     if isinstance(saved, list):
         return [decode_ops(item) for item in saved]
     if not isinstance(saved, dict):
@@ -78,35 +82,35 @@ def decode_ops(saved: Any) -> Any:
 
 def read(workdir: pathlib.Path) -> Experiment:
     try:
-        experiment, is_sound = sealed.loads((workdir / _FILE).read_text())
+        experiment, is_sound = sealed.loads((workdir / EXPERIMENT_FILE).read_text())
     except (OSError, ValueError, TypeError) as error:
         raise DataError(f"{NOT_A_RUN} ({error})", workdir) from None
     if experiment.get("version") not in range(1, _VERSION + 1):
         raise DataError(f"it has version {experiment.get('version')}; upgrade jaxdata", workdir)
     if experiment["version"] > 1 and not is_sound:
         advice = "Remove it, and the command that trained the run writes it again"
-        raise DataError(f"it is damaged, or was edited. {advice}", workdir / _FILE)
+        raise DataError(f"it is damaged, or was edited. {advice}", workdir / EXPERIMENT_FILE)
     return experiment
 
 
 def with_results(workdir: pathlib.Path) -> Experiment:
-    """What it has recorded, if there are results that this belongs to; else nothing."""
-    return read(workdir) if (workdir / _FILE).exists() and has_results(workdir) else {}
+    """The experiment recorded in `workdir`, or an empty one if the run has no results yet."""
+    return read(workdir) if (workdir / EXPERIMENT_FILE).exists() and has_results(workdir) else {}
 
 
 def write(workdir: pathlib.Path, experiment: Experiment) -> None:
-    storage.write_text(workdir / _FILE, sealed.dumps({"version": _VERSION, **experiment}))
+    storage.write_text(workdir / EXPERIMENT_FILE, sealed.dumps({"version": _VERSION, **experiment}))
 
 
 def uses_optax_lamb(saved: Experiment) -> bool:
-    """Versions 1 and 2 had Optax's LAMB for timm's, and a run goes on as it began."""
+    """Whether the run began with Optax's LAMB, as in versions 1 and 2, and so must keep it."""
     is_earlier = saved.get("version", _VERSION) < 3 and saved["optimizer"] == "lamb"
     return bool(saved.get("optax_lamb", is_earlier))
 
 
 @contextlib.contextmanager
 def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
-    """Holds `workdir` for this run, unless it belongs to another."""
+    """Locks `workdir` for this run. Raises if another experiment or program owns it."""
     _check_owner(workdir, experiment)
     workdir.mkdir(parents=True, exist_ok=True)
     try:
@@ -119,14 +123,8 @@ def claim(workdir: pathlib.Path, experiment: Experiment) -> Iterator[None]:
         yield
 
 
-def different_error(workdir: pathlib.Path, changes: object) -> ValueError:
-    return ValueError(
-        f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
-    )
-
-
 def _check_owner(workdir: pathlib.Path, experiment: Experiment) -> None:
-    if (workdir / _FILE).exists():
+    if (workdir / EXPERIMENT_FILE).exists():
         if (changes := differences(read(workdir), experiment)) and has_results(workdir):
             raise different_error(workdir, changes)
         return

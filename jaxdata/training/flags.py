@@ -24,13 +24,15 @@ _IN_STEPS = {"epochs": "steps", "warmup_epochs": "warmup_steps", "eval_every": "
 
 
 class Override(NamedTuple):
+    """One `--config.FIELD=VALUE` flag."""
+
     field: str
     text: str
     value: Any  # what the text spells in Python
 
 
 def read(file: str | os.PathLike[str] | None, overrides: Sequence[Override] = ()) -> ConfigDict:
-    """The default config, under what a file's `get_config()` returns, under `overrides`."""
+    """Returns the default config, updated by a file's `get_config()` and then by `overrides`."""
     if file is None:
         return overridden(default_config(), overrides)
     path, *argument = [os.fspath(file)] if os.path.isfile(file) else os.fspath(file).split(":", 1)
@@ -54,7 +56,7 @@ def read(file: str | os.PathLike[str] | None, overrides: Sequence[Override] = ()
 
 
 def overridden(config: ConfigDict, overrides: Sequence[Override]) -> ConfigDict:
-    """It changes `config` itself."""
+    """Applies `overrides` to `config` in place, and returns it."""
     for number, (field, text, value) in enumerate(overrides):
         field = re.sub(r"\[['\"](\w+)['\"]\]", r".\1", field)
         if item := re.fullmatch(r"(.+)\[(-?\d+)\]", field):
@@ -99,7 +101,7 @@ def _set(config: ConfigDict, field: str, text: str, value: Any, is_repeated: boo
     if kind is str and (value is not None or default_config()[field] is not None):
         value = text  # a folder may be called 2024
     elif kind is tuple and isinstance(value, int | float | list):
-        if is_repeated and not isinstance(value, list):  # which `config_flags` would gather
+        if is_repeated and not isinstance(value, list):  # `config_flags` would join the values
             raise ValueError(
                 f"{field} is given twice. Write '(a, b)' for several, or '(b,)' for the last"
             )

@@ -28,7 +28,7 @@ OTHER_WAYS = (
 
 
 def save(workdir: pathlib.Path, halves: Sequence[tuple[Source, Source] | None]) -> None:
-    """`halves` has the whole train split of each source, and what was held out of it."""
+    """Records the holdout. `halves` has each source's whole train split and its held-out part."""
     records = [
         half
         and {
@@ -51,7 +51,7 @@ def read(workdir: pathlib.Path) -> list[Record] | None:
 
 
 def found_in(whole: Source, record: Record) -> Source:
-    """Those of the held-out examples that `whole` still has."""
+    """The held-out examples that `whole` still has. Raises if its images are other ones."""
     if record is None:
         raise DataError(f"the run held nothing out of it. {OTHER_WAYS}", whole.path)
     indices = np.array(record["indices"], np.int64)
@@ -77,7 +77,7 @@ def found_in(whole: Source, record: Record) -> Source:
 
 
 def _by_name(whole: Source, record: dict[str, Any]) -> Integers:
-    """-1 for a name that is gone, or that an example which was trained on may have too."""
+    """The index of each held-out name in `whole`, or -1 if it is gone or occurs twice."""
     wanted, places = set(record["names"]), collections.defaultdict(list)
     for index, name in enumerate(map(canonical, whole.names or ())):
         if name in wanted:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
@@ -25,6 +26,7 @@ T = TypeVar("T")
 _TIMEOUT_SECONDS = 30
 # JAX stops the hosts at one past the highest count that any has given, even in an earlier run.
 _POLLS = itertools.count()
+_SIGACTION_BYTES = 256  # more than C's `struct sigaction` takes on any system
 
 
 def join(address: str | None, count: int | None, index: int | None, detect: bool) -> None:
@@ -58,11 +60,12 @@ def wait_for_all() -> None:
 
 
 def everywhere() -> NamedSharding:
+    """The sharding that gives every device a whole copy."""
     return NamedSharding(default_mesh(), PartitionSpec())
 
 
 def from_first(tree: T) -> T:
-    """The first host's `tree`, on every device. The others pass one of the same shapes."""
+    """Puts the first host's `tree` on every device. Other hosts pass one of the same shapes."""
     if jax.process_count() > 1:
         tree = multihost_utils.broadcast_one_to_all(tree)
     sharding = everywhere()
@@ -84,10 +87,25 @@ def json_from_first(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def stop_requests() -> Iterator[Callable[[], bool]]:
-    """Yields a poll for SIGTERM or Ctrl-C on any host. It turns true at the same call on all.
+def keeping_sigterm_handler() -> Iterator[None]:
+    """Restores the handler of SIGTERM after the block.
 
-    A second Ctrl-C interrupts at once.
+    Connecting to Ray replaces JAX's handler, without which several hosts cannot save and stop
+    together. JAX installs it from C++, so Python's `signal` module cannot restore it.
+    """
+    sigaction, handler = ctypes.CDLL(None).sigaction, ctypes.create_string_buffer(_SIGACTION_BYTES)
+    sigaction(signal.SIGTERM, None, handler)
+    try:
+        yield
+    finally:
+        sigaction(signal.SIGTERM, handler, None)
+
+
+@contextlib.contextmanager
+def stop_requests() -> Iterator[Callable[[], bool]]:
+    """Yields a function that says whether any host has had SIGTERM or Ctrl-C.
+
+    It turns true at the same call on all hosts. A second Ctrl-C interrupts at once.
     """
     shared, signalled = jax.distributed.is_initialized(), []
     interrupt = signal.getsignal(signal.SIGINT)

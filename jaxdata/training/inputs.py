@@ -1,4 +1,4 @@
-"""Opens images to predict on, as a run saw its own."""
+"""Opens images to predict on, with the colours and orientation that a run trained with."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _one_image(file: Place, options: dict[str, Any]) -> Source:
 
 
 def open_for(saved: Saved, given: str, split: str | None, options: dict[str, Any]) -> Source:
-    """`given` is what `jd.load` takes, or one image."""
+    """Opens `given`, which is one image or anything that `jd.load` takes, for a saved model."""
     wishes = {"labeled": False, "color": saved.color, "exif": saved.exif}
     path = Place(given, options.get("storage_options"))
     if file_names.is_image(path.name) and path.exists() and not path.is_folder():
@@ -47,6 +47,6 @@ def _only_split(given: str, options: dict[str, Any]) -> str:
 
 
 def _leaves_out_images(source: Source, path: Place) -> bool:
-    """As a folder test/ does, if it is taken for a split and images lie beside it."""
+    """Whether `path` has images beside a folder such as test/, which was taken for a split."""
     is_part = isinstance(source, FolderSource) and source.path != path.path and path.is_folder()
     return is_part and any(map(file_names.is_image, path.listing().files))

@@ -15,17 +15,31 @@ from jaxdata.system import progress, storage
 from jaxdata.training import hosts
 from jaxdata.training.config import checked
 from jaxdata.training.metrics import Meter, describe_evaluation
-from jaxdata.training.run import Run, open_run
+from jaxdata.training.run import TrainingRun, open_run
 
 
 def train(
     config: ConfigDict | Mapping[str, Any], workdir: storage.PathLike | None = None
 ) -> pathlib.Path:
-    """Trains to the end, or until SIGTERM or Ctrl-C. Called again, it resumes.
+    """Trains a model to the end, or until SIGTERM or Ctrl-C. A second call resumes the run.
+
+    A work directory that holds a different experiment is refused.
+
+    Example:
+        >>> from jaxdata import training
+        >>> config = {"steps": 2, "batch_size": 8, "data": {"source": "photos", "image_size": 8}}
+        >>> workdir = training.train(config, "run")
+        resnet8 on 12 examples of 3 classes, ... from step 0 of 2, in run
+        Evaluating on 6 examples: the val split
+        Step 1/2: top-1 ...
+        Step 2/2: top-1 ...
+        >>> [folder.name for folder in (workdir / "checkpoints").iterdir()]
+        ['2']
 
     Args:
         config: Any fields of `default_config()`.
-        workdir: For checkpoints and metrics. By default, `runs/<model>-<hash of the experiment>`.
+        workdir: The folder for checkpoints and metrics. By default it is
+            `runs/<model>-<hash of the experiment>`.
 
     Returns:
         The work directory.
@@ -40,7 +54,7 @@ def train(
     return run.folder
 
 
-def _loop(run: Run, config: ConfigDict, meter: Meter) -> None:
+def _loop(run: TrainingRun, config: ConfigDict, meter: Meter) -> None:
     eval_every = config.eval_every_steps or config.eval_every * run.steps_per_epoch
     loss = None
     for step in range(run.start + 1, run.stop + 1):
@@ -69,7 +83,7 @@ def _loop(run: Run, config: ConfigDict, meter: Meter) -> None:
             hosts.say(f"{place}: {describe_evaluation(results)}; {meter.summary()}")
         if saves:
             run.save()
-        if evaluates or step == run.start + 1:  # which compiles
+        if evaluates or step == run.start + 1:  # the time to compile or evaluate is not counted
             meter.restart()
         if stops and not is_last:
             hosts.say(f"Stopped and saved at step {step:,}. The same command resumes.")

@@ -24,7 +24,7 @@ from jaxdata.sources.base import Source
 from jaxdata.sources.contents import Contents, contents_of, other_images
 from jaxdata.system import sealed, storage
 from jaxdata.training import hosts
-from jaxdata.training.workdirs import RUNS, has_results
+from jaxdata.training.workdirs import RUNS, different_error, has_results
 
 FILE = "measured.json"
 
@@ -39,18 +39,20 @@ _FREE_OF_DATA = (
     *("recipe", "on_error", "options", "shuffle_buffer"),
     *("threads", "processes", "ray_address", "dask_address"),
 )
-# These count only once they are set, so that runs from before they existed are found.
+# Earlier versions lack these fields. They count only when set, so that those runs are found.
 _LATER_FIELDS = ("sources", "shares", "groups", "warmup_steps", "model_fn", "model_options")
 
 
 class Measured(NamedTuple):
+    """The statistics and size of a run's images, with checksums that identify the run."""
+
     mean: tuple[float, ...]
     std: tuple[float, ...]
     size: Size
-    data: str  # which examples, and what the config left to be measured of them
-    run: str  # which config, to find a work directory that was not named
+    data: str  # a checksum of the examples, and of the statistics and size that the config gave
+    run: str  # a checksum of the config, to find a work directory that was not named
     pixel_type: str | None = None  # before any op; older runs lack it
-    contents: Contents | None = None  # of some training examples; they lack that too
+    contents: Contents | None = None  # of some training examples; older runs lack it
 
     @classmethod
     def of(cls, train: Source, config: ConfigDict) -> Measured:
@@ -73,15 +75,15 @@ class Measured(NamedTuple):
         return cls(mean, std, size, of_data, of_run, pixel_format(train).dtype, contents_of(train))
 
     def other_images(self, now: Measured) -> str:
-        """What shows that `now` was measured of another dataset, if anything does."""
+        """The evidence that `now` was measured on another dataset, or "" if there is none."""
         if self.contents and now.contents:
             return other_images(self.contents, now.contents)
         if self.data != now.data:
             return ""
         shifts = np.abs(np.subtract([self.mean, self.std], [now.mean, now.std])) / self.std
-        return f"their mean was {self.mean} and is now {now.mean}" * bool(
-            shifts.max() > _MOST_SHIFT
-        )
+        if shifts.max() > _MOST_SHIFT:
+            return f"their mean was {self.mean} and is now {now.mean}"
+        return ""
 
     def check_pixel_type(self, own: str | None, path: object) -> None:
         if own and self.pixel_type:
@@ -105,17 +107,18 @@ class Measured(NamedTuple):
         return cls(**values)
 
     def as_first_measured(self, workdir: storage.PathLike | None, data: ConfigDict) -> Measured:
-        """What the run that is being resumed has saved, if there is one. All hosts call it."""
+        """These measurements, with the statistics and size that a resumed run began with.
+
+        All hosts must call it.
+        """
         found = self._find(workdir) if hosts.is_first() else None
         if (shared := hosts.json_from_first(found and found._asdict())) is None:
             return self
         saved = self._from_json(shared)
         saved.check_pixel_type(self.pixel_type, data.sources or data.source)
         if problem := saved.other_images(self):
-            raise ValueError(
-                f"{workdir} holds a different experiment, so choose another --workdir: it was "
-                f"trained on other images under the same names, since {problem}"
-            )
+            cause = f"it was trained on other images under the same names, since {problem}"
+            raise different_error(workdir, cause)
         first = self._replace(
             mean=data.mean or saved.mean, std=data.std or saved.std, size=saved.size
         )

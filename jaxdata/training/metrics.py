@@ -20,7 +20,10 @@ from jaxdata.system import storage
 
 
 class MetricsLog:
-    """A resumed run writes the rows after `step` again, so the old ones move to another file."""
+    """Writes a run's metrics to `metrics.jsonl` and for TensorBoard.
+
+    A resumed run writes the rows after `step` again, so the old ones move to another file.
+    """
 
     def __init__(self, workdir: pathlib.Path, step: int) -> None:
         self._workdir, path = workdir, workdir / "metrics.jsonl"
@@ -60,7 +63,7 @@ class MetricsLog:
 
 
 def _set_aside_after(step: int, path: pathlib.Path) -> None:
-    """Damaged rows go with them."""
+    """Moves the rows after `step`, and any damaged rows, to another file."""
     kept, others = list[bytes](), list[bytes]()
     for line in path.read_bytes().splitlines() if path.exists() else ():
         (kept if _step_of(line) <= step else others).append(line + b"\n")

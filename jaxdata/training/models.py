@@ -26,7 +26,7 @@ _Description = dict[str, Any]
 
 
 def first_model(config: ConfigDict, data: Data) -> tuple[Any, _Description]:
-    """It fills in `config.model` for a ResNet."""
+    """Returns the model to start from, and its description. For a ResNet it sets `config.model`."""
     description = {"num_classes": len(data.classes), "color": color_of(data.train)}
     if config.model_fn is None:
         return _first_resnet(config, data, description)
@@ -42,7 +42,7 @@ def first_model(config: ConfigDict, data: Data) -> tuple[Any, _Description]:
 
 
 def _as_python(name: str, value: Any) -> str:
-    """Not JSON, which would make a tuple a list."""
+    """A model option as a Python literal. JSON would turn a tuple into a list."""
     try:
         if ast.literal_eval(repr(value)) == value:
             return repr(value)
@@ -62,7 +62,7 @@ def _own_model(
     model_fn: ModelFn, num_classes: int, options: dict[str, Any], seed: int
 ) -> nnx.Module:
     maker = _unwrapped(model_fn)
-    if isinstance(maker, type):  # whose own signature NNX hides
+    if isinstance(maker, type):  # NNX hides a class's own signature
         maker = maker.__init__  # type: ignore[misc]
     rngs = inspect.signature(maker).parameters.get("rngs")
     if rngs is not None and rngs.kind != rngs.POSITIONAL_ONLY:  # as NNX's own modules take it
@@ -104,7 +104,7 @@ def rebuilt(
     model_fn: ModelFn | None,
     seed: int,
 ) -> Any:
-    """With a checkpoint's `arrays`, in eval mode."""
+    """Builds the described model with a checkpoint's `arrays`, in eval mode."""
     name, is_own = description["name"], "model_fn" in description
     if is_own != (model_fn is not None):
         advice = "Pass it as model_fn=, or the run's --config" if is_own else "It takes no model_fn"

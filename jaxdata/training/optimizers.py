@@ -21,7 +21,7 @@ def learning_rates(config: ConfigDict, steps: int, steps_per_epoch: int) -> opta
 def make_optimizer(
     config: ConfigDict, rates: optax.Schedule, *, optax_lamb: bool = False
 ) -> optax.GradientTransformation:
-    """`optax_lamb` is for a run that began with Optax's LAMB, in work directories 1 and 2."""
+    """The optimiser that `config` names. `optax_lamb` is for runs that began with Optax's LAMB."""
     if config.optimizer == "sgd":
         return optax.chain(
             optax.add_decayed_weights(config.weight_decay, _kernels),
@@ -38,9 +38,9 @@ def _kernels(params: dict[str, Any]) -> dict[str, bool]:
 
 
 def _lamb(rates: optax.Schedule, momentum: float, decay: float) -> optax.GradientTransformation:
-    """timm's. It clips the gradients, and only what decays gets the trust ratio.
+    """LAMB as timm has it: with clipped gradients, and a trust ratio only for weights that decay.
 
-    `optax.lamb` gives that to all, so a parameter that starts at zero hardly moves.
+    `optax.lamb` gives that ratio to all parameters, so one that starts at zero hardly moves.
     """
     steps = optax.chain(
         optax.scale_by_adam(momentum, eps=_LAMB_EPSILON),

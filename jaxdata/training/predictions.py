@@ -26,7 +26,7 @@ _MOST_ROWS = 256  # in a batch, since a run may have trained on many more device
 
 
 class Predictions(NamedTuple):
-    """For one batch, whole on every host. The likeliest class comes first."""
+    """The likeliest classes for one batch, best first. Every host has all the rows."""
 
     indices: Values
     mask: Values
@@ -61,7 +61,7 @@ def predict(saved: Saved, loader: Loader, count: int) -> Iterator[Predictions]:
 def write(
     saved: Saved, config: ConfigDict, source: Source, output: Output, count: int, on_error: str
 ) -> None:
-    """One row for each example. An image that is skipped has only its file."""
+    """Writes a CSV row for each example. A skipped image's row has only its file name."""
     if checks.integer("--top-k", count) > len(saved.classes):
         raise ValueError(f"--top-k is {count}, and the model has {len(saved.classes)} classes")
     devices, threads = jax.device_count(), config.data.threads

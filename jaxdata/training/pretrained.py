@@ -17,16 +17,25 @@ from jaxdata.training import weights
 from jaxdata.training.resnet import ARCHITECTURES, Architecture, ResNet, abstract_resnet
 
 _RENAMED = {"running_mean": "mean", "running_var": "var", "bias": "bias"}
-# These blur before they halve an image. Their weights have a plain ResNet's names and shapes.
+# These models blur before they halve an image, yet their weights look like a plain ResNet's.
 _ANTI_ALIASED = re.compile(r"resnet(aa|blur)\d+", re.IGNORECASE)
 
 
 def load_pretrained(name_or_path: storage.PathLike, *, dtype: Any = "float32") -> ResNet:
-    """A ResNet in eval mode, for normalised RGB images. It needs the `pretrained` extra.
+    """Returns a ResNet with published weights, in eval mode, for normalised RGB images.
+
+    It needs the `pretrained` extra. The weights must be those of a plain ResNet-18, 34, 50 or 101.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxdata import training
+        >>> model = training.load_pretrained("timm/resnet18.a1_in1k")
+        >>> model.name, model(np.zeros((1, 32, 32, 3), np.float32)).shape
+        ('resnet18', (1, 1000))
 
     Args:
-        name_or_path: A Hugging Face model such as "timm/resnet18.a1_in1k", or a safetensors file.
-        dtype: What the model computes in.
+        name_or_path: The name of a model on Hugging Face, or a safetensors file.
+        dtype: The type that the model computes in.
     """
     name, arrays = read(name_or_path)
     model = abstract_resnet(name=name, num_classes=len(arrays["fc.bias"]), dtype=dtype)
@@ -36,7 +45,7 @@ def load_pretrained(name_or_path: storage.PathLike, *, dtype: Any = "float32") -
 
 
 def read(name_or_path: storage.PathLike) -> tuple[str, dict[str, Any]]:
-    """The model's name in `ARCHITECTURES`, and its weights in our names and layout."""
+    """Returns the model's name in `ARCHITECTURES`, and its weights in `ResNet`'s layout."""
     try:
         import huggingface_hub.errors
         import safetensors.numpy
@@ -68,7 +77,7 @@ def read(name_or_path: storage.PathLike) -> tuple[str, dict[str, Any]]:
 
 
 def _architecture_beside(file: str) -> str:
-    """What timm's config.json calls the model."""
+    """The model's name in timm's config.json beside `file`, or "" if there is none."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         config = pathlib.Path(file).with_name("config.json").read_bytes()
         return str(json.loads(config)["architecture"])

@@ -21,7 +21,7 @@ _MARK = b'{"eval_accuracy": '
 
 
 def outputs(path: storage.PathLike, data: DataPaths) -> tuple[Output, Output]:
-    """The JSON file and the picture."""
+    """The report's two files: the JSON at `path`, and the picture beside it."""
     if (file := pathlib.Path(path)).suffix.lower() != ".json":
         raise ValueError(f"a report's name must end with .json, not as {path} does")
     return Output(path, _MARK, data), Output(
@@ -63,7 +63,7 @@ def write(
         warnings.warn(
             f"there is no confusion matrix past {_MAX_MATRIX_CLASSES:,} classes", stacklevel=2
         )
-        if picture.is_ours():  # and so of an earlier report
+        if picture.is_ours():  # an earlier report drew it
             picture.path.unlink()
     else:
         matrix = np.bincount(true * count + predicted, minlength=count**2).reshape(count, count)

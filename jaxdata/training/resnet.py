@@ -70,17 +70,27 @@ class _Block(nnx.Module):
 
 
 class ResNet(nnx.Module):
-    """Maps normalised NHWC images to float32 logits.
+    """A residual network: an NNX module that maps normalised NHWC images to float32 logits.
+
+    It starts in training mode. Call `model.eval()` to use the batch norms' running statistics.
+
+    Example:
+        >>> import numpy as np
+        >>> from flax import nnx
+        >>> from jaxdata import training
+        >>> model = training.ResNet("resnet8", num_classes=10, rngs=nnx.Rngs(0))
+        >>> model(np.zeros((2, 8, 8, 3), np.float32)).shape
+        (2, 10)
 
     Args:
         name: "resnet8", "resnet20" or "resnet56", which are for small images, or "resnet18",
             "resnet34", "resnet50" or "resnet101".
-        num_classes: How many logits there are.
+        num_classes: The number of logits.
         color: "rgb", "bgr" or "gray": the `color=` of the sources that suit this model.
-            `training.load` makes it "native" for a run on pixels that were not bytes.
+            `training.load` sets it to "native" for a run whose images were not uint8.
         small_images: Leaves out the first two halvings, as the first three models always do.
-        dtype: What it computes in. Parameters stay float32.
-        rngs: For the first weights.
+        dtype: The type that the model computes in. Parameters stay float32.
+        rngs: The random streams for the initial weights.
     """
 
     def __init__(
@@ -115,7 +125,19 @@ class ResNet(nnx.Module):
         return self.fc(self.features(images))
 
     def features(self, images: jax.Array) -> jax.Array:
-        """Returns what the last layer classifies: one float32 vector for each image."""
+        """Returns the input of the last layer: one float32 vector for each image.
+
+        Example:
+            >>> import numpy as np
+            >>> from flax import nnx
+            >>> from jaxdata import training
+            >>> model = training.ResNet("resnet8", num_classes=10, rngs=nnx.Rngs(0))
+            >>> model.features(np.zeros((2, 8, 8, 3), np.float32)).shape
+            (2, 64)
+
+        Args:
+            images: Normalised NHWC images, of any height and width.
+        """
         if images.ndim != 4 or images.shape[3] != self.conv1.in_features:
             raise ValueError(
                 f"the model takes NHWC images with {self.conv1.in_features} channels, from a "
@@ -133,5 +155,5 @@ class ResNet(nnx.Module):
 
 
 def abstract_resnet(**arguments: Any) -> ResNet:
-    """One that has only the shapes of its weights."""
+    """A ResNet whose weights have shapes but no values."""
     return nnx.eval_shape(lambda: ResNet(**arguments, rngs=nnx.Rngs(0)))

@@ -33,15 +33,15 @@ from jaxdata.training.config import save
 from jaxdata.training.data import Data, eval_loader
 from jaxdata.training.measured import Measured
 from jaxdata.training.metrics import MetricsLog
-from jaxdata.training.workdirs import RUNS, has_results
+from jaxdata.training.workdirs import RUNS, different_error, has_results
 
-# Besides the experiment, these decide which programs the hosts run together, and when.
+# Besides the experiment, these fields decide which programs the hosts run together, and when.
 _IN_STEP = ("dtype", "steps", "eval_every", "eval_every_steps")
 
 
 @dataclasses.dataclass
-class Run:
-    """What the loop works with. Every host has one, and only the first writes to `folder`."""
+class TrainingRun:
+    """What the training loop works with. Every host has one; only the first writes to `folder`."""
 
     folder: pathlib.Path
     state: steps.State
@@ -66,12 +66,14 @@ class Run:
 
 
 @contextlib.contextmanager
-def open_run(config: ConfigDict, workdir: storage.PathLike | None) -> Iterator[Run]:
+def open_run(config: ConfigDict, workdir: storage.PathLike | None) -> Iterator[TrainingRun]:
+    """Sets up a run and locks its work directory. It resumes from the latest checkpoint, if any."""
     # Hosts wait only two minutes for each other to start, and opening the data can take longer.
     hosts.wait_for_all()
     with contextlib.ExitStack() as stack:
         addresses = config.data.ray_address, config.data.dask_address
-        executor = stack.enter_context(clusters.connected(*addresses))
+        with hosts.keeping_sigterm_handler():
+            executor = stack.enter_context(clusters.connected(*addresses))
         data = Data.open(config, resumes=True, workdir=workdir)
         loader = data.train_loader(executor)
         stop = config.steps or len(loader)
@@ -91,7 +93,7 @@ def open_run(config: ConfigDict, workdir: storage.PathLike | None) -> Iterator[R
             stack.enter_context(experiment.claim(folder, identity))
             saved = experiment.with_results(folder)
             if changes := _unnamed_changes(folder, data, model):
-                raise experiment.different_error(folder, changes)
+                raise different_error(folder, changes)
         optax_lamb = hosts.json_from_first(experiment.uses_optax_lamb(saved))
         optimizer = optimizers.make_optimizer(config, rates, optax_lamb=optax_lamb)
         train_step = steps.make_train_step(model, optimizer, config, len(data.classes))
@@ -110,7 +112,7 @@ def open_run(config: ConfigDict, workdir: storage.PathLike | None) -> Iterator[R
             f"{folder}\nEvaluating on {len(data.evaluation):,} examples: "
             f"{data.splits.evaluation_name}"
         )
-        yield Run(
+        yield TrainingRun(
             folder=folder,
             state=state,
             start=start,
@@ -140,7 +142,7 @@ def _choose_workdir(
 
 
 def _default_workdir(name: str, data: Data, model: Any) -> str:
-    """Runs that differ only in what `name` leaves out get a number after it."""
+    """The folder `runs/<name>`, with a number added if a different run already has that name."""
     first = pathlib.Path(RUNS, name)
     taken = [f for f in (first, *sorted(first.parent.glob(f"{name}-[0-9]*"))) if has_results(f)]
     same = (folder for folder in taken if not _unnamed_changes(folder, data, model))
@@ -150,7 +152,7 @@ def _default_workdir(name: str, data: Data, model: Any) -> str:
 
 
 def _unnamed_changes(folder: pathlib.Path, data: Data, model: Any) -> str:
-    """What differs from the run in `folder`, though all names and settings may be the same."""
+    """How the images or the model's code differ from the run in `folder`, or "" if they do not."""
     if computation.has_changed(experiment.with_results(folder).get("computation"), model):
         return "the model's code computes something else"
     first = Measured.read(folder) if has_results(folder) else None
@@ -163,7 +165,7 @@ def _traced(model: Any, loader: Loader) -> computation.Computation | None:
 
 
 def _record(folder: pathlib.Path, identity: experiment.Experiment, data: Data) -> None:
-    """Only once the run is known to be this one."""
+    """Writes what identifies the run. Call it only once `folder` is known to be this run's."""
     is_new = not has_results(folder)
     experiment.write(folder, identity | {"data_paths": data.splits.paths._asdict()})
     data.measured.save(folder)
@@ -179,7 +181,7 @@ def _resume(
             state = weights.unflatten(state, saved[0])
             batches.set_state(saved[1])
         except ValueError as error:
-            raise experiment.different_error(folder, error) from None
+            raise different_error(folder, error) from None
     place = {key: value for key, value in batches.get_state().items() if key != "fingerprint"}
     batches.set_state(batches.get_state() | (place := hosts.json_from_first(place)))
     return hosts.from_first(state), place["step"]

@@ -26,6 +26,8 @@ from jaxdata.training.splits import Splits, keep_order_of_classes, named_paths, 
 
 
 class Saved:
+    """A run's latest model and its settings, read from its work directory."""
+
     def __init__(
         self, workdir: storage.PathLike, dtype: Any, model_fn: models.ModelFn | None
     ) -> None:
@@ -56,20 +58,20 @@ class Saved:
             self.model.color = self.color
 
     def data_paths(self, config: ConfigDict) -> DataPaths:
-        """Where the run's data was, and where its own config and `config` may point to now."""
+        """The paths that outputs must avoid: the run's data, and any that a config names."""
         recorded = DataPaths(**self.experiment.get("data_paths", {}))
         named, starts = named_paths(config.data), [pathlib.Path()]
         with contextlib.suppress(DataError):
             named += named_paths(read_saved(self._folder).data)
         if not any(map(os.path.exists, filter(os.path.isabs, recorded.places))):
-            starts += self._folder.absolute().parents  # one of which it was likely started in
+            starts += self._folder.absolute().parents  # the run likely started in one of these
         guesses = [
             os.path.abspath(start / os.path.expanduser(p)) for start in starts for p in named
         ]
         return recorded.plus(DataPaths(surroundings=guesses))
 
     def splits_to_score(self, data: ConfigDict) -> Splits:
-        """Refuses them if the run may have been trained on what they evaluate."""
+        """Opens the splits, and raises if the run may have trained on the evaluation split."""
         keep_order_of_classes(data, self.classes)
         splits = open_splits(data, held_out := holdout.read(self._folder))
         if splits.train.classes != self.classes:
@@ -90,26 +92,27 @@ class Saved:
         return splits
 
     def check_suits(self, source: Source, path: object) -> None:
-        """Refuses pixels that the model would take, and get wrong."""
+        """Raises unless the images have the channels and bit depth that the model trained on."""
         if (own := color_of(source)) != (trained := self.experiment["model"]["color"]):
             raise DataError(f"its colours are {own}, and the run's {trained}", path)
         if self._measured is not None:
             self._measured.check_pixel_type(pixel_format(source).dtype, path)
 
     def known_eval_ops(self) -> list[Any] | None:
-        """None if one of them was the user's own."""
+        """The run's evaluation ops, or None if one of them was the user's own."""
         try:
             return list(experiment.decode_ops(self.experiment["eval_ops"]))
         except LookupError:
             return None
 
     def checking_pixels(self, eval_ops: list[Any]) -> list[Any]:
-        """`color="native"` lets any type of pixels through, so an op checks it instead."""
+        """`eval_ops` with a check of the pixel type, where `color="native"` allows any type."""
         if self.color != NATIVE or not (self._measured and self._measured.pixel_type):
             return eval_ops
         return sorted([ExpectPixels(self._measured.pixel_type), *eval_ops], key=stage_of)
 
     def eval_ops(self, config: ConfigDict) -> list[Any]:
+        """The run's evaluation ops. If some are the user's own, `config.data.recipe` makes them."""
         if (known := self.known_eval_ops()) is not None:
             return known
         if config.data.recipe is None:

@@ -1,4 +1,4 @@
-"""From a config to the sources that a run trains and evaluates on."""
+"""The sources that a run trains and evaluates on, as a config describes them."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from jaxdata.sources.views import group_values, split, taken
 from jaxdata.system import sealed, storage
 from jaxdata.system.outputs import DataPaths
 from jaxdata.training import holdout
+from jaxdata.training.workdirs import EXPERIMENT_FILE
 
 
 class Splits(NamedTuple):
@@ -32,12 +33,12 @@ class Splits(NamedTuple):
 
     @property
     def is_held_out(self) -> bool:
-        """Of several sources, whether any is."""
+        """Whether any source is evaluated on a holdout of its train split."""
         return any(self.halves)
 
 
 class _Part(NamedTuple):
-    """One source. Its `evaluation` is None while that is still to be held out."""
+    """The splits of one source. `evaluation` is None if it has to be held out of `train`."""
 
     train: Source
     evaluation: Source | None
@@ -56,7 +57,7 @@ def _given(data: ConfigDict) -> list[tuple[Any, dict[str, Any]]]:
 
 
 def named_paths(data: ConfigDict) -> list[str]:
-    """All that may be a local path to data in a config, as it is written there."""
+    """The values in a config that may be local paths to data, as they are written there."""
     texts = [data.weights]
     for path, options in _given(data):
         texts += path if isinstance(path, list | tuple) else [path]
@@ -66,21 +67,21 @@ def named_paths(data: ConfigDict) -> list[str]:
 
 
 def saved_classes(workdir: storage.PathLike) -> list[str]:
-    file = pathlib.Path(workdir, "experiment.json").expanduser()
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # which resuming reports
+    file = pathlib.Path(workdir, EXPERIMENT_FILE).expanduser()
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # resuming reports these
         return list(sealed.loads(file.read_text())[0]["classes"])
     return []
 
 
 def keep_order_of_classes(data: ConfigDict, saved: list[str]) -> None:
-    """A run on folders named 0 to 10 may have begun when they were sorted as text."""
+    """Sets the `classes` option for a run that began with numbered folders sorted as text."""
     is_as_text = saved == sorted(saved) != in_label_order(saved, None)
     if is_as_text and not data.sources and not {"classes", "numeric_labels"} & {*data.options}:
         data.options = {**data.options, "classes": saved}
 
 
 def open_splits(data: ConfigDict, held_out: Sequence[holdout.Record] | None = None) -> Splits:
-    """`held_out` is what a run has recorded. No holdout then has any other example."""
+    """Opens the splits. With `held_out`, a run's record, a holdout may have no other examples."""
     parts = [_open_one(path, options, data) for path, options in _given(data)]
     lacking = [n for n, part in enumerate(parts) if part.evaluation is None]
     drawn: dict[int, Sequence[Source]] = {}
@@ -116,7 +117,7 @@ def open_splits(data: ConfigDict, held_out: Sequence[holdout.Record] | None = No
 
 
 def _drawn(sources: list[Source], data: ConfigDict) -> Iterator[list[Source]]:
-    """For each, the rest and the held-out part."""
+    """Draws a holdout, and yields each source's training part and held-out part."""
     whole = concat(sources) if len(sources) > 1 else sources[0]
     halves, first = split(whole, data.holdout, groups=data.groups), 0
     for source in sources:
@@ -128,7 +129,7 @@ def _drawn(sources: list[Source], data: ConfigDict) -> Iterator[list[Source]]:
 def _recorded(
     whole: Source, record: holdout.Record, drawn: Sequence[Source] | None
 ) -> Sequence[Source]:
-    """The rest and the held-out part: those that were `drawn`, or else the run's own."""
+    """The training and held-out parts of `whole`: `drawn` if it is given, or else the run's own."""
     own = holdout.found_in(whole, record)
     if drawn is None:
         return taken(whole, np.setdiff1d(np.arange(len(whole)), own.indices)), own
@@ -176,7 +177,7 @@ def _check_classes(train: Source, path: object) -> None:
 
 
 def _check_groups_apart(train: Source, evaluation: Source, groups: str) -> None:
-    """For splits that came with the data."""
+    """Raises if a group is in both of the splits that came with the data."""
     if len(shared := np.intersect1d(group_values(train, groups), group_values(evaluation, groups))):
         raise DataError(
             f"{len(shared):,} values of {groups!r}, such as {shared[0]}, are in both the train "

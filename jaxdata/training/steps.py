@@ -46,7 +46,7 @@ def make_train_step(
     def loss_of(params: Any, stats: Any, batch: Batch) -> tuple[jax.Array, Any]:
         current = weights.with_weights(model, {**params, **stats})
         logits, shape = current(batch["image"]), (len(batch["image"]), num_classes)
-        if getattr(logits, "shape", None) != shape:  # which would lose labels without a sign
+        if getattr(logits, "shape", None) != shape:  # too few logits would silently drop labels
             found = jax.tree.map(jnp.shape, logits)
             raise ValueError(f"the model must give logits of shape {shape}, not {found}")
         losses = _losses(
@@ -74,7 +74,7 @@ def eval_logits(model: Any, arrays: dict[str, Any], images: jax.Array) -> jax.Ar
 
 
 def are_broken(logits: jax.Array) -> jax.Array:
-    """For each row, whether it ranks no class. -inf for some classes only rules those out."""
+    """Whether each row's logits fail to rank the classes. -inf for only some classes is fine."""
     return jnp.isnan(logits).any(axis=1) | ~jnp.isfinite(logits.max(axis=1))
 
 

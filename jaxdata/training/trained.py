@@ -1,4 +1,4 @@
-"""Uses what a run has saved."""
+"""`load` and `evaluate`, which use a run's latest model."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from jaxdata.training.saved import Saved
 
 
 class Trained(NamedTuple):
+    """A run's model, its class names, and the ops that prepare images for it."""
+
     model: Any
     classes: list[str]
     eval_ops: list[Any] | None
@@ -28,12 +30,30 @@ class Trained(NamedTuple):
 def load(
     workdir: storage.PathLike, *, dtype: Any = "float32", model_fn: ModelFn | None = None
 ) -> Trained:
-    """The latest model of a run, in eval mode, with its class names and evaluation ops.
+    """Returns a run's latest model, in eval mode, with its class names and evaluation ops.
+
+    Open images for a ResNet with `color=model.color`.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import training
+        >>> config = {"steps": 1, "batch_size": 8, "data": {"source": "photos", "image_size": 8}}
+        >>> workdir = training.train(config, "run")
+        resnet8 on 12 examples ...
+        >>> model, classes, eval_ops = training.load(workdir)
+        >>> batch = jd.Loader(jd.load("photos/val"), eval_ops, batch_size=8)[0]
+        >>> classes, model(batch["image"]).shape
+        (['ant', 'bee', 'cat'], (8, 3))
 
     Args:
         workdir: The run's work directory.
-        dtype: What a ResNet computes in. Open images for one with `color=model.color`.
-        model_fn: That of the run's config, if it had one. It gets the saved `model_options`.
+        dtype: The type that a ResNet computes in.
+        model_fn: The `model_fn` of the run's config, if it had one. It is called with the saved
+            `model_options`.
+
+    Returns:
+        A named tuple of `model`, `classes` and `eval_ops`. `eval_ops` is None, with a warning, if
+        the run evaluated with a transform of your own.
     """
     saved = Saved(workdir, dtype, model_fn)
     if (eval_ops := saved.known_eval_ops()) is None:
@@ -49,25 +69,37 @@ def evaluate(
 ) -> dict[str, float]:
     """Scores a run's latest model on the evaluation split of `config`.
 
-    A holdout is refused unless the run held out all of it. With `data.holdout=None`, it is the
-    run's own, whatever has been added to the data since.
+    A holdout is refused if it has examples that the run did not hold out. With
+    `data.holdout=None`, the run's own holdout is scored, even if the data has grown since.
+
+    Example:
+        >>> from jaxdata import training
+        >>> config = {"steps": 1, "batch_size": 8, "data": {"source": "photos", "image_size": 8}}
+        >>> workdir = training.train(config, "run")
+        resnet8 on 12 examples ...
+        >>> scores = training.evaluate(config, workdir)
+        >>> scores["eval_examples"], scores["eval_accuracy_top5"]
+        (6, 1.0)
 
     Args:
-        config: Any fields of `default_config()`.
-        workdir: The run's work directory, which it does not write to.
+        config: Any fields of `default_config()`. The kind of loss is always the run's own.
+        workdir: The run's work directory. Nothing is written to it.
         report: A `.json` file for each class's precision and recall, and the confusion matrix.
-            That is also drawn, in a `.png` file of the same name.
+            The matrix is also drawn, in a `.png` file of the same name.
+
+    Returns:
+        A dict of "eval_accuracy", "eval_accuracy_top5", "eval_loss" and "eval_examples".
     """
     config = checked(config)
     saved = Saved(workdir, config.dtype, config.model_fn)
-    hosts.wait_for_all()  # while they are still in step
+    hosts.wait_for_all()  # before opening the data, which may take one host much longer
     source = (splits := saved.splits_to_score(config.data)).evaluation
     if report is not None:
         files = reports.outputs(report, splits.paths.plus(saved.data_paths(config)))
         labels = reports.single_labels(source.labels)
     loader = eval_loader(source, saved.eval_ops(config), config)
     arrays = hosts.from_first(weights.of_model(saved.model))
-    scores = steps.make_evaluation(saved.model, loader, config.loss)(arrays)
+    scores = steps.make_evaluation(saved.model, loader, saved.loss)(arrays)
     if report is not None:
         pairs = [
             (labels[p.indices[p.mask]], p.classes[p.mask, 0]) for p in predict(saved, loader, 1)

@@ -22,7 +22,7 @@ def flatten(tree: Any) -> dict[str, Any]:
 
 
 def unflatten(like: T, arrays: Mapping[str, Any]) -> T:
-    """A tree shaped as `like`, with the leaves that `arrays` names. It may lack empty ones."""
+    """A tree shaped as `like`, with its leaves from `arrays`, which may lack the empty ones."""
     if unused := sorted(arrays.keys() - flatten(like).keys()):
         raise ValueError(f"the code makes another model than the saved one: it has no {unused[0]}")
 
@@ -41,7 +41,7 @@ def _is_key(leaf: Any) -> bool:
 
 
 def _plain(leaf: Any) -> Any:
-    """Files hold no random keys, but can hold their numbers."""
+    """`leaf` as an array that a file can hold: a random key becomes its numbers."""
     leaf = leaf if hasattr(leaf, "dtype") else jnp.asarray(leaf)
     return jax.random.key_data(leaf) if _is_key(leaf) else leaf
 
@@ -51,7 +51,7 @@ def of_model(model: nnx.Module, kind: Any = ...) -> dict[str, Any]:
 
 
 def with_weights(model: Model, arrays: Mapping[str, Any]) -> Model:
-    """A copy of `model` that holds `arrays`. If it has no random keys, it may be abstract."""
+    """A copy of `model` that holds `arrays`. A model without random keys may be abstract."""
 
     def restored(leaf: Any, array: Any) -> Any:
         if _is_key(leaf):

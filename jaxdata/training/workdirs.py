@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import pathlib
 
-RUNS = "runs"  # unless one is named
+RUNS = "runs"  # the folder for work directories that the user did not name
+EXPERIMENT_FILE = "experiment.json"
 NOT_A_RUN = "this is not the work directory of a run"
 
 
 def has_results(workdir: pathlib.Path) -> bool:
-    """A run that failed at its first step, as with a mistyped model, has none to protect."""
+    """Whether `workdir` has checkpoints or metrics. A run that failed at once has neither."""
     metrics = workdir / "metrics.jsonl"
     return any(workdir.glob("checkpoints/*")) or (metrics.exists() and metrics.stat().st_size > 0)
+
+
+def different_error(workdir: object, changes: object) -> ValueError:
+    return ValueError(
+        f"{workdir} holds a different experiment, so choose another --workdir: {changes}"
+    )

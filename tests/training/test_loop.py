@@ -165,6 +165,12 @@ def test_a_work_directory_of_each_version_still_loads_and_resumes(tmp_path, vers
     assert metrics(workdir)[0] == saved and len(metrics(workdir)) == 2
 
 
+def test_evaluation_uses_the_loss_that_the_run_trained_with():
+    workdir, data = FIXTURES / "run-v2", {"source": str(FIXTURES / "pack-v1/images")}
+    scores = training.evaluate({"loss": "sigmoid", "data": data | {"holdout": 0.34}}, workdir)
+    assert scores["eval_loss"] == pytest.approx(metrics(workdir)[0]["eval_loss"], 1e-3)
+
+
 @pytest.mark.parametrize("count", [5, 1001])
 def test_evaluation_counts_each_example_once(count):
     images, labels = noise(count, 4, 4, 3), np.arange(count) % 7
