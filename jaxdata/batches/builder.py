@@ -21,7 +21,7 @@ from jaxdata.batches.stacking import Batch
 from jaxdata.batches.views import View
 from jaxdata.errors import ChangedError, DataError
 from jaxdata.keys import Integers
-from jaxdata.samplers.steps import Order, Rows
+from jaxdata.samplers.steps import Order, StepRows
 from jaxdata.sources import holding
 from jaxdata.sources.base import Source
 from jaxdata.sources.unreadable import SkipGuard, too_many
@@ -49,7 +49,7 @@ class Task(NamedTuple):
 
     step: int
     revisited: bool
-    rows: Rows | None = None
+    rows: StepRows | None = None
     records: Sequence[Any] = ()
 
 
@@ -63,7 +63,7 @@ class Threads(NamedTuple):
 class _Plan(NamedTuple):
     """Several steps, planned together: each NumPy call costs more than a batch's rows do."""
 
-    rows: Rows
+    rows: StepRows
     gatherer: Gatherer
 
 
@@ -175,7 +175,7 @@ class BatchBuilder:
             group.append(self._built(batch, rows.at(own), [], [])._replace(gathered_bytes=size))
         return group
 
-    def _build_in_runs(self, rows: Rows, task: Task, threads: Threads | None) -> Built:
+    def _build_in_runs(self, rows: StepRows, task: Task, threads: Threads | None) -> Built:
         count, bucket = len(self._rows), self._order.bucket(task.step)
         views = self._bucket_views[number := bucket % len(self._bucket_views)]
         out = BatchBuffer(self.source, views, count, self._undeclared_keys(number, threads))
@@ -201,7 +201,7 @@ class BatchBuilder:
             self._undeclared[number] = threads.pool.submit(find).result() if threads else find()
         return self._undeclared[number]
 
-    def _plan_of(self, rows: Rows) -> _Plan:
+    def _plan_of(self, rows: StepRows) -> _Plan:
         return _Plan(rows, Gatherer(self.source, self._bucket_views[0], rows.keys))
 
     def _plan(self, first_step: int) -> _Plan:
@@ -216,7 +216,7 @@ class BatchBuilder:
         count = max(-(-len(rows) // _MAX_RUN), min(round(threads), len(rows) // self._shortest_run))
         return np.array_split(rows, count) if len(rows) else []
 
-    def _fill(self, writer: RowWriter, rows: Rows, bucket: int, run: Integers) -> _Skipped:
+    def _fill(self, writer: RowWriter, rows: StepRows, bucket: int, run: Integers) -> _Skipped:
         started = time.thread_time()
         unreadable = writer.write(Targets(run, rows.indices[run], rows.keys[run]))
         if self.source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
@@ -236,7 +236,7 @@ class BatchBuilder:
             unreadable = writer.write(Targets(run, substitutes, rows.keys[run]))
         raise too_many(skipped[0][1])
 
-    def _built(self, batch: Batch, rows: Rows, skipped: _Skipped, left_out: list[str]) -> Built:
+    def _built(self, batch: Batch, rows: StepRows, skipped: _Skipped, left_out: list[str]) -> Built:
         if self._class_count and isinstance(labels := batch.get("label"), np.ndarray):
             skipped = skipped + self._without_class(labels, rows, dict(skipped), self._class_count)
         for view in self._bucket_views[0]:
@@ -253,7 +253,7 @@ class BatchBuilder:
         return Built(batch, [error for _, error in skipped], left_out)
 
     def _without_class(
-        self, labels: Values, rows: Rows, masked: Container[int], count: int
+        self, labels: Values, rows: StepRows, masked: Container[int], count: int
     ) -> _Skipped:
         """Rows with a label that would become a vector of zeros. In a list, -1 only fills up."""
         if labels.dtype.kind not in "iu":

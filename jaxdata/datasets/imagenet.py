@@ -15,7 +15,7 @@ from rich.progress import Progress
 from jaxdata.datasets import imagenet_labels as labels
 from jaxdata.errors import DataError
 from jaxdata.formats import tar_stream
-from jaxdata.formats.tar_stream import Member
+from jaxdata.formats.tar_stream import ArchivedFile
 from jaxdata.sources import file_names
 from jaxdata.system import progress, storage
 from jaxdata.system.places import is_clutter
@@ -72,15 +72,15 @@ def _expand(path: pathlib.Path) -> list[pathlib.Path]:
     return found or [path]
 
 
-def _members(path: pathlib.Path, display: Progress) -> Iterator[Member]:
+def _members(path: pathlib.Path, display: Progress) -> Iterator[ArchivedFile]:
     """The files in an archive or a folder. Kaggle's table of labels is its own only member."""
     if path.suffix == ".csv":
-        yield Member("LOC_val_solution.csv", 0, path.read_bytes)
+        yield ArchivedFile("LOC_val_solution.csv", 0, path.read_bytes)
     elif path.is_dir():
         files = [os.path.join(top, name) for top, _, names in os.walk(path) for name in names]
         task = display.add_task(path.name, total=len(files), note="")
         for file in map(pathlib.Path, files):
-            yield Member(
+            yield ArchivedFile(
                 f"{path.name}/{file.relative_to(path)}", file.stat().st_size, file.read_bytes
             )
             display.advance(task)
@@ -102,7 +102,7 @@ class _Writer:
         self._unfinished: dict[str, pathlib.Path | None] = {}
         self._folders: set[pathlib.Path] = set()
 
-    def add_all(self, members: Iterator[Member], path: pathlib.Path) -> None:
+    def add_all(self, members: Iterator[ArchivedFile], path: pathlib.Path) -> None:
         try:
             found = sum(map(self._add, members))
         except DataError as error:
@@ -110,7 +110,7 @@ class _Writer:
         if not found:
             raise DataError("it holds no ImageNet archives, nor train/ or val/ class folders", path)
 
-    def _add(self, member: Member) -> bool:
+    def _add(self, member: ArchivedFile) -> bool:
         """Writes a member's images if they are wanted, and returns whether it is ImageNet's."""
         *folders, name = parts = [part for part in member.name.split("/") if part not in ("", ".")]
         if ".." in parts or member.name.startswith("/"):
@@ -151,7 +151,7 @@ class _Writer:
                 storage.write_text(partial / _MARKER, self._markers[split])
         return self._unfinished[split]
 
-    def _write(self, split: str, parts: list[str], member: Member) -> None:
+    def _write(self, split: str, parts: list[str], member: ArchivedFile) -> None:
         if (folder := self._folder(split)) is None:
             return
         file = folder.joinpath(*parts)

@@ -8,7 +8,7 @@ import pathlib
 import re
 
 from jaxdata.errors import DataError
-from jaxdata.system.texts import as_text
+from jaxdata.system.texts import decode_text
 
 WNID = re.compile(r"n\d{8}")
 VALIDATION_IMAGE = re.compile(r"ILSVRC2012_val_(\d+)(?:\.JPEG)?", re.IGNORECASE)
@@ -46,7 +46,7 @@ def _devkit_classes(files: dict[str, bytes]) -> dict[int, str]:
 
 def _from_kaggle(data: bytes) -> dict[int, str]:
     classes = {}
-    rows = csv.reader(as_text(data, "LOC_val_solution.csv").splitlines())
+    rows = csv.reader(decode_text(data, "LOC_val_solution.csv").splitlines())
     for row in rows:
         if not any(row) or row[0].strip().lower() == "imageid":
             continue
@@ -62,7 +62,7 @@ def _from_kaggle(data: bytes) -> dict[int, str]:
 def read_denylist(path: pathlib.Path) -> list[int]:
     """The sorted image numbers in a file that has one on each line."""
     numbers: set[int] = set()
-    for line, text in enumerate(as_text(path.read_bytes(), path).splitlines(), 1):
+    for line, text in enumerate(decode_text(path.read_bytes(), path).splitlines(), 1):
         if text.strip() and not text.strip().isdecimal():
             raise DataError(f"{text!r:.80} is not an image number", f"{path}, line {line}")
         numbers.update(map(int, text.split()))

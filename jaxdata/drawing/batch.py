@@ -18,6 +18,7 @@ from jaxdata.fields.box_masks import BoxMasks
 from jaxdata.fields.spatial import Spatial
 from jaxdata.imaging.pixels import Pixels, to_color
 from jaxdata.loader import Loader
+from jaxdata.loader.loader import views_by_bucket
 from jaxdata.ops.convert import Normalize
 from jaxdata.ops.patches import POSITIONS, Patchify
 from jaxdata.sources.base import Source, open_example, require_images
@@ -34,7 +35,7 @@ class _Shown(NamedTuple):
     """Images as (rows, copies, height, width, 3), and the fields to draw on them, by key."""
 
     rgb: Pixels
-    marks: Mapping[str, Spatial]
+    overlays: Mapping[str, Spatial]
 
 
 def show(
@@ -83,7 +84,7 @@ def _declared(batch: Mapping[str, Any], arrays: _Arrays, loader: Loader) -> Iter
     for view in views:
         if view.patching and arrays[view.name].ndim > 2:
             _join_patches(arrays, view, view.patching)
-        marks = {
+        overlays = {
             view.key_of(key): field.changed(fills={view.key_of(k): 0 for k in field.companions})
             for key, field in view.fields.items()
         }
@@ -95,7 +96,7 @@ def _declared(batch: Mapping[str, Any], arrays: _Arrays, loader: Loader) -> Iter
                 continue
             if images.dtype.kind not in "iu" and (op := _normalize_of(view, key)):
                 images = _as_levels(images, op, _is_from_devices(batch, view.key_of(key), loader))
-            yield _Shown(_as_rgb(images, color), marks if key == "image" else {})
+            yield _Shown(_as_rgb(images, color), overlays if key == "image" else {})
 
 
 def _views_of(arrays: _Arrays, loader: Loader) -> list[View]:
@@ -104,7 +105,7 @@ def _views_of(arrays: _Arrays, loader: Loader) -> list[View]:
     def fits(view: View) -> bool:
         return view.name in arrays and view.first.fixed_size == arrays[view.name].shape[-3:-1]
 
-    return max(loader._bucket_views, key=lambda views: sum(map(fits, views)))
+    return max(views_by_bucket(loader), key=lambda views: sum(map(fits, views)))
 
 
 def _join_patches(arrays: _Arrays, view: View, op: Patchify) -> None:
@@ -145,21 +146,21 @@ def _guessed(arrays: _Arrays) -> Iterator[_Shown]:
     names = [key for key, a in arrays.items() if a.ndim in (4, 5) and a.shape[-1] <= _MAX_CHANNELS]
     names = [key for key in names if "box" not in key and not key.endswith("points")]
     for name in sorted(names, key=lambda key: key != "image"):
-        images, marks = arrays[name], dict[str, Spatial]()
+        images, overlays = arrays[name], dict[str, Spatial]()
         for key, array in arrays.items():
             owner = next((other for other in names if key.startswith(f"{other}_")), "image")
             if owner != name or key in names:
                 continue
             if key.endswith("box_masks"):
-                marks[key] = BoxMasks(key)
+                overlays[key] = BoxMasks(key)
             elif key.endswith("points") and array.shape[-1] == 3:
-                marks[key] = Points(key)
+                overlays[key] = Points(key)
             if array.shape == images.shape[:-1] and array.dtype.kind in "iu":
-                marks[key] = Segmentation(key)
+                overlays[key] = Segmentation(key)
             elif array.shape[:-2] == images.shape[:-3] and array.shape[-1] == 4 and "box" in key:
                 labels = {key.replace("boxes", "box_labels")} & arrays.keys() - {key}
-                marks[key] = Boxes(key).changed(fills=dict.fromkeys(labels))
-        yield _Shown(_as_rgb(images, None), marks)
+                overlays[key] = Boxes(key).changed(fills=dict.fromkeys(labels))
+        yield _Shown(_as_rgb(images, None), overlays)
 
 
 def _as_rgb(images: Values, color: str | None) -> Pixels:
@@ -177,15 +178,15 @@ def _panels(shown: _Shown, arrays: _Arrays, row: int, classes: Sequence[str]) ->
     copies = shown.rgb.shape[1]
     for copy, rgb in enumerate(shown.rgb[row]):
         panel = Panel(rgb)
-        for key, field in shown.marks.items():
+        for key, field in shown.overlays.items():
             if isinstance(field, Segmentation):
                 panel.tint(arrays[key][row].reshape(copies, *rgb.shape[:2])[copy], field.ignore)
             elif isinstance(field, BoxMasks):
                 masks = arrays[key][row].reshape(copies, -1, *rgb.shape[:2])[copy]
                 panel.tint(np.where(masks.any(axis=0), masks.argmax(axis=0), -1), -1)
-        for key in (key for key, field in shown.marks.items() if isinstance(field, Points)):
+        for key in (key for key, field in shown.overlays.items() if isinstance(field, Points)):
             panel.dots(arrays[key][row].reshape(copies, -1, *arrays[key].shape[-2:])[copy])
-        for key, field in shown.marks.items():
+        for key, field in shown.overlays.items():
             if not isinstance(field, Boxes):
                 continue
             labels = [arrays[name][row] for name in field.companions]

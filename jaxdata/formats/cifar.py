@@ -27,7 +27,7 @@ from jaxdata.sources.store import Decoding
 from jaxdata.sources.stores.arrays import Arrays
 from jaxdata.system import checks, storage
 from jaxdata.system.places import Place
-from jaxdata.system.texts import as_text
+from jaxdata.system.texts import decode_text
 
 _MAX_BYTES = 1 << 30
 _IMAGE_BYTES = 3 * 32 * 32
@@ -144,7 +144,7 @@ def _read_files(path: Place, split: str) -> tuple[dict[str, bytes], list[Place]]
 def _class_names(files: dict[str, bytes], prefix: str, path: Place) -> list[str]:
     listed = files.get(f"{prefix}label_names.txt" if prefix else "batches.meta.txt")
     if listed is not None:
-        return [line.strip() for line in as_text(listed, path).split("\n") if line.strip()]
+        return [line.strip() for line in decode_text(listed, path).split("\n") if line.strip()]
     if (name := "meta" if prefix else "batches.meta") not in files:
         return numbered_classes({"": 10, "coarse_": 20, "fine_": 100}[prefix])
     try:
@@ -239,4 +239,4 @@ def _load_dict(data: bytes) -> dict[str, Any]:
 
 
 def _text(value: object) -> str:
-    return as_text(value) if isinstance(value, bytes) else str(value)
+    return decode_text(value) if isinstance(value, bytes) else str(value)

@@ -15,13 +15,13 @@ _MAX_MEMBER_BYTES = 1 << 30
 _DAMAGE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 
 
-class Member(NamedTuple):
+class ArchivedFile(NamedTuple):
     name: str
     size: int
     read: Callable[[], bytes]  # works only until the next member is taken
 
 
-def members(stream: IO[Any], path: object) -> Iterator[Member]:
+def members(stream: IO[Any], path: object) -> Iterator[ArchivedFile]:
     """The archive's files. Links and devices are left out, so that none points outside it."""
 
     def damaged(error: object) -> DataError:
@@ -41,7 +41,7 @@ def members(stream: IO[Any], path: object) -> Iterator[Member]:
         with tarfile.open(fileobj=stream, mode="r:*") as archive:
             for info in archive:
                 if info.isfile():
-                    yield Member(info.name, info.size, read)
+                    yield ArchivedFile(info.name, info.size, read)
             # tarfile takes a missing or damaged header for the end, and gzip's checksum is last.
             assert archive.fileobj is not None
             if archive.fileobj.read(1 << 20)[: tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):

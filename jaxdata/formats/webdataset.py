@@ -20,7 +20,7 @@ from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.store import IMAGE, Item
 from jaxdata.sources.stores.ranges import Ranges, Shards, checksum
 from jaxdata.system.places import File
-from jaxdata.system.texts import as_text, from_json
+from jaxdata.system.texts import decode_text, from_json
 
 _IMAGES = [suffix[1:] for suffix in IMAGE_SUFFIXES]
 _LABELS = ("cls",)
@@ -256,7 +256,7 @@ def _label(value: Any) -> Any:
     """The label in a file, whose text may be a name, a number or a JSON list."""
     if isinstance(value, bytes):
         with contextlib.suppress(DataError):
-            value = as_text(value).strip()
+            value = decode_text(value).strip()
             return from_json(value) if value[:1] in "[-0123456789" else value
         if isinstance(value, str) and value.startswith("[["):
             raise DataError(f"its label {value!r:.60} is no list of classes")

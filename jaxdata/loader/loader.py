@@ -29,7 +29,7 @@ from jaxdata.loader.iterator import LoaderIterator
 from jaxdata.loader.placement import Placement
 from jaxdata.loader.stream import Stream
 from jaxdata.samplers.base import Batching
-from jaxdata.samplers.buckets import Size
+from jaxdata.samplers.buckets import BucketSize
 from jaxdata.samplers.steps import Order
 from jaxdata.sources.base import Source
 from jaxdata.sources.external import as_source
@@ -89,7 +89,7 @@ class Loader(grain.IterDataset[Batch]):
     def __init__(
         self,
         source: Any,
-        transforms: Transforms | Callable[[Size], Transforms] = (),
+        transforms: Transforms | Callable[[BucketSize], Transforms] = (),
         *,
         batch_size: int,
         seed: int = 0,
@@ -140,7 +140,7 @@ class Loader(grain.IterDataset[Batch]):
         order = sampling.order_of(
             source, batching, sampler, weights, self.repeats, self.shuffle_buffer
         )
-        self._bucket_views = bucket_views = _views_of_buckets(transforms, order, source, geometry)
+        self._bucket_views = bucket_views = _compile_buckets(transforms, order, source, geometry)
         placement = Placement(sharding, order.batch_size)
         self.sharding = placement.images
         sampling.warn_of_wasted_reads(order, len(placement.rows))
@@ -192,7 +192,7 @@ class Loader(grain.IterDataset[Batch]):
             )
 
     @property
-    def transforms(self) -> Transforms | Callable[[Size], Transforms]:
+    def transforms(self) -> Transforms | Callable[[BucketSize], Transforms]:
         """The function that it was given, or a copy of the list or the dict."""
         copies = {view.name: list(view.ops) for view in self._bucket_views[0][: self._view_count]}
         return self._transforms_of_size or (copies if self._has_views else copies["image"])
@@ -289,8 +289,13 @@ class Loader(grain.IterDataset[Batch]):
         return number
 
 
-def _views_of_buckets(
-    transforms: Transforms | Callable[[Size], Transforms],
+def views_by_bucket(loader: Loader) -> list[list[View]]:
+    """A loader's compiled views for each bucket, or one list that serves all buckets."""
+    return loader._bucket_views
+
+
+def _compile_buckets(
+    transforms: Transforms | Callable[[BucketSize], Transforms],
     order: Order,
     source: Source,
     geometry: bool,

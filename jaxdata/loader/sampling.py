@@ -80,11 +80,11 @@ def warn_of_wasted_reads(order: Order, rows: int) -> None:
     hosts = order.batch_size // rows
     if (
         (lanes := order.lanes)
-        and lanes.count < hosts
+        and lanes.lane_count < hosts
         and lanes.buffer < hosts * lanes.examples_a_lane
     ):
         warnings.warn(
-            f"shuffle_buffer={order.buffer} has room for {lanes.count} of {hosts} hosts, so "
+            f"shuffle_buffer={order.buffer} has room for {lanes.lane_count} of {hosts} hosts, so "
             f"several fetch the same blocks. It takes {hosts * lanes.examples_a_lane}",
             stacklevel=3,
         )

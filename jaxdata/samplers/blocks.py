@@ -1,7 +1,7 @@
 """One pass over examples that are read in blocks: a permutation that keeps few blocks in play.
 
 The blocks are shuffled and laid end to end, as a tape. Each lane takes one stretch of that tape,
-and goes through it window by window. A window is a few blocks, whose examples are shuffled.
+and goes through it section by section. A section is a few blocks, whose examples are shuffled.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class Blocks(NamedTuple):
     """A division of examples into blocks, which are runs of neighbours that are read together."""
 
     edges: Integers  # where each block starts, and where the last one ends
-    window: int  # how many blocks are shuffled together
+    section: int  # how many blocks are shuffled together
 
 
 def even_edges(count: int, size: int) -> Integers:
@@ -45,12 +45,12 @@ class Tape:
         self._firsts = blocks.edges[self._blocks]
         self._edges = np.append(0, np.diff(blocks.edges)[self._blocks].cumsum())
         self._lanes = np.append(0, lane_lengths.cumsum())
-        self._windows = np.union1d(self._edges[:: blocks.window], self._lanes)
+        self._sections = np.union1d(self._edges[:: blocks.section], self._lanes)
 
     def examples(self, lanes: Integers, places: Integers) -> Integers:
         """The example at each place of each lane."""
         spots = self._spots(lanes, places)
-        starts, ends = self._window_around(spots)
+        starts, ends = self._section_around(spots)
         spots = starts + permute(spots - starts, ends - starts, keys.at(self._key, starts))
         blocks = self._edges.searchsorted(spots, "right") - 1
         # Where lanes share a block, each takes other examples of it in each pass.
@@ -58,12 +58,12 @@ class Tape:
         return self._firsts[blocks] + permute(spots - first, sizes, keys.at(self._key, ~blocks))
 
     def blocks(self, lanes: Integers, starts: Integers, stops: Integers) -> Integers:
-        """The blocks of every window that these lanes are in, from place `starts` up to `stops`."""
+        """The blocks of every section that these lanes are in, from place `starts` up to `stops`."""
         starts, stops = np.maximum(starts, 0), np.minimum(stops, np.diff(self._lanes)[lanes])
         lanes, starts, stops = (values[starts < stops] for values in (lanes, starts, stops))
         low, high = np.sort([self._spots(lanes, starts), self._spots(lanes, stops - 1)], axis=0)
-        first = self._edges.searchsorted(self._window_around(low)[0], "right") - 1
-        counts = self._edges.searchsorted(self._window_around(high)[1]) - first
+        first = self._edges.searchsorted(self._section_around(low)[0], "right") - 1
+        counts = self._edges.searchsorted(self._section_around(high)[1]) - first
         places = np.repeat(first + counts - counts.cumsum(), counts) + np.arange(counts.sum())
         return self._blocks[places]
 
@@ -71,6 +71,6 @@ class Tape:
         # Every other lane runs backwards, so neighbours need the block between them at one time.
         return np.where(lanes % 2, self._lanes[lanes + 1] - 1 - places, self._lanes[lanes] + places)
 
-    def _window_around(self, spots: Integers) -> tuple[Integers, Integers]:
-        after = self._windows.searchsorted(spots, "right")
-        return self._windows[after - 1], self._windows[after]
+    def _section_around(self, spots: Integers) -> tuple[Integers, Integers]:
+        after = self._sections.searchsorted(spots, "right")
+        return self._sections[after - 1], self._sections[after]

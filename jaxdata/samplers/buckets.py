@@ -18,7 +18,7 @@ from jaxdata.samplers.permutation import permute
 from jaxdata.system import checks
 from jaxdata.system.numeric import Values
 
-Size = tuple[int, int]
+BucketSize = tuple[int, int]
 
 _MAX_BUCKETS = 255  # so that a byte holds an example's bucket, or `_UNREADABLE`
 _UNREADABLE = _MAX_BUCKETS
@@ -49,7 +49,7 @@ class Buckets:
             to the one with the nearest log aspect ratio, and in a tie to the one listed first.
     """
 
-    sizes: Sequence[Size]
+    sizes: Sequence[BucketSize]
 
     def __post_init__(self) -> None:
         if np.ndim(self.sizes) != 2 or np.shape(self.sizes)[1] != 2:
@@ -80,7 +80,7 @@ class Buckets:
             max_ratio: No side is more than this many times the other.
         """
         area, step = checks.integer("area", area), checks.integer("step", step)
-        most, sizes = checks.number("max_ratio", max_ratio, 1), set[Size]()
+        most, sizes = checks.number("max_ratio", max_ratio, 1), set[BucketSize]()
         for short in range(math.isqrt(area) // step * step, 0, -step):
             long = area // short // step * step
             if long > most * short and sizes:
@@ -105,7 +105,7 @@ class Buckets:
         return np.array(order, np.uint8)[np.searchsorted(edges, widths / heights)]
 
 
-def _ratio(size: Size) -> Fraction:
+def _ratio(size: BucketSize) -> Fraction:
     return Fraction(size[1], size[0])
 
 

@@ -12,35 +12,35 @@ from jaxdata.samplers.permutation import permute
 class EvenBlocks:
     """The order of many parts, each of which is read in blocks of one size.
 
-    A pass shuffles a part's blocks, and then the examples within each window of blocks. For each
-    part, `sizes` counts its examples, `block` those in a block, and `window` the blocks in a
-    window.
+    A pass shuffles a part's blocks, and then the examples within each section of blocks. For each
+    part, `sizes` counts its examples, `block` those in a block, and `section` the blocks in a
+    section.
     """
 
-    def __init__(self, sizes: Integers, block: Integers, window: Integers, key: np.uint64) -> None:
-        self._sizes, self._block, self._window, self._key = sizes, block, window, key
+    def __init__(self, sizes: Integers, block: Integers, section: Integers, key: np.uint64) -> None:
+        self._sizes, self._block, self._section, self._key = sizes, block, section, key
 
     def places(self, parts: Integers, ranks: Integers) -> Integers:
         """The example that each part gives after it has given `ranks` others."""
         sizes, block = self._sizes[parts], self._block[parts]
         passes, spots = np.divmod(ranks, sizes)
-        pass_keys, window = self._pass_keys(parts, passes), self._window[parts] * block
-        starts = spots - spots % window
-        lengths = np.minimum(window, sizes - starts)
+        pass_keys, section = self._pass_keys(parts, passes), self._section[parts] * block
+        starts = spots - spots % section
+        lengths = np.minimum(section, sizes - starts)
         spots = starts + permute(spots - starts, lengths, keys.at(pass_keys, starts))
         places: Integers = self._blocks_at(parts, spots // block, pass_keys) * block + spots % block
         return places
 
     def in_play(self, starts: Integers, stops: Integers) -> tuple[Integers, Integers]:
-        """The part and the number of each block in the windows from rank `starts` up to `stops`.
+        """The part and the number of each block in the sections from rank `starts` up to `stops`.
 
-        A part that has no such rank keeps the window that it is in.
+        A part that has no such rank keeps the section that it is in.
         """
         per_pass = -(-self._sizes // self._block)
         passes, spots = np.divmod([starts, np.maximum(stops - 1, starts)], self._sizes)
-        windows = spots // (self._window * self._block)
-        first = passes[0] * per_pass + windows[0] * self._window
-        end = passes[1] * per_pass + np.minimum((windows[1] + 1) * self._window, per_pass)
+        sections = spots // (self._section * self._block)
+        first = passes[0] * per_pass + sections[0] * self._section
+        end = passes[1] * per_pass + np.minimum((sections[1] + 1) * self._section, per_pass)
         counts = np.minimum(end - first, 2 * per_pass)  # two passes' slots hold every block
         parts = np.arange(len(counts)).repeat(counts)
         slots = (first + counts - counts.cumsum())[parts] + np.arange(len(parts))

@@ -34,7 +34,7 @@ class Lanes(Sampler):
     """An order in lanes. Its blocks are the files' row groups, or else have one size in each part.
 
     Attributes:
-        count: The number of lanes, which divides the batch size.
+        lane_count: The number of lanes, which divides the batch size.
         buffer: About how many examples are in play at a time.
         examples_a_lane: The fewest examples that one lane keeps in play.
         blocks_in_words: What a saved state must agree on.
@@ -62,10 +62,10 @@ class Lanes(Sampler):
         self.blocks_in_words = f"in a buffer of {buffer}, by the blocks {checksum:08x}"
         sizes = [int(own[-1]) / (len(own) - 1) for own in edges]
         self.examples_a_lane = math.ceil(sum(sizes))
-        self.count = self._count_up_to(min(buffer // self.examples_a_lane, self._most_lanes()))
-        self._width = batching.batch_size // self.count  # a lane's rows in a batch
+        self.lane_count = self._count_up_to(min(buffer // self.examples_a_lane, self._most_lanes()))
+        self._width = batching.batch_size // self.lane_count  # a lane's rows in a batch
         self._blocks = [
-            Blocks(own, max(1, round(buffer * share / (self.count * size))))
+            Blocks(own, max(1, round(buffer * share / (self.lane_count * size))))
             for own, size, share in zip(edges, sizes, parts.shares, strict=True)
         ]
         self._tapes: list[dict[int, Tape]] = [{} for _ in edges]
@@ -163,7 +163,7 @@ class EpochLanes(Lanes):
 
     def _lengths(self, part: int, number: int) -> Integers:
         steps, rest = divmod(self.batching.count, self.batching.batch_size)
-        last = np.clip(rest - self._width * np.arange(self.count), 0, self._width)
+        last = np.clip(rest - self._width * np.arange(self.lane_count), 0, self._width)
         return steps * self._width + last
 
 

@@ -35,22 +35,22 @@ class MixedLanes(Lanes):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        is_laned = self._are_laned(self.count)
+        is_laned = self._are_laned(self.lane_count)
         self._laned, self._pooled = np.flatnonzero(is_laned), np.flatnonzero(~is_laned)
         self._ends = np.cumsum([self._weights[self._pooled].sum(), *self._weights[self._laned]])
-        self._phases = (np.arange(self.count) * _GOLDEN % _TURN).argsort().argsort()
+        self._phases = (np.arange(self.lane_count) * _GOLDEN % _TURN).argsort().argsort()
         if len(self._pooled):
             self._open_pool()
 
     def _open_pool(self) -> None:
         shares, sizes = np.array(self._parts.shares)[self._pooled], self._parts.sizes[self._pooled]
         block = np.array([np.diff(self._blocks[part].edges).max() for part in self._pooled])
-        window = np.maximum(1, np.round(self.buffer * shares / block).astype(np.int64))
+        section = np.maximum(1, np.round(self.buffer * shares / block).astype(np.int64))
         self._pool_shares = Shares(shares.tolist(), keys.named("mix", self.batching.seed))
-        self._pool = EvenBlocks(sizes, block, window, keys.named("pool", self.batching.seed))
+        self._pool = EvenBlocks(sizes, block, section, keys.named("pool", self.batching.seed))
         # A block of one example gains nothing from being held, unless it comes again and again.
-        self._is_worth_holding = (block > 1) | (sizes <= window) | self._has_row_groups
-        for part, size, examples, blocks in zip(self._pooled, sizes, block, window, strict=True):
+        self._is_worth_holding = (block > 1) | (sizes <= section) | self._has_row_groups
+        for part, size, examples, blocks in zip(self._pooled, sizes, block, section, strict=True):
             self._blocks[part] = Blocks(even_edges(size, examples), blocks)
 
     @functools.cached_property
@@ -81,7 +81,7 @@ class MixedLanes(Lanes):
         """How often each lane has drawn each group before each round: (rounds, lanes, groups)."""
         draws = rounds[:, None, None] * self.batching.batch_size
         ends = scaled(draws, self._ends, int(self._ends[-1]))
-        return np.diff((ends + self._phases[:, None]) // self.count, axis=2, prepend=0)
+        return np.diff((ends + self._phases[:, None]) // self.lane_count, axis=2, prepend=0)
 
     def examples(self, epoch: int, positions: Integers) -> Integers:
         lanes, places = self._split_since_start(epoch, positions)
@@ -90,7 +90,7 @@ class MixedLanes(Lanes):
         before = self._drawn(rounds)
         counts = self._drawn(rounds + 1) - before
         _, first, pair = np.unique(
-            which * self.count + lanes, return_index=True, return_inverse=True
+            which * self.lane_count + lanes, return_index=True, return_inverse=True
         )
         lane_keys = keys.at(keys.named("lanes", self.batching.seed), lanes[first])
         spread = _spread(

@@ -22,15 +22,15 @@ from jaxdata.samplers.version_2 import Version2Lanes, Version2Mixture
 _ATTEMPTS_AMONG_ALIKE = 20
 
 
-class Rows(NamedTuple):
+class StepRows(NamedTuple):
     """Some rows of one step's global batch."""
 
     indices: Integers
     real: keys.Flags  # False where a row only fills up a short last batch
     keys: keys.Keys
 
-    def at(self, part: slice | Integers) -> Rows:
-        return Rows(self.indices[part], self.real[part], self.keys[part])
+    def at(self, part: slice | Integers) -> StepRows:
+        return StepRows(self.indices[part], self.real[part], self.keys[part])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ class Order:
     def steps_per_epoch(self) -> int:
         return self.batching.steps(self.sampler.length)
 
-    def rows(self, step: int, rows: Integers) -> Rows:
+    def rows(self, step: int, rows: Integers) -> StepRows:
         """The examples and keys of some rows of a step.
 
         Rows past the batch's size are those of the next steps in its epoch.
@@ -105,7 +105,7 @@ class Order:
         epoch, positions = self._positions(step, rows)
         sampler, row_keys = self.sampler, self.row_keys(step, rows)
         indices = sampler.examples(epoch, positions)
-        return Rows(indices, sampler.are_real(epoch, positions), row_keys)
+        return StepRows(indices, sampler.are_real(epoch, positions), row_keys)
 
     def stretch(self, steps: range) -> range:
         """The leading part of `steps` that may be built ahead.
@@ -133,7 +133,7 @@ class Order:
     def index_type(self) -> type[np.signedinteger[Any]]:
         return np.int32 if self.count <= 2**31 else np.int64
 
-    def batch_index(self, rows: Rows) -> npt.NDArray[np.signedinteger[Any]]:
+    def batch_index(self, rows: StepRows) -> npt.NDArray[np.signedinteger[Any]]:
         """The batch's `index` for these rows, with -1 in those that only fill up."""
         return np.where(rows.real, rows.indices, -1).astype(self.index_type)
 
@@ -144,7 +144,7 @@ class Order:
             positions = np.minimum(positions, self.sampler.length - 1)
         return keys.at(keys.named("rows", self.seed, epoch), positions)
 
-    def substitutes(self, rows: Rows, attempt: int, bucket: int = 0) -> Integers:
+    def substitutes(self, rows: StepRows, attempt: int, bucket: int = 0) -> Integers:
         """Examples to try in place of unreadable ones: first of their bucket or class, then any."""
         draws = keys.uniform(rows.keys ^ keys.named("substitute", attempt), 1)[:, 0]
         if attempt < _ATTEMPTS_AMONG_ALIKE:

@@ -71,11 +71,13 @@ class Version2Lanes(Lanes):
         lane_keys = keys.at(keys.named("mix", self.batching.seed), lanes)
         parts, ranks = self._parts.draw_in_rounds(places // self._repeats, lane_keys, self._width)
         sizes = self._parts.sizes[parts]
-        passes, dealt = np.divmod(ranks * self.count + lanes, sizes)
+        passes, dealt = np.divmod(ranks * self.lane_count + lanes, sizes)
         indices = np.empty(len(positions), np.int64)
         for part, number in np.unique([parts, passes], axis=1).T.tolist():
             chosen = (parts == part) & (passes == number)
-            found = self._tape(part, number).examples(lanes[chosen], dealt[chosen] // self.count)
+            found = self._tape(part, number).examples(
+                lanes[chosen], dealt[chosen] // self.lane_count
+            )
             indices[chosen] = members_at(self._parts.members[part], found)
         return indices
 
@@ -85,10 +87,10 @@ class Version2Lanes(Lanes):
         rounds = self._rounds_around(steps)
         for part, (start, stop) in enumerate(self._parts.counts(rounds * self._width).T.tolist()):
             size = len(self._parts.members[part])
-            stop = max(stop, start + 1)  # a part that these steps leave out keeps its windows
-            first = start * self.count // size
+            stop = max(stop, start + 1)  # a part that these steps leave out keeps its sections
+            first = start * self.lane_count // size
             # Three passes are enough, since by then all of a part's blocks are in play.
-            for number in range(first, min((stop * self.count - 1) // size, first + 2) + 1):
+            for number in range(first, min((stop * self.lane_count - 1) // size, first + 2) + 1):
                 before = self._dealt(number * size)[lanes]
                 yield part, number, start - before, stop - before
 
@@ -98,4 +100,4 @@ class Version2Lanes(Lanes):
 
     def _dealt(self, count: int) -> Integers:
         """How many of `count` examples each lane gets."""
-        return (count - np.arange(self.count) + self.count - 1) // self.count
+        return (count - np.arange(self.lane_count) + self.lane_count - 1) // self.lane_count

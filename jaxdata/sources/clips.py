@@ -34,7 +34,7 @@ _DIGITS, _EXTENSION = re.compile("([0-9]+)"), re.compile(r"\.[A-Za-z]\w*$")
 def clips(
     source: Any, groups: str | npt.ArrayLike, *, length: int | None = None, hop: int = 1
 ) -> Source:
-    """Returns a source with a clip for each group of frames, or for each window within a group.
+    """Returns a source with a clip for each group of frames, or several of one length from each.
 
     A clip's image and declared fields have a time axis, and its label is its first frame's. Frames
     come in the order of the numbers in their names, or else as they are stored.
@@ -52,8 +52,8 @@ def clips(
     Args:
         source: Any source of single frames.
         groups: A column, a field's key, or one value for each frame, such as its video's name.
-        length: The frames in a window. A group that has fewer gives no clip.
-        hop: The frames from the start of one window to that of the next.
+        length: The frames in a clip. A group that has fewer gives no clip.
+        hop: The frames from the start of one clip to that of the next.
 
     Raises:
         DataError: If names such as 3.9 and 3.11 could be times or counters, whose orders differ.
@@ -67,12 +67,12 @@ def clips(
     members, counts = _grouped(values, frames.names)
     starts, whole = counts.cumsum() - counts, Source()
     if length is not None:
-        windows = np.maximum((counts - checks.integer("length", length)) // hop + 1, 0)
-        if not windows.any():
+        clip_counts = np.maximum((counts - checks.integer("length", length)) // hop + 1, 0)
+        if not clip_counts.any():
             raise ValueError(f"no group has {length} frames; the longest has {counts.max()}")
-        if short := np.count_nonzero(windows == 0):
+        if short := np.count_nonzero(clip_counts == 0):
             whole.left_out = [f"{short:,} groups of fewer than {length} frames"]
-        before = np.repeat(starts - hop * (windows.cumsum() - windows), windows)
+        before = np.repeat(starts - hop * (clip_counts.cumsum() - clip_counts), clip_counts)
         starts = before + hop * np.arange(len(before))
         counts = np.broadcast_to(np.int64(length), starts.shape)
     store, labels = Clips(frames, members, starts, counts), frames.all_labels()

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -16,8 +15,6 @@ from jaxdata.keys import Integers
 from jaxdata.system.threads import thread_pool
 
 _Read = Callable[[Integers], Sequence[Any]]  # a record or a `DataError` for each example
-
-_MAX_BYTES, _FEWEST, _MOST = 128 << 20, 2, 256  # limits on the groups in `Recent`
 
 _pools: weakref.WeakValueDictionary[int, ThreadPoolExecutor] = weakref.WeakValueDictionary()
 
@@ -81,45 +78,6 @@ class Fetches:
         if fetch is None or fetch.future.exception() is not None:
             return None
         return fetch.future.result()[fetch.places[index]]
-
-
-class _Entry:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.rows: Any = None
-
-
-class Recent:
-    """A cache of the groups of records that were read last, such as Parquet's row groups.
-
-    If several threads want one group, the first reads it and the others wait.
-    """
-
-    def __init__(self) -> None:
-        self._entries: dict[Hashable, _Entry] = {}
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Recent, ()
-
-    def get(self, group: Hashable, read: Callable[[], Any]) -> Any:
-        with self._lock:
-            entry = self._entries.pop(group, _Entry())
-            self._entries[group] = entry  # as the latest
-        with entry.lock:
-            if entry.rows is None:
-                entry.rows = read()
-                self._trim()
-            return entry.rows
-
-    def _trim(self) -> None:
-        with self._lock:
-            done = {key: e.rows.nbytes for key, e in self._entries.items() if e.rows is not None}
-            total = sum(done.values())
-            for key, size in list(done.items())[:-_FEWEST]:
-                if total > _MAX_BYTES or len(self._entries) > _MOST:
-                    total -= size
-                    del self._entries[key]
 
 
 def checked(record: Any) -> Any:

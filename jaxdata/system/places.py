@@ -15,7 +15,7 @@ from jaxdata.errors import ChangedError, DataError, RefusedError, StoreError
 from jaxdata.system import remote, storage
 from jaxdata.system.remote import FOLDER, Span, Stat
 from jaxdata.system.secrets import without_secrets
-from jaxdata.system.texts import as_text, canonical
+from jaxdata.system.texts import canonical, decode_text
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
 _WEB = ("http://", "https://")
@@ -177,7 +177,7 @@ class Place:
         return self.file().read()
 
     def text(self) -> str:
-        return as_text(self.read(), self)
+        return decode_text(self.read(), self)
 
     def _read(self, span: Span, expected: Stat, is_sound: Callable[[bytes], bool] | None) -> bytes:
         if not self.is_remote:

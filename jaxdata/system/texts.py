@@ -12,7 +12,7 @@ MAX_NESTING = 100  # levels of JSON or of folders
 MAX_NAME_BYTES = 4096
 
 
-def as_text(data: bytes | memoryview, path: object = None) -> str:
+def decode_text(data: bytes | memoryview, path: object = None) -> str:
     try:
         return str(data, "utf-8-sig")
     except UnicodeError as error:

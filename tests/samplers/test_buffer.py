@@ -55,7 +55,7 @@ def test_golden_order():
 @pytest.mark.parametrize("buffer", [1000, 10_000, 100_000])
 def test_the_examples_in_play_follow_the_buffer(buffer):
     lanes = Order(10**7, 256, shuffle=True, buffer=buffer).lanes
-    blocks = lanes.in_play(range(5000, 5001), np.arange(lanes.count))
+    blocks = lanes.in_play(range(5000, 5001), np.arange(lanes.lane_count))
     assert 0.5 * buffer <= sum(len(lanes.indices(block)) for block in blocks) <= 1.5 * buffer
 
 

@@ -143,7 +143,7 @@ def test_a_host_holds_only_its_own_lanes_blocks_of_large_parts():
         set(lanes.in_play(range(500, 501), lanes.of_rows(rows)))
         for rows in np.split(np.arange(256), 2)
     )
-    assert lanes.count == 16 and len(first & second) < len(first) / 20
+    assert lanes.lane_count == 16 and len(first & second) < len(first) / 20
 
 
 def test_a_split_leaves_the_shares_to_the_rest():

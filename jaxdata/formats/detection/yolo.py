@@ -26,7 +26,7 @@ from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.stores.files import Files
 from jaxdata.system import storage
 from jaxdata.system.places import Place
-from jaxdata.system.texts import as_text
+from jaxdata.system.texts import decode_text
 from jaxdata.system.threads import parallel_map
 
 _YAML = (".yaml", ".yml")
@@ -95,7 +95,7 @@ def _starts_as_yolo(survey: Survey, texts: list[str]) -> bool:
     with contextlib.suppress(ValueError):
         for text in itertools.islice((t for t in own if not t.endswith(_CLASS_LISTS)), _LOOKED_AT):
             data = survey.place(text).file().read((0, 1 << 16))
-            rows += filter(None, map(str.split, as_text(data).splitlines()[:4]))
+            rows += filter(None, map(str.split, decode_text(data).splitlines()[:4]))
         shares = [len(row) > 4 and all(-0.5 < float(n) < 1.5 for n in row[1:5]) for row in rows]
         return 2 * sum(shares) > len(rows) and all(float(row[0]).is_integer() for row in rows)
     return False
@@ -255,7 +255,9 @@ def _read(layout: _Layout, split: str, boxes: Boxes, options: Options) -> Invent
     def rows_of(record: int) -> list[list[float]] | str:
         try:
             is_empty = texts.absent is not None and texts.absent[record]
-            return [] if is_empty else _rows(as_text(texts.bytes_of(record)), points, own_classes)
+            return (
+                [] if is_empty else _rows(decode_text(texts.bytes_of(record)), points, own_classes)
+            )
         except ChangedError:
             raise
         except DataError as error:

@@ -10,7 +10,7 @@ import pathlib
 from jaxdata.errors import DataError
 from jaxdata.sources.file_names import ANNOTATION_SUFFIXES
 from jaxdata.sources.names import Names, encode
-from jaxdata.sources.stores.files import Files, as_text
+from jaxdata.sources.stores.files import Files, stat_text
 from jaxdata.system import resources, storage
 from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.places import Listing, Place, tidy
@@ -70,7 +70,7 @@ def _walk(root: Place, suffixes: tuple[str, ...]) -> Tree:
         top = folder.partition("/")[0]
         counts[top] = counts.get(top, 0) + len(own)
         names.append(encode("".join(f"{prefix}{name}\0" for name in own)))
-        stats.append(Names.of(as_text(found[name]) for name in own if found).buffer)
+        stats.append(Names.of(stat_text(found[name]) for name in own if found).buffer)
         rest = [n for n in files if not n.lower().endswith(suffixes)] if files != own else []
         others.extend(prefix + n for n in rest if n.lower().endswith(ANNOTATION_SUFFIXES))
         for name in folders:

@@ -14,10 +14,10 @@ import xxhash
 
 from jaxdata.errors import ChangedError, DataError
 from jaxdata.fields.label import USUAL_COLUMNS
+from jaxdata.formats.parquet.recent import Recent
 from jaxdata.formats.shards import paths as shard_paths
 from jaxdata.formats.shards.offsets import Choice, Scan, Scanned
 from jaxdata.keys import Integers
-from jaxdata.sources.fetches import Recent
 from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.store import IMAGE, USUAL_IMAGES, Item
 from jaxdata.sources.stores.ranges import ShardStore

@@ -214,7 +214,7 @@ class Files(Store):
         return hashlib.sha256(b"\0".join(parts)).hexdigest()
 
 
-def as_text(stat: Stat) -> str:
+def stat_text(stat: Stat) -> str:
     """A file's size and version, as `Files.stats` holds them."""
     return f"{'' if stat.size is None else stat.size} {stat.version}"
 
@@ -231,7 +231,7 @@ def listed(root: Place, paths: Names) -> tuple[Names, Names | None]:
             return b"", b""
         stats = place.file_stats()
         names = Names.of(folder + name for name in stats).buffer
-        return names, Names.of(map(as_text, stats.values())).buffer if is_remote else b""
+        return names, Names.of(map(stat_text, stats.values())).buffer if is_remote else b""
 
     is_remote = root.is_remote or b"://" in paths.buffer
     found = (
