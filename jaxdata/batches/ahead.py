@@ -1,4 +1,4 @@
-"""Has the source fetch what the next steps will read, and keep the blocks that are in play."""
+"""Fetches what the next steps will read, and keeps the blocks that they draw from."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class _Hold(list[Fetch]):
 
 
 class ReadAhead:
-    """For one reader that goes through the steps before `stop`. What it holds goes with it.
+    """The fetches for one reader of the steps before `stop`. They are freed when it is dropped.
 
     `in_flight` steps are built at once, and may start in any order.
     """
@@ -46,7 +46,7 @@ class ReadAhead:
         return ReadAhead, (self._source, self._order, self._rows, *reader)
 
     def advance(self, step: int) -> object:
-        """Keep the result while `step` is being built."""
+        """Starts the fetches from `step` on. Keep the result while that step is being built."""
         if not self._source.can_fetch:
             return None
         count = 1 + -(-holding.examples_ahead() // len(self._rows))
@@ -63,15 +63,20 @@ class ReadAhead:
             return []
         count = max(count, int(_SHARE_OF_BUFFER_AHEAD * lanes.buffer) // self._order.batch_size)
         own = lanes.of_rows(self._rows)
-        blocks = [] if self._recent else lanes.in_play(range(step, step + 1), own)  # these first
+        # At the start, this step's blocks are asked for before those of later steps.
+        blocks = [] if self._recent else lanes.in_play(range(step, step + 1), own)
         blocks += lanes.in_play(range(step, min(step + count, self._stop)), own)
         return [self._hold(block, lanes.indices, as_block=True) for block in blocks]
 
     def _hold(self, key: Hashable, indices_of: Callable[[Any], Integers], as_block: bool) -> _Hold:
-        """`key` is a step or a block."""
+        """The fetches of `key`, a step or a block, which are started unless they are held."""
         if (hold := self._holds.get(key)) is None:
             hold = self._holds[key] = _Hold(holding.hold(self._source, indices_of(key), as_block))
         return hold
 
     def release(self) -> None:
+        """Drops every fetch, even one in a result of `advance` that a traceback refers to."""
         self._recent = {}
+        for reference in self._holds.valuerefs():  # a copy, so a finalizer needs no lock
+            if hold := reference():
+                hold.clear()

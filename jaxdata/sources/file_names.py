@@ -27,7 +27,9 @@ SPLIT_WORD = re.compile(
     r"(?=set|data|list|im|[A-Z](?![A-Z])|[^A-Za-z]|$)"
 )
 _IMAGES = re.compile(r"(jpeg|jpg)?(images?|imgs?)", re.IGNORECASE)
-_ABOUT_IMAGES = re.compile(r"annot|mask|label|segment|trimap|^gt|ground.?truth", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(
+    r"annot|(?<![a-z])annos(?![a-z])|mask|label|segment|trimap|^gt|ground.?truth", re.IGNORECASE
+)
 
 
 def says_images(folder: str) -> bool:

@@ -21,7 +21,7 @@ _HELD_TOGETHER = 128
 
 
 def examples_ahead() -> int:
-    """Enough that requests never run out while batches are being built."""
+    """How many examples to fetch ahead, so that requests never run out while batches are built."""
     return 2 * resources.requests_at_once()
 
 
@@ -32,7 +32,7 @@ def hold(source: Source, indices: Integers, as_block: bool = False) -> list[Fetc
 
 
 def held_records(source: Source, indices: Integers) -> list[Any]:
-    """What is held of each example, or None, for `adopt` in another process."""
+    """The fetched record of each example, or None, for `adopt` in another process."""
     records = [None] * len(indices)
     for reader, places, own in _readers(source, indices):
         for place, index in zip(places.tolist(), own.tolist(), strict=True):
@@ -41,6 +41,7 @@ def held_records(source: Source, indices: Integers) -> list[Any]:
 
 
 def adopt(source: Source, indices: Integers, records: Sequence[Any]) -> list[Fetch]:
+    """Holds the records from another process's `held_records`, as if they had been fetched here."""
     fetches = []
     for reader, places, own in _readers(source, indices):
         known = [number for number, place in enumerate(places) if records[place] is not None]
@@ -54,7 +55,7 @@ def map_examples(
     indices: Integers | range,
     threads: int | None = None,
 ) -> Iterator[R]:
-    """`parallel_map`, for a function that reads the example at each index."""
+    """Maps a function that reads an example over `indices`, on threads, and fetches ahead."""
     starts = range(0, len(indices), _HELD_TOGETHER)
     runs = (np.asarray(indices[start : start + _HELD_TOGETHER]) for start in starts)
     held = ((index, fetches) for run, fetches in _held_runs(source, runs) for index in run.tolist())
@@ -64,7 +65,7 @@ def map_examples(
 def map_runs(
     function: Callable[[Integers], R], source: Source, runs: Iterable[Integers], threads: int | None
 ) -> Iterator[R]:
-    """The same, for a function that reads several examples."""
+    """Like `map_examples`, for a function that reads a run of several examples."""
     return parallel_map(lambda item: function(item[0]), _held_runs(source, runs), threads)
 
 

@@ -144,6 +144,8 @@ UNEXPLAINED = {
         "train_list.mat|x",
         "test_list.mat|x",
     ],
+    "Stanford Cars": ["cars_train/0#.jpg", "cars_test/1#.jpg", "cars_train_annos.mat|x"],
+    "a devkit": ["cars_train/0#.jpg", "cars_test/1#.jpg", "devkit/cars_train_annos.mat|x"],
     "a failed export": ["train/#.jpg", "train/_annotations.coco.json| "],
     "OTB": ["Car/img/#.jpg", "Dog/img/#.jpg", "Car/groundtruth_rect.txt|10,4,20,30\n11,4,20,30"],
     "RESIDE": ["ITS_clear/1#.png|scene", "ITS_haze/1#_01_0.83.png|scene"],

@@ -23,12 +23,15 @@ def damaged(tmp_path):
     return jd.FolderSource(root)
 
 
+@pytest.fixture
 def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("jaxdata")]
+    """A function that lists the library's threads that have started during this test."""
+    before = set(threading.enumerate())
+    return lambda: [t for t in set(threading.enumerate()) - before if t.name.startswith("jaxdata")]
 
 
 @pytest.mark.parametrize("processes", [0, 1])
-def test_a_bad_file_raises_with_its_path(damaged, processes):
+def test_a_bad_file_raises_with_its_path(damaged, processes, our_threads):
     with pytest.raises(jd.DataError, match=r"ant/003.jpg: the file is empty"):
         list(jd.Loader(damaged, CROP, batch_size=8, processes=processes))
     assert not our_threads()
@@ -83,27 +86,27 @@ def loader(tree):
     return jd.Loader(jd.FolderSource(tree), CROP, batch_size=8, epochs=3)
 
 
-def test_no_thread_is_left_after_closing(loader):
+def test_no_thread_is_left_after_closing(loader, our_threads):
     with iter(loader) as batches:
         next(batches)
         assert our_threads()
     assert not our_threads()
 
 
-def test_no_thread_is_left_after_a_break(loader):
+def test_no_thread_is_left_after_a_break(loader, our_threads):
     for _ in loader:
         break
     assert not our_threads()
 
 
-def test_no_thread_is_left_after_an_exception_in_the_loop(loader):
+def test_no_thread_is_left_after_an_exception_in_the_loop(loader, our_threads):
     with pytest.raises(ZeroDivisionError):
         for _ in loader:
             raise ZeroDivisionError
     assert not our_threads()
 
 
-def test_no_thread_is_left_after_the_last_batch(loader):
+def test_no_thread_is_left_after_the_last_batch(loader, our_threads):
     batches = iter(loader)
     for _ in batches:
         pass

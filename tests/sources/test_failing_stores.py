@@ -1,15 +1,18 @@
 """Whatever a store does wrong, a batch is right or there is an error. Nothing is skipped."""
 
 import contextlib
+import gc
 import os
 import pickle
+import threading
 import time
 
 import fsspec.implementations.local
 import pytest
-from helpers import digests, encoded, free_port, make_tree, noise, snapshot, write
+from helpers import digests, encoded, free_port, make_tree, noise, snapshot, wait_until, write
 from shard_files import examples, write_shards
 from stores import FAULTS, gs_store, s3_store, served, web_store, with_body
+from videos import write_video
 from werkzeug.utils import redirect
 from werkzeug.wrappers import Request, Response
 
@@ -114,6 +117,19 @@ def test_a_file_that_goes_missing_is_never_skipped(store, local):
     store.remove(f"gone/{source.names[3]}")
     with pytest.raises(jd.DataError, match="changed or removed"):
         batches(source)
+
+
+@pytest.mark.parametrize("kind", ["files", "tar"])
+def test_an_error_that_is_kept_holds_no_fetching_thread(web, kind):
+    gc.collect()
+    source, before = jd.load(f"{web.url}/data/{PATHS[kind]}", stage=False), threading.enumerate()
+    web.faults = [FAULTS["429"]] * 1000
+    with pytest.raises(OSError) as caught:
+        batches(source)
+    wait_until(
+        lambda: all(t in before or "jaxdata" not in t.name for t in threading.enumerate()), 5
+    )
+    assert "429" in str(caught.value)
 
 
 @pytest.mark.parametrize("change", [os.remove, write], ids=["removed", "replaced"])
@@ -284,6 +300,21 @@ def test_a_link_that_was_dead_from_the_start_can_be_skipped(web, local, row):
     with web.watched() as requests, pytest.raises(jd.DataError, match="no such file"):
         source[row]
     assert not requests
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_a_videos_link_is_skipped_only_if_it_was_never_read(web, tmp_path):
+    write_video(tmp_path / "video.mp4", 4)
+    for number in 0, 1, 2, 4, 5, 6, 7:
+        web.put(f"{number}.mp4", (tmp_path / "video.mp4").read_bytes())
+    web.put("videos.txt", "".join(f"{number}.mp4 {number}\n" for number in range(8)))
+    source = jd.load(f"{web.url}/videos.txt")
+    loader = jd.Loader(source, [ops.CenterFrames(2)], batch_size=8, on_error="skip")
+    assert loader[0]["mask"].tolist() == [number != 3 for number in range(8)]
+    assert "3.mp4: there is no such file" in str(loader.errors[0])
+    web.remove("4.mp4")
+    with pytest.raises(jd.DataError, match="changed or removed"):
+        loader[0]
 
 
 def test_a_server_that_denies_a_file_once_loses_no_example(web, local):

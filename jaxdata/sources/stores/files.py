@@ -84,19 +84,35 @@ class Files(Store):
 
     def bytes_of(self, record: int) -> bytes:
         """Reads a record's file. It raises `ChangedError` if an earlier read gave other bytes."""
-        if record in self._dead_links or (self.absent is not None and self.absent[record]):
+        if self._is_missing(record):
             raise DataError("there is no such file")
+        file = self._as_listed(record)
+        try:
+            return file.read() if file.stat.version else self._read_unversioned(record, file)
+        except ChangedError:
+            if not self._note_if_dead_link(record, file):
+                raise
+        raise DataError("there is no such file")
+
+    def _is_missing(self, record: int) -> bool:
+        """Whether a record's file is known to have been missing from the start."""
+        return record in self._dead_links or (self.absent is not None and bool(self.absent[record]))
+
+    def _as_listed(self, record: int) -> File:
+        """A record's file, with the size and version that it is expected to have."""
         size, _, version = self.stats[record].partition(" ") if self.stats else ("", "", "")
         stat = self._web_stats.get(record) or Stat(int(size) if size else None, version)
-        file = File(self.root / self.names[record], stat)
-        try:
-            return file.read() if stat.version else self._read_unversioned(record, file)
-        except ChangedError:
-            # A web server lists no files, so only the first request shows whether one exists.
-            if not file.place.is_on_web or stat != Stat() or self._first_checksums[record]:
-                raise
-        self._dead_links.add(record)
-        raise DataError("there is no such file")
+        return File(self.root / self.names[record], stat)
+
+    def _note_if_dead_link(self, record: int, file: File) -> bool:
+        """Whether a file that was not found is a web link that never worked, which is remembered.
+
+        A web server lists no files, so only the first request shows whether one exists.
+        """
+        is_dead = file.place.is_on_web and file.stat == Stat() and not self._first_checksums[record]
+        if is_dead:
+            self._dead_links.add(record)
+        return is_dead
 
     def _read_unversioned(self, record: int, file: File) -> bytes:
         for _ in range(2 if file.place.is_remote else 1):  # a remote reply may just be wrong

@@ -23,7 +23,6 @@ from jaxdata.sources.stores.files import Files
 from jaxdata.sources.stores.frames import FrameStore
 from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.places import File
-from jaxdata.system.remote import Stat
 
 if TYPE_CHECKING:
     from jaxdata.imaging.video.decoding import Timeline
@@ -92,11 +91,13 @@ class Videos(Files, FrameStore):
     @contextlib.contextmanager
     def _file(self, record: int) -> Iterator[File]:
         """A record's file. Bad content is a `ChangedError` if the file is newer than the source."""
-        place = self.root / self.names[record]
-        size, _, version = self.stats[record].partition(" ") if self.stats else ("", "", "")
-        stat, listed = place.stat(), Stat(int(size) if size else None, version)
-        was_there = self.absent is None or not self.absent[record]
-        if was_there and (stat is None or not stat.agrees_with(listed)):
+        listed = self._as_listed(record)
+        place = listed.place
+        if self._is_missing(record):
+            raise DataError("there is no such file", place)
+        if (stat := place.stat()) is None and self._note_if_dead_link(record, listed):
+            raise DataError("there is no such file", place)
+        if stat is None or not stat.agrees_with(listed.stat):
             raise ChangedError.of(place)
         try:
             yield place.file(stat)
