@@ -1,4 +1,18 @@
-"""Image input for JAX, where any batch is a pure function of data, seed and step."""
+"""Image input for JAX, where any batch is a pure function of data, seed and step.
+
+`load` opens a dataset as a source, `ops` has the transforms, and a `Loader` turns both into batches
+of `jax.Array`s on the devices. `show` draws a batch, and `pack` stores a source for fast reading.
+
+Example:
+    >>> import jaxdata as jd
+    >>> from jaxdata import ops
+    >>> source = jd.load("photos/train")
+    >>> transforms = [ops.RandomResizedCrop(32), ops.RandomFlip()]
+    >>> loader = jd.Loader(source, transforms, batch_size=8, shuffle=True, drop_remainder=True)
+    >>> for batch in loader:
+    ...     print(batch["image"].shape, batch["label"].shape)
+    (8, 32, 32, 3) (8,)
+"""
 
 import importlib
 import importlib.util

@@ -1,4 +1,4 @@
-"""Step -> this host's rows of the global batch."""
+"""Builds this host's rows of a step's global batch."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from jaxdata.sources.unreadable import SkipGuard, too_many
 from jaxdata.system import turns
 from jaxdata.system.numeric import Values
 
-_Skipped = list[tuple[int, DataError]]  # by row
+_Skipped = list[tuple[int, DataError]]  # each skipped row, and its error
 
 _ROWS_PLANNED_TOGETHER = 8192
 _PLANS_KEPT = 3
@@ -38,10 +38,12 @@ _MAX_SUBSTITUTES = 100
 
 
 class Built(NamedTuple):
+    """A batch, and what it went without."""
+
     batch: Batch
     skipped: list[DataError]
     left_out: list[str]  # keys that transforms made, and that no array can hold
-    gathered_bytes: int = 0  # its size, if it was made in one gather
+    gathered_bytes: int = 0  # the batch's size, if it was made in one gather
 
 
 class Task(NamedTuple):
@@ -61,7 +63,7 @@ class Threads(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """Several steps, planned together: each NumPy call costs more than a batch's rows do."""
+    """The rows of several steps. They are planned together to spread the cost of NumPy calls."""
 
     rows: StepRows
     gatherer: Gatherer
@@ -87,12 +89,16 @@ class BatchBuilder:
         try_out = functools.partial(trials.try_in_any, source, bucket_views)
         self._guard, self._skips = SkipGuard(len(source), try_out), skip_errors
         self._class_count = class_count
-        self.calls_function = order.function is not None  # a user's, which gives the indices
         self.may_gather = len(bucket_views) == 1 and may_only_copy(bucket_views[0])
         self.takes_turns = self.may_gather and not source.can_fetch
         self._plans: dict[int, _Plan] = {}
         self._shortest_run = 1
         self._undeclared: dict[int, frozenset[str]] = {}  # for each list of views
+
+    @property
+    def calls_function(self) -> bool:
+        """Whether the indices come from a user's sampler function."""
+        return self._order.function is not None
 
     @property
     def _steps_together(self) -> int:
@@ -107,29 +113,35 @@ class BatchBuilder:
         return builder
 
     def for_workers(self) -> BatchBuilder:
-        """A user's function is called only here, and its rows go out with each `Task`."""
-        if not self._order.function:
+        """The builder to send to workers. It has no sampler function, as tasks carry their rows."""
+        if not self.calls_function:
             return self
         return self.with_order(Order(self._order.count, self._order.batch_size))
 
     def read_ahead(self, stop: int, in_flight: int) -> ReadAhead:
         return ReadAhead(self.source, self._order, self._rows, stop, in_flight, self.indices)
 
+    def epoch_of(self, step: int) -> int:
+        return step // self._order.steps_per_epoch
+
     def indices(self, step: int) -> Integers:
         plan, part = self._planned(step)
         return plan.rows.indices[part]
 
     def task(self, step: int, revisited: bool, sends_records: bool = False) -> Task:
-        """`sends_records` adds what has been fetched here, so that a worker need not fetch it."""
-        if not (sends_records or self._order.function):
+        """Returns a step's task for a worker.
+
+        With `sends_records` it carries what has been fetched here, so the worker need not fetch it.
+        """
+        if not (sends_records or self.calls_function):
             return Task(step, revisited)
         plan, part = self._planned(step)
         rows = plan.rows.at(part)
         records = holding.held_records(self.source, rows.indices) if sends_records else []
-        return Task(step, revisited, rows if self._order.function else None, records)
+        return Task(step, revisited, rows if self.calls_function else None, records)
 
     def build(self, step: int, revisited: bool, threads: Threads | None = None) -> Built:
-        """`revisited` says that its examples will be read again. It only changes speed."""
+        """Builds a step's batch. `revisited`, a hint for speed, says that its examples recur."""
         return self.carry_out(Task(step, revisited), threads)
 
     def carry_out(self, task: Task, threads: Threads | None = None) -> Built:
@@ -150,17 +162,18 @@ class BatchBuilder:
             held.clear()
 
     def _planned(self, step: int) -> tuple[_Plan, slice]:
+        """The plan that holds a step, and the step's part of its rows."""
         count, place = len(self._rows), step % self._order.steps_per_epoch % self._steps_together
         return self._plan(step - place), slice(place * count, (place + 1) * count)
 
     def planned_together(self, steps: range) -> range:
-        """As many of `steps`, from the first, as one `gather` can take."""
+        """The leading part of `steps` that one `gather` can take."""
         place = steps.start % self._order.steps_per_epoch
         in_plan = self._steps_together - place % self._steps_together
         return steps[: min(in_plan, self._order.steps_per_epoch - place)]
 
     def gather(self, steps: range) -> list[Built] | None:
-        """Their batches from one gather, if they are small images that are only copied."""
+        """The batches of `steps` from one gather, or None unless small images are only copied."""
         plan, first = self._planned(steps.start)
         return self._gather(plan, slice(first.start, first.start + len(self._rows) * len(steps)))
 
@@ -193,11 +206,12 @@ class BatchBuilder:
         )
 
     def _undeclared_keys(self, number: int, threads: Threads | None) -> frozenset[str]:
+        """The keys that a bucket's Python transforms change, as a trial run shows."""
         if not any(view.transforms for view in self._bucket_views[number]):
             return frozenset()
         if number not in self._undeclared:
             find = functools.partial(trials.changed_keys, self.source, self._bucket_views[number])
-            # In the pool, since with threads=1 a dataset may not bear a second reader.
+            # The trial runs in the pool, since with threads=1 a dataset may allow only one reader.
             self._undeclared[number] = threads.pool.submit(find).result() if threads else find()
         return self._undeclared[number]
 
@@ -213,13 +227,15 @@ class BatchBuilder:
         return plan
 
     def _runs(self, rows: Integers, threads: float) -> list[Integers]:
+        """Splits rows into runs, each of which one thread fills."""
         count = max(-(-len(rows) // _MAX_RUN), min(round(threads), len(rows) // self._shortest_run))
         return np.array_split(rows, count) if len(rows) else []
 
     def _fill(self, writer: RowWriter, rows: StepRows, bucket: int, run: Integers) -> _Skipped:
+        """Writes a run of rows. It returns those whose unreadable examples it has replaced."""
         started = time.thread_time()
         unreadable = writer.write(Targets(run, rows.indices[run], rows.keys[run]))
-        if self.source.is_local and len(run) >= self._shortest_run:  # so threads wait for nothing
+        if self.source.is_local and len(run) >= self._shortest_run:  # so no time is I/O
             seconds = max(time.thread_time() - started, 1e-6) / len(run)
             self._shortest_run = min(int(_MIN_RUN_SECONDS / seconds) + 1, _MAX_RUN)
         skipped: _Skipped = []
@@ -255,7 +271,7 @@ class BatchBuilder:
     def _without_class(
         self, labels: Values, rows: StepRows, masked: Container[int], count: int
     ) -> _Skipped:
-        """Rows with a label that would become a vector of zeros. In a list, -1 only fills up."""
+        """The rows whose label is outside the `count` classes. In a list, -1 is only padding."""
         if labels.dtype.kind not in "iu":
             return []
         is_wrong = (labels >= count) | (labels < (0 if labels.ndim == 1 else -1))

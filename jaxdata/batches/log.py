@@ -1,4 +1,4 @@
-"""Tells the user, once, about each thing that batches went without."""
+"""Warns, once each, of skipped examples and of keys that are left out of batches."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from jaxdata.errors import DataError
 
 
 class Log:
+    """The errors and keys that have been warned of. A copy in another process starts empty."""
+
     def __init__(self) -> None:
         self.errors: dict[str | None, DataError] = {}
         self._left_out: set[str] = set()

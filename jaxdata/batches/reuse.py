@@ -10,6 +10,8 @@ from jaxdata.batches.stacking import Batch
 
 
 class SingleUse:
+    """Remembers that a loader's epoch has been finished, and then refuses to start it again."""
+
     def __init__(self, way_out: str) -> None:
         self._way_out, self._is_used = way_out, False
 
@@ -28,17 +30,22 @@ class SingleUse:
 
 
 class SingleUseIterator(grain.DatasetIterator[Batch]):
-    """For an iterator of Grain's over `steps` batches, whose state it keeps as its own."""
+    """Applies a `SingleUse` to a Grain iterator over `steps` batches, whose state it shares."""
 
     def __init__(self, parent: grain.DatasetIterator[Batch], steps: int, use: SingleUse) -> None:
         super().__init__(parent)
         self._batches, self._steps, self._use, self._is_fresh = parent, steps, use, True
+        self._is_exhausted = False
 
     def __next__(self) -> Batch:
         if self._is_fresh:
             self._use.start()
         self._is_fresh = False
-        batch: Batch = next(self._batches)
+        try:
+            batch: Batch = next(self._batches)
+        except StopIteration:
+            self._is_exhausted = True
+            raise
         if grain.experimental.get_next_index(self._batches) == self._steps:
             self._use.finish()
         return batch
@@ -48,11 +55,16 @@ class SingleUseIterator(grain.DatasetIterator[Batch]):
 
     def set_state(self, state: Any) -> None:
         self._batches.set_state(state)
-        self._is_fresh = False
+        self._note_move()
 
     def _get_next_index(self) -> int:
         return int(grain.experimental.get_next_index(self._batches))
 
     def _set_next_index(self, index: int) -> None:
         grain.experimental.set_next_index(self._batches, index)
-        self._is_fresh = False
+        self._note_move()
+
+    def _note_move(self) -> None:
+        """Takes a rewind after `StopIteration`, as in `RepeatIterDataset`, for a new start."""
+        self._is_fresh = self._is_exhausted and self._get_next_index() == 0
+        self._is_exhausted = False

@@ -1,4 +1,4 @@
-"""Checks, at the start, that all hosts would build the same batches."""
+"""Checks that all hosts would build the same batches."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from jaxdata.sources.base import Source
 
 
 def traits(source: Source) -> dict[str, Any]:
-    """What hosts must share of a source, beyond what a state's fingerprint holds."""
+    """The properties of a source that hosts must share, and that a state's fingerprint lacks."""
     return {
         "classes": zlib.crc32(ascii(source.classes).encode()),
         "fields": repr(sorted(source.fields.items())),
@@ -25,7 +25,7 @@ def traits(source: Source) -> dict[str, Any]:
 
 
 def check_hosts_agree(devices: Iterable[Any], settings: dict[str, Any]) -> None:
-    """The hosts of all these devices call it. If it fails, it does on each of them."""
+    """Raises on every host if their `settings` differ. All hosts of `devices` must call it."""
     own = [zlib.crc32(json.dumps(value).encode()) for value in settings.values()]
     others = {host: row for host, row in _exchange(devices, own).items() if row != own}
     if others:

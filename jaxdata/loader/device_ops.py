@@ -20,7 +20,10 @@ from jaxdata.sources.base import Source, class_count
 
 
 class DeviceOps:
-    """Until they have run, only the rows are split. Other axes of images are split last."""
+    """The device ops of one bucket's views.
+
+    A batch arrives split by rows alone. Other axes of its images are split after the ops have run.
+    """
 
     def __init__(
         self, source: Source, views: list[View], order: Order, placement: Placement
@@ -31,13 +34,11 @@ class DeviceOps:
         self.has_work = is_split or any(view.on_device for view in views)
 
     def run(self, batch: Batch, step: int) -> Batch:
-        """Every host must call this in the same order, so not in a thread."""
+        """Returns the batch after its device ops. All hosts must call it in the same order."""
         placement = self._placement
         for view in self._views:
             if view.on_device:
-                with jax.set_mesh(
-                    placement.automatic.mesh
-                ):  # in place of any mesh that the caller has set
+                with jax.set_mesh(placement.automatic.mesh):  # and not the caller's mesh
                     inputs = {key: placement.for_ops(batch[key]) for key in _inputs(view, batch)}
                     for key, array in self._apply(view, step, inputs).items():
                         batch = {**batch, key: placement.from_ops(array)}
@@ -46,7 +47,7 @@ class DeviceOps:
         return batch
 
     def spec(self, batch: Batch) -> Batch:
-        """What `run` would give for these shapes. Nothing runs, so one host may ask alone."""
+        """The spec of `run`'s result for a batch's spec. Nothing runs, so a host may ask alone."""
         for view in self._views:
             inputs = {
                 key: jax.ShapeDtypeStruct(batch[key].shape, batch[key].dtype)
@@ -71,7 +72,7 @@ class DeviceOps:
         return images.update(spec=PartitionSpec(rows, *more, *others))
 
     def _apply(self, view: View, step: int, inputs: Batch) -> Batch:
-        """To the ops, each copy that `Views` makes is a row of its own."""
+        """Applies one view's device ops. To them, each copy that `Views` makes is a row."""
         copy_keys = view.keys(self._order.row_keys(step, np.arange(self._order.batch_size)))
         images = {key: inputs[key if view.has_image else "mask"] for key in _image_fields(view)}
         label, mask, rows = inputs.get("label"), inputs["mask"], self._placement.automatic

@@ -19,9 +19,10 @@ from jaxdata.system import checks
 
 
 class LoaderIterator(grain.DatasetIterator[Batch]):
-    """Its threads start at the first batch, and end with the last, or when it is closed.
+    """An iterator over a loader's batches, whose place can be saved and restored.
 
-    Several threads may share it: each batch goes to one of them.
+    Its threads start at the first batch, and end with the last, or when it is closed. Several
+    threads may share it, and each batch goes to one of them.
     """
 
     def __init__(
@@ -32,9 +33,9 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._stream = self._loaders_stream = stream  # a state may bring an earlier order
         self._first = self._step = start
         self._given_stop, self._use = stop, use
-        self._is_fresh, self._is_closed = True, False
+        self._is_fresh, self._is_exhausted, self._is_closed = True, False, False
         self._running: tuple[Prefetcher, weakref.finalize[[], Self]] | None = None
-        self._stretch = range(0)  # those that are running
+        self._stretch = range(0)  # the steps that the running prefetcher builds
         self._shapes: dict[int, dict[Any, Any]] = {}  # of each bucket's last batch
         self._has_warned = False
         self._lock = threading.Lock()  # `close` does without it, so that it waits for no batch
@@ -45,7 +46,18 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         return self._stream.end if self._given_stop is None else self._given_stop
 
     def start_prefetch(self) -> None:
-        """Starts building batches now, and not at the first `next`."""
+        """Starts building batches now, and not at the first `next`.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> batches = iter(jd.Loader(images, batch_size=8))
+            >>> batches.start_prefetch()  # they are built while the model compiles, say
+            >>> next(batches)["index"].tolist()
+            [0, 1, 2, 3, 4, 5, 6, 7]
+            >>> batches.close()
+        """
         self._check_usable()
         with self._lock:
             self._start()
@@ -76,6 +88,7 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._check_usable()
         with self._lock:
             if (prefetcher := self._start()) is None:
+                self._is_exhausted = True
                 raise StopIteration
             try:
                 built = prefetcher.take()
@@ -96,7 +109,7 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
             return batch
 
     def _compare_shapes(self, batch: Batch) -> None:
-        """A batch depends on no other, so only here can it be seen to differ from the last."""
+        """Warns if a batch's shapes differ from the last one's. On several hosts, it raises."""
         shapes = {path: (array.shape, array.dtype) for path, array in leaves((), batch)}
         bucket = self._stream.order.bucket(self._step)
         if (last := self._shapes.get(bucket, shapes)) != shapes and not self._has_warned:
@@ -110,18 +123,48 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._shapes[bucket] = shapes
 
     def get_state(self) -> dict[str, Any]:
-        """Plain JSON, the same on every host: the next step and a fingerprint."""
+        """Returns the iterator's place: its next step, and a fingerprint of the data and settings.
+
+        The state is plain JSON, and is the same on every host.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> with iter(jd.Loader(images, batch_size=8)) as batches:
+            ...     first = next(batches)
+            ...     state = batches.get_state()
+            >>> state["step"], state["fingerprint"]["batch_size"]
+            (1, 8)
+        """
         self._pause_for_fingerprint()
         return self._stream.identity.state(self._step)
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """Continues from a state that was saved on any topology."""
+        """Continues from a saved state, which may come from any number of hosts and devices.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> state = jd.Loader(images, batch_size=8).iter(2).get_state()
+            >>> batches = iter(jd.Loader(images, batch_size=8))
+            >>> batches.set_state(state)
+            >>> [batch["index"].tolist() for batch in batches]
+            [[16, 17, 18, 19, -1, -1, -1, -1]]
+
+        Args:
+            state: A result of `get_state`.
+
+        Raises:
+            ValueError: If the state is from a loader with other data or settings.
+        """
         self._pause_for_fingerprint()
         step = self._stream.identity.restored_step(state)
         self._go_to(step, self._loaders_stream.for_state(state))
 
     def _get_next_index(self) -> int:
-        """Grain's `get_next_index` asks for this. It counts from this iterator's first step."""
+        """The next step, counted from this iterator's first, for Grain's `get_next_index`."""
         return self._step - self._first
 
     def _set_next_index(self, index: int) -> None:
@@ -132,10 +175,13 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
             raise ValueError(f"step {step} comes before this iterator's first, {self._first}")
         with self._lock:
             self._stop()
-            self._stream, self._step, self._is_fresh, self._shapes = stream, step, False, {}
+            self._stream, self._step, self._shapes = stream, step, {}
+            # Grain's `RepeatIterDataset` starts again by a rewind after `StopIteration`.
+            self._is_fresh = self._is_exhausted and step == self._first
+            self._is_exhausted = False
 
     def _pause_for_fingerprint(self) -> None:
-        """With threads=1, a dataset may not bear a second reader."""
+        """Stops prefetching if the fingerprint reads a dataset that may allow only one reader."""
         if self._stream.identity.reads_examples and self._lock.acquire(blocking=False):
             try:
                 self._stop()
@@ -148,6 +194,21 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
             running[1]()
 
     def close(self) -> None:
+        """Ends the iterator and its threads, as leaving a `with` block does.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> batches = iter(jd.Loader(images, batch_size=8, epochs=None))
+            >>> first = next(batches)
+            >>> batches.close()
+            >>> try:
+            ...     next(batches)
+            ... except ValueError as error:
+            ...     print(error)
+            the iterator is closed
+        """
         self._is_closed = True
         self._stop()
 

@@ -38,7 +38,7 @@ from jaxdata.system import checks, resources
 
 
 class _Unstated(int):
-    """The 1 that `epochs` is by default, as opposed to a 1 that the user has written."""
+    """The default 1 of `epochs`, as opposed to a 1 that the user has written."""
 
 
 _ONE = _Unstated(1)
@@ -49,7 +49,20 @@ class Loader(grain.IterDataset[Batch]):
     """Batches of global `jax.Array`s, each a pure function of the data, the seed and the step.
 
     A batch is a dict of `image`, `label` (if there are labels), the source's fields, `index` and
-    `mask`. Each argument is also an attribute, which can be read and not set.
+    `mask`. Each argument is also an attribute, which can be read and not set. `loader[step]`
+    builds any one batch, without those before it.
+
+    Example:
+        >>> import jaxdata as jd
+        >>> from jaxdata import ops
+        >>> source = jd.load("photos/train")  # 12 images
+        >>> loader = jd.Loader(source, [ops.RandomResizedCrop(32)], batch_size=8, shuffle=True)
+        >>> for batch in loader:
+        ...     print(batch["image"].shape, batch["mask"].sum())
+        (8, 32, 32, 3) 8
+        (8, 32, 32, 3) 4
+        >>> bool((loader[1]["image"] == batch["image"]).all())
+        True
 
     Args:
         source: A jaxdata source, or any dataset with `len` and indexing.
@@ -58,9 +71,9 @@ class Loader(grain.IterDataset[Batch]):
         batch_size: Rows in the global batch, over all devices of all hosts.
         seed: Decides the order and every random op.
         shuffle: Gives each epoch an order of its own.
-        shuffle_buffer: Shuffles with about this many examples in play over all hosts, so that they
-            are read in blocks. It is for Parquet, and for storage where requests are dear.
-        epochs: How many there are; None for no end. If it is not given there is one, and a shuffled
+        shuffle_buffer: Shuffles among about this many examples at a time, over all hosts, so that
+            they are read in blocks. It is for Parquet, and for storage where requests are slow.
+        epochs: The number of epochs, or None for no end. By default there is one, and a shuffled
             loader refuses to repeat it. `epoch(e)` gives any epoch.
         drop_remainder: Leaves out a short last batch. Otherwise masked rows fill it up.
         weights: "balanced", or one weight for each example, to draw with replacement.
@@ -79,8 +92,8 @@ class Loader(grain.IterDataset[Batch]):
         executor: Builds this host's rows on any `concurrent.futures.Executor`, such as
             `RayExecutor` or a Dask client's `get_executor()`. Its workers need the same libraries
             and the same paths. The batches stay the same, and the loader never shuts it down.
-        prefetch: Batches to build and transfer ahead. Workers build as many more as keeps them
-            busy. For tiny images in memory, it counts groups of up to 8 MB.
+        prefetch: Batches to build and transfer ahead. Workers build more if they would be
+            idle. For tiny images in memory, it counts groups of up to 8 MB.
         on_error: "raise", or "skip" to put a masked, readable example in an unreadable one's row.
     """
 
@@ -112,7 +125,7 @@ class Loader(grain.IterDataset[Batch]):
         checks.one_of("on_error", on_error, ("raise", "skip"))
         self.source = source = as_source(source)
         self.weights, self.on_error = _read_only(weights), on_error
-        self._view_count = len(transforms) if isinstance(transforms, Mapping) else 1  # as given
+        self._view_count = len(transforms) if isinstance(transforms, Mapping) else 1  # the user's
         self.sampler, self.geometry = sampler, checks.flag("geometry", geometry)
         source = with_image_numbers(source) if geometry else source
         self._transforms_of_size = transforms if callable(transforms) else None
@@ -193,13 +206,23 @@ class Loader(grain.IterDataset[Batch]):
 
     @property
     def transforms(self) -> Transforms | Callable[[BucketSize], Transforms]:
-        """The function that it was given, or a copy of the list or the dict."""
+        """The transforms as they were given: the function itself, or a copy of the list or dict."""
         copies = {view.name: list(view.ops) for view in self._bucket_views[0][: self._view_count]}
         return self._transforms_of_size or (copies if self._has_views else copies["image"])
 
     @property
     def steps_per_epoch(self) -> int:
-        """The batches in one epoch."""
+        """The number of batches in one epoch.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> jd.Loader(images, batch_size=8).steps_per_epoch
+            3
+            >>> jd.Loader(images, batch_size=8, drop_remainder=True).steps_per_epoch
+            2
+        """
         return self._stream.order.steps_per_epoch
 
     @property
@@ -208,30 +231,94 @@ class Loader(grain.IterDataset[Batch]):
 
     @functools.cached_property
     def host_batches(self) -> grain.MapDataset[Batch]:
-        """This host's NumPy batches, before device ops, as a Grain `MapDataset`."""
-        builder, log = self._stream.builder, self._stream.log
-        return HostBatches(builder, self._steps, self.epochs != 1, log, self._use is not None)
+        """This host's rows of each batch in NumPy, before device ops, as a Grain `MapDataset`.
+
+        They keep their text, and each is built on the thread that asks for it. With a sampler
+        function on several hosts, call `epoch(e)` on every host before reading epoch `e`. That
+        checks that the hosts have the same indices.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> batches = jd.Loader(images, batch_size=8).host_batches
+            >>> batches[2]["index"]
+            array([16, 17, 18, 19, -1, -1, -1, -1], dtype=int32)
+            >>> list(batches.map(lambda batch: int(batch["mask"].sum())))
+            [8, 8, 4]
+        """
+        stream = self._stream
+        must_agree = stream.builder.calls_function and stream.placement.spans_hosts
+        return HostBatches(
+            stream.builder,
+            self._steps,
+            revisited=self.epochs != 1,
+            log=stream.log,
+            is_single_use=self._use is not None,
+            agreed_epochs=stream.agreed_epochs if must_agree else None,
+        )
 
     @property
     def errors(self) -> list[DataError]:
-        """The unreadable examples that this host has skipped so far."""
+        """A `DataError` for each unreadable example that this host has skipped so far.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import pathlib, warnings
+            >>> from jaxdata import ops
+            >>> _ = pathlib.Path("photos/val/ant/empty.jpg").write_bytes(b"")
+            >>> source = jd.load("photos/val")
+            >>> loader = jd.Loader(source, [ops.Resize((8, 8))], batch_size=8, on_error="skip")
+            >>> with warnings.catch_warnings(action="ignore"):  # each is also a warning
+            ...     batches = list(loader)
+            >>> [(pathlib.Path(error.path).name, error.cause) for error in loader.errors]
+            [('empty.jpg', 'the file is empty')]
+        """
         return list(self._stream.log.errors.values())
 
     @functools.cached_property
     def element_specs(self) -> list[Batch]:
-        """An `element_spec` for each shape that a batch may have. It reads one of each bucket."""
+        """A list with an `element_spec` for each shape that a batch may have.
+
+        It builds one batch of each bucket.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> from jaxdata import ops
+            >>> sizes = [(8, 16), (16, 8)]
+            >>> images = [{"image": np.zeros((*size, 3), np.uint8)} for size in sizes * 8]
+            >>> buckets = jd.samplers.Buckets(sizes)
+            >>> loader = jd.Loader(images, lambda s: [ops.Resize(s)], batch_size=8, sampler=buckets)
+            >>> sorted(spec["image"].shape for spec in loader.element_specs)
+            [(8, 8, 16, 3), (8, 16, 8, 3)]
+        """
         return self._stream.element_specs()
 
     @property
     def element_spec(self) -> Batch:
-        """A `jax.ShapeDtypeStruct` for each array of a batch. It reads step 0's examples."""
+        """A dict like a batch, with a `jax.ShapeDtypeStruct` in place of each array.
+
+        It reads the examples of step 0, and runs no device op.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> spec = jd.Loader(images, batch_size=8).element_spec
+            >>> spec["image"].shape, spec["image"].dtype
+            ((8, 4, 4, 3), dtype('uint8'))
+
+        Raises:
+            ValueError: If buckets give the batches several shapes. Use `element_specs` then.
+        """
         if len(specs := self.element_specs) > 1:
             raise ValueError(f"its batches have {len(specs)} shapes; use loader.element_specs")
         return specs[0]
 
     @property
     def _element_spec(self) -> Batch:
-        """Grain's `get_element_spec` asks for this."""
+        """The spec under the name that Grain's `get_element_spec` asks for."""
         return self.element_spec
 
     def __len__(self) -> int:
@@ -247,7 +334,20 @@ class Loader(grain.IterDataset[Batch]):
         return self._stream.batch(self._checked(step))
 
     def indices(self, step: SupportsIndex) -> npt.NDArray[np.signedinteger[Any]]:
-        """The `index` of that step's global batch, without reading anything."""
+        """Returns the `index` of a step's global batch, without reading any example.
+
+        A row that only fills up a short batch has -1.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> jd.Loader(images, batch_size=8).indices(2).tolist()
+            [16, 17, 18, 19, -1, -1, -1, -1]
+
+        Args:
+            step: The step, counted from 0 over all epochs. A negative one counts from the end.
+        """
         order = self._stream.order
         return order.batch_index(order.rows(self._checked(step), np.arange(order.batch_size)))
 
@@ -255,20 +355,61 @@ class Loader(grain.IterDataset[Batch]):
         return LoaderIterator(self._stream, 0, None, self._use)
 
     def iter(self, start: int, stop: int | None = None) -> LoaderIterator:
-        """Iterates from step `start` up to `stop`, or to the end if that comes first."""
+        """Returns an iterator over a range of steps, which builds none of those before it.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> loader = jd.Loader(images, batch_size=8, epochs=2)
+            >>> [int(batch["index"][0]) for batch in loader.iter(2, 5)]
+            [16, 0, 8]
+
+        Args:
+            start: The first step, counted from 0 over all epochs.
+            stop: The step after the last. By default, and at most, it is the loader's end.
+        """
         stop = None if stop is None else min(checks.integer("stop", stop, 0), self._stream.end)
         return LoaderIterator(self._stream, checks.integer("start", start, 0), stop)
 
     def epoch(self, epoch: int) -> LoaderIterator:
-        """Iterates over one epoch, counted from 0. It may lie beyond `epochs`."""
+        """Returns an iterator over one epoch.
+
+        A sampler function is called now. On several hosts, all must then make this call.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> loader = jd.Loader(images, batch_size=8, shuffle=True)
+            >>> def order(epoch):
+            ...     return [batch["index"].tolist() for batch in loader.epoch(epoch)]
+            >>> order(7) == order(7), order(7) == order(8)
+            (True, False)
+
+        Args:
+            epoch: The epoch, counted from 0. It may lie beyond `epochs`.
+        """
         epoch = checks.integer("epoch", epoch, 0)
-        if function := self._stream.order.function:
-            function.checksum(epoch)  # so that it sees the program's state as it is now
+        self._stream.open_epoch(epoch)  # a sampler function sees the program's state as it is now
         start = epoch * self.steps_per_epoch
         return LoaderIterator(self._stream, start, start + self.steps_per_epoch)
 
     def close(self) -> None:
-        """Ends its workers now. Another iterator would start them again."""
+        """Ends the loader's worker processes now, as leaving a `with` block does.
+
+        The loader stays usable, and another iterator starts them again. An executor that it was
+        given is not shut down.
+
+        Example:
+            >>> import jaxdata as jd
+            >>> import numpy as np
+            >>> images = jd.ArraySource(np.zeros((20, 4, 4, 3), np.uint8))
+            >>> loader = jd.Loader(images, batch_size=8)
+            >>> loader.close()
+            >>> len(list(loader))
+            3
+        """
         self._stream.close()
 
     def __enter__(self) -> Self:
@@ -311,7 +452,7 @@ def _compile_buckets(
 
 
 def _read_only(weights: str | npt.ArrayLike | None) -> Any:
-    """A copy, since a change to the user's array would read back as if it had an effect."""
+    """A read-only copy of the weights, so that `loader.weights` shows those that are in use."""
     if isinstance(weights, str | None):
         return weights
     (copy := np.array(weights)).flags.writeable = False

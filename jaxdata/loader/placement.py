@@ -1,4 +1,4 @@
-"""Rows -> jax.Array: which rows this host reads, and putting them on its devices."""
+"""Decides which rows this host reads, and puts them on its devices."""
 
 from __future__ import annotations
 
@@ -22,17 +22,17 @@ def mesh_over(devices: Iterable[Any]) -> Mesh:
 
 
 def default_mesh() -> Mesh:
-    """That of `jax.set_mesh`, or else all devices in the order that `jax.make_mesh` gives them."""
+    """The mesh of `jax.set_mesh`, or else one over all devices in `jax.make_mesh`'s order."""
     if not (mesh := jax.sharding.get_mesh()).empty:
         return mesh
     try:
         return mesh_over(jax.make_mesh((jax.device_count(),), ("batch",)).devices.flat)
-    except (ValueError, NotImplementedError, AssertionError):  # as it does for several slices
+    except (ValueError, NotImplementedError, AssertionError):  # raised for several TPU slices
         return mesh_over(jax.devices())
 
 
 def _default_sharding() -> NamedSharding:
-    """Over the default mesh's data axes, or else its first."""
+    """The sharding that splits rows over the default mesh's data axes, or else its first axis."""
     mesh = default_mesh()
     axes = tuple(name for name in mesh.axis_names if str(name).lower() in _DATA_AXES)
     return NamedSharding(
@@ -46,8 +46,8 @@ class Placement:
     Attributes:
         rows: The rows of the global batch that this host's devices hold, in order.
         images: The sharding of images.
-        fields: That of all else, which splits only the rows.
-        automatic: The same in the devices' own memory, on a mesh whose axes are all automatic.
+        fields: The sharding of all other arrays, which splits only the rows.
+        automatic: `fields` in the devices' own memory, on a mesh whose axes are all automatic.
     """
 
     def __init__(self, sharding: Any, batch_size: int) -> None:
@@ -98,7 +98,7 @@ class Placement:
         return not self.fields.is_fully_addressable
 
     def put(self, batch: Batch) -> Batch:
-        """Starts the transfers. It talks to no other host, so any thread may call it."""
+        """Starts a batch's transfers. It talks to no other host, so any thread may call it."""
         numbers = _for_devices(batch)
         if not self.spans_hosts:
             return nested(
@@ -119,7 +119,7 @@ class Placement:
         )
 
     def for_ops(self, array: jax.Array) -> jax.Array:
-        """From `fields` to `automatic`."""
+        """Moves an array from the sharding `fields` to `automatic`. `from_ops` moves it back."""
         if self.automatic.memory_kind == self.fields.memory_kind:
             return _relabel(array, self.automatic)
         kept: jax.Array = jax.device_put(_relabel(array, self._automatic_as_kept), self.automatic)
@@ -133,7 +133,7 @@ class Placement:
         return self.automatic.with_memory_kind(self.fields.memory_kind)
 
     def spec(self, batch: Batch) -> Batch:
-        """What `put` would give."""
+        """The shapes, types and shardings that `put` would give."""
         return nested(
             {
                 path: jax.ShapeDtypeStruct(
@@ -145,7 +145,7 @@ class Placement:
 
 
 def _for_devices(batch: Batch) -> dict[Path, Values]:
-    """All but text, in the types that JAX gives them. JAX itself would wrap what does not fit."""
+    """A batch's numeric arrays in JAX's types. A value that JAX would wrap around is an error."""
     numbers = {}
     for path, values in leaves((), batch):
         if values.dtype.hasobject:

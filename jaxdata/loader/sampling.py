@@ -1,4 +1,4 @@
-"""From a loader's arguments and its source to its order."""
+"""Makes a loader's order from its arguments and its source."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def _sampler(chosen: Chosen, source: Source, batching: Batching) -> Sampler:
 
 
 def warn_of_wasted_reads(order: Order, rows: int) -> None:
-    """`rows` is how many of each batch this host reads."""
+    """Warns if an order fetches data many times over. This host reads `rows` of each batch."""
     if order.row_group_edges is not None and order.is_random and not order.buffer:
         instead = " in place of weights=" * (order.cumulative_weights is not None)
         advice = "Run" if order.chosen else f"Pass shuffle_buffer=10_000 or so{instead}, or run"

@@ -17,7 +17,7 @@ from jaxdata.sources.base import Source
 from jaxdata.sources.contents import Sample
 
 _VERSION = 3
-_ORDER = "order"  # in a state: the version whose order it goes on with, if that is an earlier one
+_ORDER = "order"  # a state's key for the earlier version whose order it follows, if any
 _LENGTH = "the sampler's length"
 VERSION_1_KEYS = (
     *("data", "seed", "batch_size", "shuffle"),
@@ -26,14 +26,14 @@ VERSION_1_KEYS = (
 
 
 class Identity:
-    """All that decides a loader's batches, as far as it can be seen."""
+    """The data and settings that decide a loader's batches. It writes states and checks them."""
 
     def __init__(self, source: Source, bucket_views: Sequence[list[View]], order: Order) -> None:
         each = [{view.name: view.ops for view in views} for views in bucket_views]
         weights, ops = order.cumulative_weights, each if len(each) > 1 else each[0]
         self._source, self._function = source, order.function
         self._order: dict[str, int] = {}
-        # Taken now, since a transform may change as it is used.
+        # The settings are described at once, since a transform may change as it is used.
         self._settings = {
             "data": _described(source),
             "seed": order.seed,
@@ -78,7 +78,7 @@ class Identity:
         return {"version": _VERSION, "step": step, **self._order, "fingerprint": fingerprint}
 
     def _of_function(self, step: int) -> dict[str, Any]:
-        """A user's function must give the same indices again for an epoch that has begun."""
+        """The fingerprint's part for a sampler function, which must repeat an unfinished epoch."""
         if not (function := self._function):
             return {}
         epoch, place = divmod(step, function.batching.steps(function.length))
@@ -86,6 +86,7 @@ class Identity:
         return {_LENGTH: function.length, "the sampler's indices": checksum}
 
     def restored_step(self, state: Any) -> int:
+        """Returns a state's step, after a check that the state is from the same batches."""
         if not isinstance(state, Mapping) or "version" not in state:
             raise ValueError(f"this is not the state of a jaxdata iterator: {state!r:.200}")
         if state["version"] not in range(1, _VERSION + 1):
@@ -98,10 +99,10 @@ class Identity:
         ):
             raise ValueError(f"the state is damaged: {state!r:.200}")
         current = {key: self._settings[key] for key in VERSION_1_KEYS}
-        # A folder that took no labels from a table beside its images does now.
+        # Under version 1, a folder took no labels from a table beside its images.
         if state["version"] == 1 and saved.get("data") == _described(_unlabelled(self._source)):
             del current["data"]
-        # Names once held the query of their shard's address, which may be a signature.
+        # Before version 3, names held the query of their shard's address, such as a signature.
         elif state["version"] < 3 and any(store.has_queries for store in self._source.stores):
             digest = str(saved.get("data")).rpartition(" ")[2]
             current["data"] = _described(self._source, digest)
@@ -122,6 +123,7 @@ class Identity:
         return int(step)
 
     def _finer_changes(self, saved: Mapping[str, Any]) -> Iterator[str]:
+        """Yields the differences in what only states of version 2 and later record."""
         now, keys = self.settings, ["transforms in detail", "exif"]
         if now["color"] and saved.get("color"):  # arrays have none, and their packs do
             keys.append("color")

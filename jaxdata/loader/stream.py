@@ -28,6 +28,8 @@ from jaxdata.samplers.version_2 import Version2Mixture
 
 @dataclasses.dataclass(eq=False)
 class Stream:
+    """The parts and settings that turn steps into batches, and any workers that are running."""
+
     builder: BatchBuilder
     order: Order
     placement: Placement
@@ -45,10 +47,10 @@ class Stream:
         self._workers: Workers | None = None
         self._lock = threading.Lock()
         self._thread, self.has_ended = threading.current_thread(), False
-        self._agreed_epochs: set[int] = set()
+        self.agreed_epochs: set[int] = set()  # those whose indices the hosts have compared
 
     def for_state(self, state: Mapping[str, Any]) -> Stream:
-        """The stream with the order that `state` began with."""
+        """The stream whose order `state` was saved under, which may be that of version 2."""
         return self._version_2 if self.order.mixture and has_version_2_order(state) else self
 
     @functools.cached_property
@@ -65,21 +67,20 @@ class Stream:
         """The step after the last."""
         return sys.maxsize if self.epochs is None else self.epochs * self.order.steps_per_epoch
 
-    def _open_epoch(self, step: int) -> None:
-        """Calls a user's function on the caller's thread, and compares the hosts' results."""
+    def open_epoch(self, epoch: int) -> None:
+        """Calls a sampler function on the caller's thread, and compares the hosts' results."""
         if function := self.order.function:
-            epoch = step // self.order.steps_per_epoch
             checksum = function.checksum(epoch)
-            if self.placement.spans_hosts and epoch not in self._agreed_epochs:
+            if self.placement.spans_hosts and epoch not in self.agreed_epochs:
                 self._refuse_other_threads()
                 settings = {"the indices that the sampler gives": f"{checksum:08x}, epoch {epoch}"}
                 agreement.check_hosts_agree(self.placement.automatic.mesh.devices.flat, settings)
-                self._agreed_epochs.add(epoch)
+                self.agreed_epochs.add(epoch)
 
     def start(self, steps: range) -> Prefetcher:
         """Starts building `steps`. Workers, once started, serve every later call too."""
         self._check_index_type()
-        self._open_epoch(steps.start)
+        self.open_epoch(steps.start // self.order.steps_per_epoch)
         revisited = self.epochs != 1 or self.has_ended or steps.start >= self.order.steps_per_epoch
         builder: BatchBuilder | RemoteSteps = self.builder
         ahead = None
@@ -104,7 +105,7 @@ class Stream:
     def batch(self, step: int) -> Batch:
         """One batch, built in this process."""
         self._check_index_type()
-        self._open_epoch(step)
+        self.open_epoch(step // self.order.steps_per_epoch)
         threads = self.threads * max(self.processes, 1)
         one = Prefetcher(
             self.builder, self.placement, range(step, step + 1), self.epochs != 1, 1, threads, None
@@ -122,6 +123,7 @@ class Stream:
             )
 
     def finish(self, step: int, built: Built) -> Batch:
+        """Reports what a built batch has skipped, and runs its device ops."""
         device_ops = self._device_ops_at(step)
         if self.placement.spans_hosts and device_ops.has_work:
             self._refuse_other_threads()

@@ -58,7 +58,7 @@ class Tape:
         return self._firsts[blocks] + permute(spots - first, sizes, keys.at(self._key, ~blocks))
 
     def blocks(self, lanes: Integers, starts: Integers, stops: Integers) -> Integers:
-        """The blocks of every section that these lanes are in, from place `starts` up to `stops`."""
+        """The blocks of every section that these lanes pass from place `starts` up to `stops`."""
         starts, stops = np.maximum(starts, 0), np.minimum(stops, np.diff(self._lanes)[lanes])
         lanes, starts, stops = (values[starts < stops] for values in (lanes, starts, stops))
         low, high = np.sort([self._spots(lanes, starts), self._spots(lanes, stops - 1)], axis=0)

@@ -20,19 +20,22 @@ _VERSION = 3
 
 
 class DiskCache:
-    """It keeps nothing if it lies in the `dataset`, a list of files and folders."""
+    """The entries in a cache folder, by kind and key.
+
+    It writes nothing if the folder lies in the `dataset`, a list of files and folders.
+    """
 
     def __init__(self, cache_dir: storage.PathLike | None, dataset: Sequence[str]) -> None:
         self.root = storage.cache_root(cache_dir).absolute()
         self.is_usable = storage.place_of(self.root, dataset) is None
 
     def path(self, kind: str, key: object) -> pathlib.Path:
-        """`key` is all that the entry depends on."""
+        """The file of an entry. `key` must hold all that the entry depends on."""
         name = hashlib.sha256(ascii((_VERSION, key)).encode()).hexdigest()
         return self.root / f"{kind}/{name[:2]}/{name[2:32]}"
 
     def get(self, kind: str, key: object) -> tuple[Any, list[memoryview]] | None:
-        """An entry's notes and parts. There is none for the key None."""
+        """An entry's notes and parts, or None if it is missing or damaged."""
         try:
             data = (file := self.path(kind, key)).read_bytes()
         except OSError:
@@ -43,7 +46,7 @@ class DiskCache:
         return notes, [view[at : (at := at + size)] for size in sizes]
 
     def put(self, kind: str, key: object, notes: Any, parts: Sequence[Any] = ()) -> bool:
-        """Says whether the entry is kept."""
+        """Writes an entry, and returns whether it is kept. With the key None, it is not."""
         if key is None or not self.is_usable:
             return False
         head = json.dumps([notes, [memoryview(part).nbytes for part in parts]]).encode()
@@ -60,5 +63,5 @@ class DiskCache:
 
 
 def _checksum(file: pathlib.Path, content: bytes | memoryview) -> bytes:
-    """It covers the name too, so that no entry passes for another."""
+    """The checksum of an entry's content and name, so that no entry passes for another."""
     return zlib.crc32(content, zlib.crc32(file.name.encode())).to_bytes(4, "little")

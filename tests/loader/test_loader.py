@@ -1,6 +1,8 @@
 import dataclasses
+import doctest
 import pickle
 
+import example_data
 import grain
 import jax
 import numpy as np
@@ -146,6 +148,14 @@ def test_a_finished_shuffled_loader_does_not_start_again(options, on_host):
     assert digests(iterator) == expected == digests(loader.epoch(0)) != digests(loader.epoch(1))
 
 
+def test_the_example_in_the_packages_docstring(tmp_path, monkeypatch):
+    example_data.photos(tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest(jd.__doc__, {}, "jaxdata", None, None)
+    results = doctest.DocTestRunner().run(test)
+    assert results.attempted and not results.failed
+
+
 def test_a_resumed_epoch_finishes_the_loader_too():
     loader = jd.Loader(ARRAYS, batch_size=8, shuffle=True)
     (batches := iter(loader)).set_state(loader.iter(2).get_state())
@@ -162,6 +172,28 @@ def test_grains_repeat_does_not_give_a_shuffled_epoch_again_unless_it_was_stated
     assert unstated[0] == stated[0] == stated[3]
     with pytest.raises(ValueError, match="give the loader epochs="):
         list(unstated)
+
+
+@pytest.mark.parametrize("on_host", [False, True], ids=["on devices", "host batches"])
+def test_nor_does_grains_repeat_of_an_iterator(on_host):
+    def twice(**options):
+        loader = jd.Loader(ARRAYS, batch_size=8, shuffle=True, **options)
+        batches = loader.host_batches if on_host else loader
+        return digests(grain.experimental.RepeatIterDataset(batches, 2))
+
+    assert twice(epochs=1) == 2 * digests(jd.Loader(ARRAYS, batch_size=8, shuffle=True))
+    with pytest.raises(ValueError, match="its one epoch"):
+        twice()
+
+
+def test_host_batches_follow_a_sampler_function_only_once_hosts_have_compared_it(monkeypatch):
+    monkeypatch.setattr("jaxdata.loader.placement.Placement.spans_hosts", True)
+    loader = jd.Loader(ARRAYS, batch_size=8, epochs=2, sampler=lambda epoch: np.arange(8) + epoch)
+    for epoch in range(2):
+        with pytest.raises(RuntimeError, match=rf"loader\.epoch\({epoch}\) on every host"):
+            loader.host_batches[epoch]
+        loader.epoch(epoch)
+        assert loader.host_batches[epoch]["index"][0] == epoch
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ _OFFSET_BITS = 40
 
 
 def _size_limit() -> int:
-    """Bytes for all the indexes in one cache folder."""
+    """The most bytes that all the indexes in one cache folder may take."""
     text = os.environ.get(_LIMIT_VARIABLE, _DEFAULT_LIMIT_GB)
     try:
         return int(checks.number(_LIMIT_VARIABLE, float(text), 0, 1000) * 1e9)
@@ -49,7 +49,7 @@ def _size_limit() -> int:
 
 
 class Lookup(NamedTuple):
-    """What an index knows of some files, and the way to give it marks for a part of them."""
+    """The known marks of some files, which files want marks, and a function that stores those."""
 
     marks: Blobs
     are_wanted: Flags
@@ -61,12 +61,14 @@ class Lookup(NamedTuple):
 
 
 class SeekIndex:
+    """The index file of `count` examples. All indexes in its folder stay within `limit` bytes."""
+
     def __init__(self, file: pathlib.Path, count: int, limit: int) -> None:
         self.file, self._table_bytes, self._limit = file, 8 * count, limit
         self._name = np.frombuffer(os.fsencode(file.name) + b"\0", np.uint8)
         self._room, self._looked = 0, -np.inf
         with contextlib.suppress(OSError):
-            os.utime(file)  # which keeps it from being removed
+            os.utime(file)  # a recent time keeps an index from being removed
 
     @classmethod
     def of(cls, path: str | None, count: int, key: int, disk: DiskCache) -> SeekIndex:
@@ -81,9 +83,10 @@ class SeekIndex:
         finds: bool,
         sums: Keys | None = None,
     ) -> Lookup:
-        """The marks of these examples' `files`. With `finds`, it wants those that it lacks.
+        """Looks up the marks of those of these examples' `files` that `take_marks`.
 
-        `sums` are the files' checksums, if those are known.
+        With `finds`, the result asks for the marks that the index lacks. `sums` are the files'
+        checksums, if those are known.
         """
         finds = finds and self._limit > 0 and self._has_room()
         lookup, wanted = Lookup.of(Blobs.empty(len(examples))), np.flatnonzero(take_marks)
@@ -102,7 +105,7 @@ class SeekIndex:
         return Lookup(Blobs(known.memory, lookup.marks.spans), lookup.are_wanted, store)
 
     def marks(self, examples: Integers, files: Blobs, headers: Headers, finds: bool) -> Blobs:
-        """The same, with those that it wants found and added now."""
+        """The marks of these examples' `files`. With `finds`, missing ones are found and added."""
         marks, are_wanted, store = self.look_up(examples, files, takes_marks(headers), finds)
         if not len(missing := are_wanted.nonzero()[0]):
             return marks
@@ -111,6 +114,7 @@ class SeekIndex:
         return marks
 
     def _read(self, examples: Integers, contents: Keys) -> tuple[Blobs, Flags]:
+        """The stored marks of these examples, and whether each is sound and is of that content."""
         slots = _leading_words(self._read_ranges(8 * examples, 8))
         lengths, offsets = np.divmod(slots, np.uint64(1 << _OFFSET_BITS))
         entries = self._read_ranges(offsets, lengths)
