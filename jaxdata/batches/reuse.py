@@ -35,17 +35,12 @@ class SingleUseIterator(grain.DatasetIterator[Batch]):
     def __init__(self, parent: grain.DatasetIterator[Batch], steps: int, use: SingleUse) -> None:
         super().__init__(parent)
         self._batches, self._steps, self._use, self._is_fresh = parent, steps, use, True
-        self._is_exhausted = False
 
     def __next__(self) -> Batch:
         if self._is_fresh:
             self._use.start()
         self._is_fresh = False
-        try:
-            batch: Batch = next(self._batches)
-        except StopIteration:
-            self._is_exhausted = True
-            raise
+        batch: Batch = next(self._batches)
         if grain.experimental.get_next_index(self._batches) == self._steps:
             self._use.finish()
         return batch
@@ -55,16 +50,11 @@ class SingleUseIterator(grain.DatasetIterator[Batch]):
 
     def set_state(self, state: Any) -> None:
         self._batches.set_state(state)
-        self._note_move()
+        self._is_fresh = False
 
     def _get_next_index(self) -> int:
         return int(grain.experimental.get_next_index(self._batches))
 
     def _set_next_index(self, index: int) -> None:
         grain.experimental.set_next_index(self._batches, index)
-        self._note_move()
-
-    def _note_move(self) -> None:
-        """Takes a rewind after `StopIteration`, as in `RepeatIterDataset`, for a new start."""
-        self._is_fresh = self._is_exhausted and self._get_next_index() == 0
-        self._is_exhausted = False
+        self._is_fresh = False

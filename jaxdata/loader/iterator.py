@@ -33,7 +33,7 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._stream = self._loaders_stream = stream  # a state may bring an earlier order
         self._first = self._step = start
         self._given_stop, self._use = stop, use
-        self._is_fresh, self._is_exhausted, self._is_closed = True, False, False
+        self._is_fresh, self._is_closed = True, False
         self._running: tuple[Prefetcher, weakref.finalize[[], Self]] | None = None
         self._stretch = range(0)  # the steps that the running prefetcher builds
         self._shapes: dict[int, dict[Any, Any]] = {}  # of each bucket's last batch
@@ -88,7 +88,6 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
         self._check_usable()
         with self._lock:
             if (prefetcher := self._start()) is None:
-                self._is_exhausted = True
                 raise StopIteration
             try:
                 built = prefetcher.take()
@@ -175,10 +174,7 @@ class LoaderIterator(grain.DatasetIterator[Batch]):
             raise ValueError(f"step {step} comes before this iterator's first, {self._first}")
         with self._lock:
             self._stop()
-            self._stream, self._step, self._shapes = stream, step, {}
-            # Grain's `RepeatIterDataset` starts again by a rewind after `StopIteration`.
-            self._is_fresh = self._is_exhausted and step == self._first
-            self._is_exhausted = False
+            self._stream, self._step, self._is_fresh, self._shapes = stream, step, False, {}
 
     def _pause_for_fingerprint(self) -> None:
         """Stops prefetching if the fingerprint reads a dataset that may allow only one reader."""

@@ -175,15 +175,12 @@ def test_grains_repeat_does_not_give_a_shuffled_epoch_again_unless_it_was_stated
 
 
 @pytest.mark.parametrize("on_host", [False, True], ids=["on devices", "host batches"])
-def test_nor_does_grains_repeat_of_an_iterator(on_host):
-    def twice(**options):
-        loader = jd.Loader(ARRAYS, batch_size=8, shuffle=True, **options)
-        batches = loader.host_batches if on_host else loader
-        return digests(grain.experimental.RepeatIterDataset(batches, 2))
-
-    assert twice(epochs=1) == 2 * digests(jd.Loader(ARRAYS, batch_size=8, shuffle=True))
-    with pytest.raises(ValueError, match="its one epoch"):
-        twice()
+def test_but_a_restored_state_replays_it(on_host):
+    loader = jd.Loader(ARRAYS, batch_size=8, shuffle=True)
+    state = (batches := iter(loader.host_batches if on_host else loader)).get_state()
+    first = digests(batches)
+    batches.set_state(state)
+    assert digests(batches) == first != []
 
 
 def test_host_batches_follow_a_sampler_function_only_once_hosts_have_compared_it(monkeypatch):

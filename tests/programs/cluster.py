@@ -9,6 +9,7 @@ import doctest
 import json
 import os
 import pathlib
+import re
 import secrets
 import socket
 import subprocess
@@ -18,7 +19,7 @@ import time
 import jax
 import numpy as np
 import psutil
-from helpers import digest, digests, hosts, metrics, outputs, snapshot
+from helpers import ROOT, digest, digests, hosts, metrics, outputs, snapshot
 from jax.experimental import multihost_utils
 from programs.recipes import WHOLE_RECIPE
 
@@ -84,6 +85,11 @@ def use_commands(engine, seen):
     seen["trained steps"] = metrics(pathlib.Path("run"))[-1]["step"]
 
 
+def run_manuals_example(engine):
+    examples = re.findall(r"```py\n(.*?)```", (ROOT / "docs/scale.md").read_text(), re.DOTALL)
+    exec(re.sub(r"head:\d+", ADDRESS, examples[engine == "dask"]), {})
+
+
 def use_loaders(executor, seen):
     for case, options in {
         "plain": {},
@@ -127,6 +133,7 @@ def main(engine, scratch):
     seen = {}
     start(engine, scratch)
     use_commands(engine, seen)
+    run_manuals_example(engine)
     if engine == "ray":
         os.environ["RAY_ADDRESS"] = ADDRESS  # what "auto" finds
         (example,) = doctest.DocTestFinder(recurse=False).find(jd.RayExecutor, globs={})
