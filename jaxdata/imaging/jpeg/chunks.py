@@ -6,19 +6,29 @@ from jaxdata.imaging.jpeg.header import Header
 from jaxdata.imaging.jpeg.idct import transform_blocks
 from jaxdata.imaging.jpeg.marks import write_mark
 from jaxdata.imaging.jpeg.scan import refill, stored_place
-from jaxdata.imaging.jpeg.workspace import CHUNK, JOBS, LANE_COEFFICIENTS, Record
+from jaxdata.imaging.jpeg.workspace import CHUNK, JOBS, LANE_COEFFICIENTS, SKIPPED, Record
 from jaxdata.system.blobs import Bytes
 from jaxdata.system.kernels import helper, inlined
 from jaxdata.system.simd import fill, get, put
 
 
 @inlined
-def _chunk_end(lane_number: int) -> int:
-    """The position in `coefficients` at which all of a lane's chunks end.
+def _chunk_end(lane: Record) -> int:
+    """The position in `coefficients` at which all chunks in the lane's bank end.
 
     A short chunk starts later, so that the lane always stops at the same `STOP_TABLE`.
     """
-    return lane_number * LANE_COEFFICIENTS + 64 * CHUNK
+    return int(lane.bank * LANE_COEFFICIENTS + 64 * CHUNK)
+
+
+@inlined
+def _stretch(header: Header, slot: Record, mcu: int) -> tuple[bool, int]:
+    """Whether `mcu` lies outside the region, and for how many MCUs that stays the same."""
+    row, column = divmod(mcu, header.mcu_columns)
+    if slot.top <= row < slot.bottom and slot.left <= column < slot.right:
+        return False, slot.right - column
+    row = max(row + (column >= slot.right), slot.top)
+    return True, row * header.mcu_columns + slot.left - mcu if row < slot.bottom else CHUNK
 
 
 @helper
@@ -28,31 +38,37 @@ def begin_chunk(
 ) -> None:  # fmt: skip
     """Refills the lane's buffer, and chooses the MCUs of its next chunk.
 
-    A chunk never crosses a restart marker or the stream's end.
+    A chunk never crosses a restart marker or the stream's end, nor the region's edge if chunks are
+    skipped.
     """
     refill(data, header, space, lane, request.new_spacing > 0)
     lane.chunk = min(CHUNK // slot.blocks, lane.last - lane.mcu)
     if header.restart_interval:
         lane.chunk = min(lane.chunk, header.restart_interval - lane.mcu % header.restart_interval)
-    lane.coefficient = _chunk_end(lane_number) - 64 * lane.chunk * slot.blocks
+    lane.bank = lane_number
+    if slot.skips:
+        is_outside, count = _stretch(header, slot, lane.mcu)
+        lane.bank, lane.chunk = lane_number + SKIPPED * is_outside, min(lane.chunk, count)
+    lane.coefficient = _chunk_end(lane) - 64 * lane.chunk * slot.blocks
     lane.chunk_start = lane.position
 
 
 @helper
 def end_chunk(
-    header: Header, request: Record, space: Record, lane: Record, lane_number: int,
-    slot: Record, planes: Bytes, new_marks: Bytes,
+    header: Header, request: Record, space: Record, lane: Record, slot: Record, planes: Bytes,
+    new_marks: Bytes,
 ) -> bool:  # fmt: skip
     """Turns a lane's chunk into samples, clears its coefficients, and returns whether it is clean.
 
     The chunk is unclean if the lane met an invalid code before its end, or read past its data.
     """
-    end = _chunk_end(lane_number)
+    end = _chunk_end(lane)
     first = end - 64 * lane.chunk * slot.blocks
     is_clean = lane.coefficient == end and lane.position <= 8 * lane.filled
     if is_clean:
         is_clean = _take_blocks(header, request, space, lane, first, slot, planes, new_marks)
-    fill(space.coefficients, first, end - first, 0)
+    if lane.bank < SKIPPED:  # of a skipped chunk, only the DC coefficients are ever read
+        fill(space.coefficients, first, end - first, 0)
     lane.mcu += lane.chunk
     return bool(is_clean)
 

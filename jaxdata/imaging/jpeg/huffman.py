@@ -5,8 +5,8 @@ be predicted. Here a step has one branch, which is rarely taken, and four indepe
 the core busy. DC and AC symbols take the same step, since `choices` names the table for every
 coefficient.
 
-The loop needs no bounds checks. Every step advances by at least one coefficient, so a lane reaches
-the end of its chunk, and has by then read at most `CHUNK_BYTES`.
+The loop needs no bounds checks. Every symbol advances by at least one coefficient, so a lane
+reaches the end of its chunk, and has by then read at most `CHUNK_BYTES`.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ def _step(space: Record, position: int, k: int, notes_ends: bool) -> tuple[int, 
     Returns the new `position` and `k`, and whether the lane has stopped because no code matched.
     """
     word = _peek(space.bits, position)
-    table = get_unsigned(space.choices, k)
+    table = 2 * get_unsigned(space.choices, k)
     entry = table + top_bits(word, 64 - AHEAD)
     if not is_rarely_zero(_minus_bits(space.tables, entry)):
         return _apply_entry(space, entry, word, position, k, notes_ends)

@@ -22,6 +22,7 @@ from jaxdata.imaging.jpeg.marks import (
 )
 from jaxdata.imaging.jpeg.planes import lay_out, to_pixels
 from jaxdata.imaging.jpeg.scan import end_of_image, restart, start_at
+from jaxdata.imaging.jpeg.skipping import load_skip_tables
 from jaxdata.imaging.jpeg.tables import choose_tables, load_fixed_tables, load_tables
 from jaxdata.imaging.jpeg.workspace import (
     BUFFER,
@@ -38,6 +39,8 @@ from jaxdata.system.blobs import Bytes
 from jaxdata.system.kernels import helper, inlined, kernel, reads, writes
 from jaxdata.system.simd import fill
 from jaxdata.system.words import store_64
+
+_FEWEST_SKIPPED_BYTES = 6000
 
 
 @inlined
@@ -71,6 +74,16 @@ def _count_streams(
         return 1
     slot.spacing = spacing_of(header, marks, request.marks, request.marks_end)
     return int(slot.bottom - slot.top if slot.spacing else slot.bottom > 0)
+
+
+@inlined
+def _skipping_pays(header: Header, request: Record, slot: Record) -> bool:
+    """Whether enough of the scan is read outside the region that skip tables save time."""
+    mcus = header.mcu_rows * header.mcu_columns
+    read = mcus if request.new_spacing > 0 else slot.bottom * header.mcu_columns
+    outside = read - (slot.bottom - slot.top) * (slot.right - slot.left)
+    is_enough = outside * (header.end - header.scan) >= _FEWEST_SKIPPED_BYTES * mcus
+    return bool(is_enough and not slot.spacing)
 
 
 @helper
@@ -156,7 +169,7 @@ def decode_streams(
         if lane.slot >= 0:
             slot, own_planes = slots[lane.slot], planes[lane.slot]
             header, request = headers[slot.image], requests[slot.image]
-            is_clean = end_chunk(header, request, space, lane, number, slot, own_planes, new_marks)
+            is_clean = end_chunk(header, request, space, lane, slot, own_planes, new_marks)
             if is_clean and lane.mcu == lane.last:
                 is_clean = _ends_cleanly(data, header, request, lane, slot, new_marks)
             elif is_clean and header.restart_interval and lane.mcu % header.restart_interval == 0:
@@ -188,6 +201,9 @@ def decode_streams(
                 and load_tables(data, header, space, slot, newest)
             ):
                 slot.waiting = _count_streams(header, request, slot, marks, new_marks)
+                slot.skips = _skipping_pays(header, request, slot)
+                if slot.skips:
+                    load_skip_tables(space, slot, newest, header.components)
 
         # Give a free lane a stream. Only the newest image can have any that wait.
         if lane.slot < 0 and slots[newest].waiting:

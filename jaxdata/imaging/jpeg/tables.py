@@ -15,10 +15,14 @@ from __future__ import annotations
 from jaxdata.imaging.jpeg.header import Header
 from jaxdata.imaging.jpeg.workspace import (
     AHEAD,
+    BANKS,
     CHUNK,
     IDLE,
     IDLE_TABLE,
     LANE_COEFFICIENTS,
+    SKIP_REACH,
+    SKIPPED,
+    SLOT_TABLES,
     STOP_TABLE,
     TABLE,
     Record,
@@ -29,7 +33,7 @@ from jaxdata.system.simd import fill, get, get_unsigned, put, top_bits
 
 # For longer codes, three lists follow a table's entries: for each length, the code after its last;
 # for each length, how many codes are that long or shorter; and the symbols.
-_LIMITS, _NUMBERS, _SYMBOLS = ((1 << AHEAD) + start for start in (0, 20, 40))
+_LIMITS, NUMBERS, SYMBOLS = ((1 << AHEAD) + start for start in (0, 20, 40))
 _LONG_ENTRY = TABLE - 1  # where the entry of a long code is made
 _IS_DC = 256  # added to a DC symbol, since its 0 does not end the block
 _SIXTEEN_ZEROS = 0xF0
@@ -37,7 +41,7 @@ _EMPTY_STEP = 255  # an entry that consumes one bit and skips no coefficient
 
 
 @inlined
-def _entry(code: int, length: int, symbol: int, is_positive: bool) -> int:
+def entry_of(code: int, length: int, symbol: int, is_positive: bool) -> int:
     size, zeros = symbol & 15, symbol >> 4 & 15
     if size == 0 and symbol != _SIXTEEN_ZEROS and symbol < _IS_DC:
         zeros = 63  # the end of the block, which writes a zero to its last coefficient
@@ -55,9 +59,13 @@ def long_entry(space: Record, table: int, word: int) -> int:
         code = top_bits(word, 64 - length)
         short = get(space.tables, table + _LIMITS + length) - code
         if short > 0:
-            number = get(space.tables, table + _NUMBERS + length) - short
-            symbol = get(space.tables, table + _SYMBOLS + number)
-            put(space.tables, table + _LONG_ENTRY, _entry(code, length, symbol, word << length < 0))
+            number = get(space.tables, table + NUMBERS + length) - short
+            symbol = get(space.tables, table + SYMBOLS + number)
+            put(
+                space.tables,
+                table + _LONG_ENTRY,
+                entry_of(code, length, symbol, word << length < 0),
+            )
             return table + _LONG_ENTRY
     return STOP_TABLE
 
@@ -75,24 +83,24 @@ def _build(data: Bytes, start: int, is_dc: int, space: Record, table: int) -> bo
             if code + 1 >= 1 << length or (is_dc and symbol > 15):  # all ones is no code
                 return False
             symbol += _IS_DC * is_dc
-            space.tables[table + _SYMBOLS + number] = symbol
+            space.tables[table + SYMBOLS + number] = symbol
             if length < AHEAD:  # the index also holds the value's first bit, which gives its sign
                 span = 1 << AHEAD - length - 1
                 for sign in range(2):
-                    fill(space.tables, filled, span, _entry(code, length, symbol, sign == 1))
+                    fill(space.tables, filled, span, entry_of(code, length, symbol, sign == 1))
                     filled += span
             code, number = code + 1, number + 1
         space.tables[table + _LIMITS + length] = code
-        space.tables[table + _NUMBERS + length] = number
+        space.tables[table + NUMBERS + length] = number
         code <<= 1
     fill(space.tables, filled, table + (1 << AHEAD) - filled, 0)
     return True
 
 
 @inlined
-def _first_table(slot: Record, number: int, component: int) -> int:
-    """The position of a component's DC table in slot `number`. Its AC table follows."""
-    return (6 * number + 2 * min(component, 2 - slot.shares_tables)) * TABLE
+def first_table(slot: Record, number: int, component: int) -> int:
+    """The position of a component's DC table in slot `number`. Its other two follow."""
+    return (SLOT_TABLES * number + 3 * min(component, 2 - slot.shares_tables)) * TABLE
 
 
 @helper
@@ -104,7 +112,7 @@ def load_tables(data: Bytes, header: Header, space: Record, slot: Record, number
         for k in range(64):
             space.quantisers[64 * (3 * number + c) + k] = data[header.quantiser[c] + k]
         for kind in range(0 if c == 2 and slot.shares_tables else 2):
-            table = _first_table(slot, number, c) + kind * TABLE
+            table = first_table(slot, number, c) + kind * TABLE
             if not _build(data, ac[c] if kind else dc[c], 1 - kind, space, table):
                 return False
     return True
@@ -113,14 +121,24 @@ def load_tables(data: Bytes, header: Header, space: Record, slot: Record, number
 @helper
 def choose_tables(space: Record, lane: Record, lane_number: int, slot: Record) -> None:
     """Fills a lane's `choices`: a DC table at each block's start, and an AC table after it."""
-    key = (2 * lane.slot + slot.shares_tables) << 3 | slot.blocks
+    key = (4 * lane.slot + 2 * slot.skips + slot.shares_tables) << 3 | slot.blocks
     if key != lane.choices_key:
         lane.choices_key = key
         for block in range(CHUNK):
-            table = _first_table(slot, lane.slot, slot.component[block % slot.blocks])
+            table = first_table(slot, lane.slot, slot.component[block % slot.blocks])
             first = lane_number * LANE_COEFFICIENTS + 64 * block
-            fill(space.choices, first, 64, table + TABLE)
-            space.choices[first] = table
+            _choose(space, first, 64, table + TABLE)
+            _choose(space, first, 1, table)
+            if slot.skips:
+                first += SKIPPED * LANE_COEFFICIENTS
+                _choose(space, first, 64, table + TABLE)
+                _choose(space, first, 64 - SKIP_REACH, table + 2 * TABLE)
+                _choose(space, first, 1, table)
+
+
+@inlined
+def _choose(space: Record, first: int, count: int, table: int) -> None:
+    fill(space.choices, first, count, table >> 1)  # the whole position would not fit in 16 bits
 
 
 @helper
@@ -132,6 +150,6 @@ def load_fixed_tables(space: Record) -> None:
     """
     fill(space.tables, STOP_TABLE, TABLE, 0)
     space.tables[IDLE_TABLE] = _EMPTY_STEP
-    fill(space.choices, IDLE * LANE_COEFFICIENTS, 64 * CHUNK, IDLE_TABLE)
-    for lane in range(IDLE + 1):
-        space.choices[lane * LANE_COEFFICIENTS + 64 * CHUNK] = STOP_TABLE
+    _choose(space, IDLE * LANE_COEFFICIENTS, 64 * CHUNK, IDLE_TABLE)
+    for bank in range(BANKS):
+        _choose(space, bank * LANE_COEFFICIENTS + 64 * CHUNK, 1, STOP_TABLE)

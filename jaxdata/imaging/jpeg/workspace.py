@@ -5,6 +5,8 @@
   from the mark before it (see `marks`), or the scan from its start.
 - A *lane* decodes one stream at a time. The Huffman loop steps four lanes in turn.
 - A *chunk* is the few MCUs that a lane decodes before their blocks are transformed.
+- A chunk is *skipped* if it lies outside the region. It is then read faster (see `skipping`).
+- A *bank* holds one chunk's coefficients. Each lane has one, and another for skipped chunks.
 - A *slot* holds the state of an image that is being decoded. Several lanes may serve one slot.
 - A *plane* holds one component's samples for the MCUs that cover a region.
 - A *job* is a block that waits for the inverse DCT.
@@ -27,12 +29,16 @@ LANES = 4
 IDLE = LANES  # lanes without a stream step through the empty buffers of this extra lane
 
 CHUNK = 48  # blocks in a chunk: a whole number of MCUs, which have 1, 3, 4 or 6
-LANE_COEFFICIENTS = 64 * (CHUNK + 1)  # a chunk, and one more block at which the lane stops
+LANE_COEFFICIENTS = 64 * (CHUNK + 1)  # a bank: a chunk, and a block at which the lane stops
+SKIPPED = LANES + 1  # added to a lane's number, gives its bank for skipped chunks
+BANKS = SKIPPED + LANES
 
 AHEAD = 11  # bits that index a Huffman table
 TABLE = (1 << AHEAD) + 320  # a table's entries, and room for what longer codes need
-# Two fixed tables follow the six of each slot. See `tables.load_fixed_tables`.
-STOP_TABLE, IDLE_TABLE = 6 * LANES * TABLE, (6 * LANES + 1) * TABLE
+SLOT_TABLES = 9  # for each component: DC, AC, and AC for skipped chunks
+# Two fixed tables follow those of the slots. See `tables.load_fixed_tables`.
+STOP_TABLE, IDLE_TABLE = SLOT_TABLES * LANES * TABLE, (SLOT_TABLES * LANES + 1) * TABLE
+SKIP_REACH = 8  # coefficients that one step may pass before its last symbol
 
 # The most that a chunk can read, whatever the data: a symbol and its value take 31 bits at most.
 CHUNK_BYTES = CHUNK * 64 * 31 // 8 + 16
@@ -53,16 +59,17 @@ def _record(*numbers: str, **arrays: tuple[type, int]) -> np.dtype[Any]:
 
 
 WORKSPACE = _record(
-    coefficients=(np.int16, (LANES + 1) * LANE_COEFFICIENTS),  # each lane's chunk, in zigzag order
-    choices=(np.uint16, (LANES + 1) * LANE_COEFFICIENTS),  # the Huffman table of each coefficient
-    tables=(np.int32, IDLE_TABLE + TABLE),  # for each slot and component, DC and then AC
+    coefficients=(np.int16, BANKS * LANE_COEFFICIENTS),  # each bank's chunk, in zigzag order
+    choices=(np.uint16, BANKS * LANE_COEFFICIENTS),  # half the position of each one's Huffman table
+    tables=(np.int32, IDLE_TABLE + TABLE),  # `SLOT_TABLES` for each slot
+    shorter=(np.int32, 1 << AHEAD),  # scratch memory for building skip tables
     quantisers=(np.int16, 3 * LANES * 64),  # for each slot and component
     gathered=(np.int16, 64 * GROUP),  # the inverse DCT's input
     sums=(np.int16, 64 * GROUP),  # the results of its first pass
     rows=(np.int64, 8 * GROUP),  # the results of its second, with a block's row in each word
     jobs=(np.int64, 2 * JOBS),  # the second list is for chroma, if its blocks have another size
     bits=(np.uint8, (LANES + 1) * BUFFER),  # each lane's scan data, without the stuffed zeros
-    block_ends=(np.int32, (LANES + 1) * (CHUNK + 1)),  # the bit of `bits` after each block
+    block_ends=(np.int32, BANKS * (CHUNK + 1)),  # the bit of `bits` after each block
 )
 
 LANE = _record(
@@ -73,6 +80,7 @@ LANE = _record(
     *("at", "end"),  # the range of the file that is still to be copied to `bits`
     *("counted", "stored"),  # one byte's position in `bits`, and in the file
     *("mcu", "chunk", "last"),  # the chunk's first MCU, its count of MCUs, and the stream's end
+    "bank",  # that of the chunk
     "chunk_start",  # the `position` at which the chunk began
     "next_mark",  # the MCU at which to write a mark, or -1
     "choices_key",  # identifies the tables and the kind of MCU that its `choices` were made for
@@ -90,6 +98,7 @@ SLOT = _record(
     *("mcu_height", "mcu_width"),  # in pixels, after reduction
     *("stride", "plane"),  # bytes in a row of a plane, and in a whole plane
     "shares_tables",  # whether Cb and Cr have the same Huffman tables
+    "skips",  # whether it has skip tables
     "spacing",  # of the marks that the streams start from, or 0 without marks
     # For each block of an MCU: its component, its position in the planes for the region's first
     # MCU, and how far that position moves for each MCU down and across.

@@ -126,6 +126,17 @@ def test_a_file_larger_than_a_lanes_buffer(sampling):
         assert assert_windows_match(data, by_pillow(data), marks, random.Random(0)) == 6
 
 
+@settings(max_examples=60)
+@given(LAYOUTS, st.integers(0, 2**32))
+def test_skip_tables_pass_over_what_lies_before_a_window(layout, seed):
+    """These files are large enough for them, and fill their blocks to any length."""
+    layout |= {"height": 400, "width": 520, "quality": 50 + layout["quality"] // 2}
+    data = jpeg(**layout, seed=seed)
+    windowed = assert_windows_match(data, by_pillow(data), b"", random.Random(seed))
+    assert windowed or layout["sampling"] not in COMMON
+    assert_windows_match(data, by_pillow(data), marks_of(data), random.Random(seed), 2)
+
+
 def test_the_marks_of_a_released_pack_are_those_found_today():
     source = jd.load(FIXTURES / "pack-v2/original")
     stored = {p.encoded(): p.marks for p in map(source.picture, range(len(source))) if p.marks}
