@@ -77,7 +77,7 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     shutil.make_archive(tmp_path / "unsorted", "zip", tmp_path / "unsorted")
     (tmp_path / "configs").symlink_to(ROOT / "configs")
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": __name__}
+    names = {"__name__": "__main__"}
     for language, code in blocks_of(page):
         if language == "python" and (file := re.match(r"# (\w+\.py)\n", code)):
             (tmp_path / file[1]).write_text(code)

@@ -67,7 +67,7 @@ class Geometry:
     def plan(self, sizes: Integers, row_keys: Keys) -> Window:
         window = Window.whole(sizes)
         for step in self.steps:
-            window = step.op.plan(window, step.draws(row_keys))
+            window = step.op.checked_plan(window, step.draws(row_keys))
         overhang = np.maximum(-window.offset, window.offset + window.size - window.scaled).max()
         if overhang > window.padding:
             raise ValueError(

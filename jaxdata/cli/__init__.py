@@ -30,7 +30,9 @@ _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeEr
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="jaxdata", description=jaxdata.__doc__)
+    parser = argparse.ArgumentParser(
+        prog="jaxdata", description=(jaxdata.__doc__ or "").partition("\n")[0]
+    )
     parser.add_argument("--version", action="version", version=f"jaxdata {jaxdata.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _COMMANDS:

@@ -274,8 +274,28 @@ class GeometryOp(HostOp):
     def plan(self, window: Window, draws: Draws) -> Window:
         """Returns the window of many images after this op. `draws` is (images, self.draws)."""
 
+    def checked_plan(self, window: Window, draws: Draws) -> Window:
+        """Calls `plan`, and names this op if that fails or returns no usable window."""
+        try:
+            result = self.plan(window, draws)
+            if not isinstance(result, Window):
+                raise TypeError(f"plan must return a Window, not {result!r:.60}")
+            for pairs in (result.offset, result.size):
+                if (
+                    getattr(pairs, "shape", None) != window.size.shape
+                    or pairs.dtype.kind not in "iu"
+                ):
+                    raise TypeError(
+                        "corners and sizes must be integer arrays of shape (images, 2), such as "
+                        "window.each((height, width))"
+                    )
+        except (TypeError, IndexError, AttributeError) as error:
+            error.add_note(f"This arose in {type(self).__name__}.plan, with draws = {self.draws}.")
+            raise
+        return result
+
     def moves(self, size: Extent, draws: Draws) -> list[Window]:
-        return [self.plan(Window.whole(np.array([size])), draws[None])]
+        return [self.checked_plan(Window.whole(np.array([size])), draws[None])]
 
     def apply(self, image: Pixels, draws: Draws) -> Pixels:
         return rendered(self.moves(image.shape[:2], draws)[0], image)

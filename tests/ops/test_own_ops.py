@@ -8,7 +8,7 @@ import pytest
 
 import jaxdata as jd
 from jaxdata import ops
-from jaxdata.ops.base import DeviceOp, op
+from jaxdata.ops.base import Deterministic, DeviceOp, GeometryOp, op
 
 
 def test_a_subclass_of_a_crop_may_plan_another_size(tree):
@@ -62,3 +62,23 @@ def test_a_transform_that_returns_nothing_is_named_also_without_images():
 def test_the_base_classes_examples_give_what_they_show():
     failed, attempted = doctest.testmod(ops.base)
     assert attempted and not failed
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        lambda window, draws: window.crop((0, 0), (2, 2)),
+        lambda window, draws: window.crop(window.size / 4, window.size // 2),
+        lambda window, draws: window.mirror(1, draws[:, 0] < 0.5),
+        lambda window, draws: None,
+    ],
+    ids=["tuples", "floats", "undeclared draws", "no return"],
+)
+def test_a_mistake_in_a_plan_names_its_op(plan):
+    @op
+    class Mistaken(GeometryOp, Deterministic):
+        def plan(self, window, draws):
+            return plan(window, draws)
+
+    with pytest.raises((TypeError, IndexError), match=r"in Mistaken\.plan"):
+        jd.Loader(jd.ArraySource(np.zeros((8, 4, 4), np.uint8)), [Mistaken()], batch_size=8)[0]
