@@ -11,12 +11,12 @@ import platform
 import sys
 import zlib
 
-# These change what a transform that uses JAX gives.
+# These settings change the results of a transform that uses JAX.
 JAX_SETTINGS = ("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable")
 
 _LIBRARIES = (
     *("numpy", "numba", "jax", "grain", "PIL", "cv2", "simplejpeg", "tifffile"),
-    *("imagecodecs", "pillow_heif"),  # without which other files are unreadable
+    *("imagecodecs", "pillow_heif"),  # these decide which files are readable
 )
 _IF_IMPORTED = ("av", "pycocotools")  # data that needs these cannot be opened without them
 _CODECS_OF_PILLOW = ("libjpeg_turbo", "jpg_2000", "libtiff", "webp", "avif")
@@ -31,7 +31,7 @@ def of_host() -> Builds:
 
 
 def differences(host: Builds) -> list[str]:
-    """Says, for each build that is not the host's, what this process has."""
+    """A phrase for each build in which this process differs from the host."""
     own = _builds([name for name in (*_LIBRARIES, *_IF_IMPORTED) if name in host])
     return [
         f"{name} is {own.get(name, _MISSING)} there and {build} here"

@@ -28,9 +28,9 @@ class RayExecutor(Executor):
         [(8, 32, 32, 3), (8, 32, 32, 3)]
 
     Args:
-        address: As `ray.init` takes it: "auto" for the cluster that this machine belongs to, or
-            "HOST:PORT". By default Ray looks for a cluster, or starts one on this machine.
-        **options: For each task, as `ray.remote` takes them, such as `num_cpus=4`,
+        address: The cluster's "HOST:PORT", or "auto" for the one that this machine belongs to.
+            By default Ray looks for a cluster, or starts one on this machine.
+        **options: Options of `ray.remote` for each task, such as `num_cpus=4`,
             `resources=` or `runtime_env=`. By default a task takes one CPU.
     """
 

@@ -26,9 +26,9 @@ class Flight(Generic[_T, _R]):
     result is not ready when it is taken, and only while more workers are found to reply.
 
     Args:
-        workers: Those that `call` reaches.
-        work: Prepares what a worker needs for one item, and calls it.
-        items: In the order in which their results are taken.
+        workers: The workers that `call` reaches.
+        work: Prepares what a worker needs for one item, and passes that to `call`.
+        items: The items, in the order in which their results are taken.
         takers: How many threads take results at once, each for an item of its own.
     """
 
@@ -50,10 +50,15 @@ class Flight(Generic[_T, _R]):
     def take(self, position: int) -> _R:
         """The result for `items[position]`."""
         self._start_ahead_of(position)
-        if not (future := self._futures.pop(position)).done():
-            future.exception()  # its worker, and others that have replied by then, now count
-            self._workers.in_flight = max(self._workers.in_flight, self._workers.useful_in_flight())
-        return future.result()
+        future = self._futures.pop(position)
+        try:
+            if not future.done():
+                future.exception()  # waits, so that the workers that reply meanwhile are counted
+                workers = self._workers
+                workers.in_flight = max(workers.in_flight, workers.useful_in_flight())
+            return future.result()
+        finally:
+            del future  # a cycle through its error's traceback would keep the workers alive
 
     def _start_ahead_of(self, position: int) -> None:
         stop = position + 1 + max(self._workers.in_flight - self._takers, 0)

@@ -1,7 +1,8 @@
-"""Objects between processes. Their arrays go from memory to memory, not through a pickle."""
+"""Sends objects between processes. Their arrays travel beside the pickle, to save copies."""
 
 from __future__ import annotations
 
+import io
 import pickle
 import socket
 from typing import Any
@@ -15,10 +16,11 @@ from jaxdata.system.numeric import Values
 Packed = list[Values]  # a pickle and then its arrays, all as uint8, which any executor can carry
 
 
-def packed(value: Any) -> Packed:
+def packed(value: Any, pickler: type[pickle.Pickler] = cloudpickle.Pickler) -> Packed:
     buffers: list[pickle.PickleBuffer] = []
-    pickled = cloudpickle.dumps(value, 5, buffers.append)
-    return [np.frombuffer(part, np.uint8) for part in (pickled, *(b.raw() for b in buffers))]
+    pickler(stream := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
+    parts = stream.getvalue(), *(buffer.raw() for buffer in buffers)
+    return [np.frombuffer(part, np.uint8) for part in parts]
 
 
 def unpacked(parts: Packed) -> Any:

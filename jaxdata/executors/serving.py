@@ -21,7 +21,7 @@ import cloudpickle
 
 from jaxdata.executors.messages import Packed, packed, unpacked
 
-Parcel = Callable[[], Any]  # which gives the object
+Parcel = Callable[[], Any]  # a function that gives the object
 
 _KEPT_SECONDS = 600  # for an unused object, whose host may have died
 
@@ -59,6 +59,7 @@ class _Kept:
         self._parcel: Parcel | None = parcel
         self._lock = threading.Lock()
         self.last_used = time.monotonic()
+        self.forgotten = threading.Event()
 
     def value(self) -> Any:
         with self._lock:
@@ -88,24 +89,22 @@ def serve(request: Request) -> Reply:
 
 
 def keep(key: str, parcel: Parcel, expires: bool = False) -> None:
+    """Keeps a parcel's object under `key`, unless one is there already."""
     if _kept.setdefault(key, kept := _Kept(parcel)) is kept and expires:
-        _expire_later(key)
+        threading.Thread(target=_forget_once_unused, args=(key, kept), daemon=True).start()
 
 
 def forget(keys: Iterable[str]) -> None:
     for key in keys:
-        _kept.pop(key, None)
+        if (kept := _kept.pop(key, None)) is not None:
+            kept.forgotten.set()
 
 
-def _expire_later(key: str) -> None:
-    if (kept := _kept.get(key)) is None:
-        return
-    if (left := kept.last_used + _KEPT_SECONDS - time.monotonic()) <= 0:
-        forget([key])
-        return
-    timer = threading.Timer(left, _expire_later, [key])
-    timer.daemon = True
-    timer.start()
+def _forget_once_unused(key: str, kept: _Kept) -> None:
+    while (left := kept.last_used + _KEPT_SECONDS - time.monotonic()) > 0:
+        if kept.forgotten.wait(left):
+            return
+    forget([key])
 
 
 def _portable(error: Exception) -> Exception:

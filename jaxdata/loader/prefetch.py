@@ -27,8 +27,9 @@ _GROUP_BYTES = 8 << 20
 class Prefetcher:
     """Keeps `depth` tasks in flight, and hands their batches out in order.
 
-    A task is one batch, or a group of gathered ones, each of which takes less time to build than
-    to hand from thread to thread. More threads take no more memory: they share the same rows.
+    A task is one batch. Small batches that are only copied from arrays ("gathered") take less time
+    to build than to hand from thread to thread, so a task is then a group of them. More threads
+    take no more memory, since they fill the rows of the same batches.
     """
 
     def __init__(
@@ -62,9 +63,11 @@ class Prefetcher:
         self._submit()
 
     def take(self) -> Built:
+        """The next step's batch, already placed."""
         while not self._ready:
-            steps, future = self._pending[0]
-            if (built := future.result()) is None:
+            steps = self._pending[0][0]
+            # A variable for the future would form a cycle with its error, and keep workers alive.
+            if (built := self._pending[0][1].result()) is None:
                 self._pending.clear()
                 self._left = range(steps.start, self._left.stop)
                 self._may_group, self._together = False, 1
@@ -111,7 +114,10 @@ def _build_and_put(
 def _gather_and_put(
     builder: BatchBuilder, placement: Placement, steps: range
 ) -> list[Built] | None:
-    """None if these steps must be built one by one, so that an error comes at its own step."""
+    """The batches of `steps` from one gather, or None if they must be built one by one.
+
+    An error gives None too, so that it is raised at its own step.
+    """
     with contextlib.suppress(DataError):
         if (group := builder.gather(steps)) is not None:
             batches = placement.put({str(n): built.batch for n, built in enumerate(group)})

@@ -15,7 +15,10 @@ from jaxdata.system.threads import thread_pool
 
 
 class _Builder:
-    """What a worker holds. Without `threads`, it builds on the executor's own thread."""
+    """The batch builder that a worker holds.
+
+    Without `threads`, it builds on the executor's own thread.
+    """
 
     def __init__(self, builder: BatchBuilder, threads: int | None) -> None:
         self._builder, self._count = builder, threads
@@ -36,6 +39,7 @@ _starting = threading.Lock()
 def start_workers(
     builder: BatchBuilder, executor: Executor | None, processes: int, threads: int | None
 ) -> Workers:
+    """Workers that hold `builder`: those of `executor`, or else new processes."""
     held = _Builder(builder.for_workers(), threads)
     if executor is not None:
         return copies.workers_with(executor, builder.source, held)
@@ -45,7 +49,7 @@ def start_workers(
 
 
 class RemoteSteps:
-    """Some steps that workers are building. Several threads take them, roughly in order.
+    """A range of steps that workers build. Several threads take them, roughly in order.
 
     Workers fetch their own examples. With `ahead`, this process fetches them and sends them along.
     """

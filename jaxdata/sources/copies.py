@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, TypeVar
@@ -16,11 +18,13 @@ from jaxdata.sources.base import Source, open_example, with_fields_open
 
 _R = TypeVar("_R")
 
-_ABSENT = -1
+_ABSENT = -1  # in place of a size
+
+_foreign_reader = threading.Lock()
 
 
 def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
-    """Workers that hold `value`, which refers to `source`. Each first compares a sample of that."""
+    """Workers that hold `value`, which refers to `source`. Each first compares sampled examples."""
     expected = contents.contents_of(source)
     readable = contents.readable_in(expected, len(source))
     check = checked_call(functools.partial(_check_sample, readable, expected), source, readable)
@@ -30,7 +34,10 @@ def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
 def checked_call(
     function: Callable[[Any], _R], source: Source, indices: Integers
 ) -> Callable[[tuple[Source, Any]], _R]:
-    """A call for those workers that first compares the sizes of these examples' files."""
+    """Wraps a function of the value that `workers_with` has sent.
+
+    The worker first compares the sizes of the files of `indices` with this host's.
+    """
     return functools.partial(_call_if_same, function, indices, _sizes(source.local_files(indices)))
 
 
@@ -57,7 +64,11 @@ def _call_if_same(
         if own != size:
             here = "does not exist" if size == _ABSENT else f"has {size:,}"
             raise _other_data(file, f"it has {own:,} bytes there, and {here} here")
-    return function(value)
+    # Another library's dataset may allow only one reader, and a worker may run several calls at
+    # once. A value that only refers to the source limits its readers by itself.
+    is_foreign = value is source and any(store.is_foreign for store in source.stores)
+    with _foreign_reader if is_foreign else contextlib.nullcontext():
+        return function(value)
 
 
 def _other_data(place: object, change: str) -> WorkerError:
@@ -71,7 +82,7 @@ def _sizes(files: list[str]) -> list[int]:
     def size(file: str) -> int:
         try:
             return os.stat(file).st_size
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError:
             return _ABSENT
 
     return list(map(size, files))

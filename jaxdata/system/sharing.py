@@ -20,7 +20,7 @@ _GLIMPSES = 32  # pages that tell a mapped file from one that has taken its name
 
 
 class SharedWhole:
-    """For a class whose pickle leaves out arrays that it can load again. Workers get them all."""
+    """A base for classes whose pickle omits arrays that can be reloaded. `share` includes them."""
 
 
 class _Shared(NamedTuple):
@@ -36,13 +36,17 @@ class _Shared(NamedTuple):
 
 
 def nameless_file() -> IO[bytes]:
-    """It is gone with its last user, however that ends. A container's /dev/shm is too small."""
+    """A file that disappears with the last process that uses it, however that process ends.
+
+    It is not in /dev/shm, which is too small in a container.
+    """
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("jaxdata"), "w+b")
     return tempfile.TemporaryFile()
 
 
 def share(value: Any, file: IO[bytes]) -> _Shared:
+    """Writes the arrays of `value` to `file`. A process that inherits it can `load` the result."""
     spans = []
 
     def store(buffer: pickle.PickleBuffer) -> None:
@@ -56,14 +60,6 @@ def share(value: Any, file: IO[bytes]) -> _Shared:
     return _Shared(stream.getvalue(), spans, file.fileno())
 
 
-def packed(value: Any) -> list[Values]:
-    """A pickle and its arrays, for another machine. Mapped files are named, and not copied."""
-    buffers: list[pickle.PickleBuffer] = []
-    _Pickler(stream := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
-    parts = stream.getbuffer(), *(buffer.raw() for buffer in buffers)
-    return [np.frombuffer(part, np.uint8) for part in parts]
-
-
 def file_map(array: Values) -> np.memmap[Any, Any] | None:
     """The map of a file that `array` is a view of, if it is one."""
     while isinstance(array.base, np.ndarray):
@@ -71,7 +67,9 @@ def file_map(array: Values) -> np.memmap[Any, Any] | None:
     return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A pickler that names mapped files, and keeps all other arrays out of the pickle."""
+
     def reducer_override(self, value: Any) -> Any:
         whole = file_map(value) if type(value) in (np.ndarray, np.memmap) else None
         is_array = whole is None and type(value) is np.ndarray and not value.dtype.hasobject
@@ -85,7 +83,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return _map_again, (*place, value.shape, value.dtype, value.strides, _glimpse(whole))
 
 
-class _WholePickler(_Pickler):
+class _WholePickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, SharedWhole):
             return object.__new__, (type(value),), vars(value)
@@ -93,6 +91,7 @@ class _WholePickler(_Pickler):
 
 
 def _glimpse(whole: Values) -> int:
+    """A checksum of a few pages, spread over the array."""
     data = whole.ravel("K").view(np.uint8)
     starts = np.linspace(0, len(data), _GLIMPSES, endpoint=False, dtype=np.int64)
     return zlib.crc32(b"".join(data[start : start + mmap.PAGESIZE].tobytes() for start in starts))

@@ -9,6 +9,7 @@ import pickle
 import shutil
 import threading
 import time
+import types
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import formats_written
@@ -32,7 +33,9 @@ import jaxdata as jd
 from jaxdata import ops
 from jaxdata.cli import main
 from jaxdata.datasets.packing import writer
-from jaxdata.executors import serving
+from jaxdata.executors import serving, watch
+from jaxdata.executors.messages import packed
+from jaxdata.executors.workers import Workers
 from jaxdata.formats.shards import division
 
 CROP = [ops.RandomResizedCrop(16), ops.RandomFlip()]
@@ -123,6 +126,120 @@ def test_the_source_reaches_a_worker_once(pool):
     with jd.Loader(source, **OPTIONS, executor=(watched := Watched(pool))) as loader:
         assert len([*loader.epoch(0), *loader.epoch(1)]) == 100
     assert [size > 1e6 for size in watched.sizes if size > 5000] == [True]
+
+
+class Scheduled(Executor):
+    """Mock workers that give 0 for every call. `choose(number, has_parcel)` picks the worker."""
+
+    def __init__(self, choose):
+        self._choose, self.requests, self.parcels, self.holders = choose, 0, 0, set()
+
+    def submit(self, function, request):
+        worker = self._choose(self.requests, has_parcel := request.parcel is not None)
+        self.requests, self.parcels = self.requests + 1, self.parcels + has_parcel
+        future = Future()
+        if worker is not None:  # or else the request gets no reply
+            self.holders |= {worker} if has_parcel else set()
+            outcome = packed(0) if worker in self.holders else None
+            future.set_result(serving.Reply(str(worker), 0, outcome, 0.01))
+        return future
+
+
+@pytest.mark.parametrize("count", [2, 3, 8])
+def test_workers_that_are_taken_in_turn_each_get_the_source_once(count):
+    workers = Workers.on(executor := Scheduled(lambda number, _: number % count), "source")
+    assert [workers.call(len, Future()) for _ in range(100)] == [0] * 100
+    assert len(executor.holders) == executor.parcels == count
+
+
+def test_the_source_is_rarely_sent_for_a_worker_that_it_never_reaches():
+    executor = Scheduled(lambda number, has_parcel: 0 if has_parcel else number % 2)
+    workers = Workers.on(executor, "source")
+    assert [workers.call(len, Future()) for _ in range(200)] == [0] * 200
+    assert executor.parcels < 10
+
+
+def test_calls_that_wait_for_the_source_are_quiet_and_can_be_abandoned(threads):
+    executor = Scheduled(lambda _, has_parcel: None if has_parcel else time.sleep(0.001) or 0)
+    workers, first, others = Workers.on(executor, "source"), Future(), Future()
+    threads.submit(workers.call, len, first)
+    try:
+        wait_until(lambda: executor.parcels)
+        calls = [threads.submit(workers.call, len, others) for _ in range(2)]
+        time.sleep(0.3)
+        others.set_result(None)
+        assert all(isinstance(c.exception(10), concurrent.futures.CancelledError) for c in calls)
+        assert executor.requests <= 4
+    finally:
+        first.set_result(None)
+
+
+def test_a_pause_of_this_process_is_not_a_lost_cluster(threads, monkeypatch):
+    paused = []
+    clock = types.SimpleNamespace(monotonic=lambda: time.monotonic() + sum(paused))
+    monkeypatch.setattr(watch, "time", clock)
+    monkeypatch.setattr(watch, "_CHECK_SECONDS", 0.01)
+    future = Future()
+    workers = Workers.on(executor := Watched(None, lambda _: future), "source")
+    call = threads.submit(workers.call, len, Future())
+    wait_until(lambda: executor.sizes)
+    time.sleep(0.2)
+    paused.append(100)
+    time.sleep(0.2)
+    future.set_result(serving.Reply("a", 0, packed(7), 0.01))
+    assert call.result(10) == 7
+
+
+def test_a_worker_may_start_slowly_on_the_source_of_an_abandoned_call(threads, monkeypatch):
+    monkeypatch.setenv("JAXDATA_WORKER_TIMEOUT", "0.1")
+    monkeypatch.setattr(watch, "_CHECK_SECONDS", 0.01)
+    futures = [Future() for _ in range(3)]
+    futures[0].set_result(serving.Reply("a", 0, None, 0.01))
+    workers = Workers.on(executor := Watched(None, lambda number: futures[number - 1]), "source")
+    first = threads.submit(workers.call, len, abandoned := Future())
+    wait_until(lambda: len(executor.sizes) == 2)
+    abandoned.set_result(None)
+    first.exception(10)
+    second = threads.submit(workers.call, len, Future())
+    time.sleep(0.4)
+    futures[2].set_result(serving.Reply("a", 0, packed(7), 0.01))
+    assert second.result(10) == 7
+
+
+class OneReader:
+    """A dataset that fails if two threads read it at once."""
+
+    is_busy = False
+
+    def __len__(self):
+        return 64
+
+    def __getitem__(self, index):
+        assert not self.is_busy, "two readers"
+        self.is_busy = True
+        time.sleep(0.002)
+        self.is_busy = False
+        return {"image": np.full((4, 4, 3), index, np.uint8)}
+
+
+@pytest.mark.parametrize("recipe", [[], CROP], ids=["copied", "cropped"])
+def test_a_dataset_has_one_reader_with_one_thread(recipe, threads):
+    loader = functools.partial(jd.Loader, OneReader(), recipe, batch_size=8, threads=1)
+    assert digests(loader(executor=threads)) == digests(loader())
+
+
+def test_a_dataset_has_one_reader_while_it_is_packed(threads, tmp_path):
+    assert jd.pack(OneReader(), tmp_path / "pack", shard_size=8, threads=1, executor=threads)
+    assert len(jd.load(tmp_path / "pack")) == 64
+
+
+def test_a_worker_keeps_no_thread_for_a_source_that_it_has_dropped(threads):
+    threads.submit(int).result()
+    before = set(threading.enumerate())
+    workers = Workers.on(threads, "source")
+    assert workers.call(len, Future()) == 6
+    workers.close()
+    wait_until(lambda: not any(t.daemon for t in set(threading.enumerate()) - before), 5)
 
 
 def test_enough_steps_are_in_flight_for_all_workers():

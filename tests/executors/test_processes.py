@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -81,6 +82,19 @@ def test_a_transforms_own_exception_arrives_and_the_workers_go_on():
             list(loader)
         assert "in map" in str(caught.value.__cause__)
         assert digests(loader.iter(1)) == digests([loader[1]])
+
+
+def test_workers_end_with_a_dropped_loader_that_has_raised():
+    fails = ops.Apply(lambda index: 1 // (int(index) - 3), input="index", output="inverse")
+    source = jd.ArraySource(np.zeros((8, 2, 2), np.uint8))
+    before = set(psutil.Process().children())
+    gc.disable()
+    try:
+        with pytest.raises(ZeroDivisionError):
+            list(jd.Loader(source, [fails], batch_size=8, processes=1))
+        wait_until(lambda: set(psutil.Process().children()) <= before, 5)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.long
