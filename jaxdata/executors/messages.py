@@ -19,7 +19,7 @@ Packed = list[Values]  # a pickle and then its arrays, all as uint8, which any e
 def packed(value: Any, pickler: type[pickle.Pickler] = cloudpickle.Pickler) -> Packed:
     buffers: list[pickle.PickleBuffer] = []
     pickler(stream := io.BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
-    parts = stream.getvalue(), *(buffer.raw() for buffer in buffers)
+    parts = stream.getbuffer(), *(buffer.raw() for buffer in buffers)
     return [np.frombuffer(part, np.uint8) for part in parts]
 
 

@@ -84,8 +84,11 @@ def serve(request: Request) -> Reply:
             outcome = packed(unpacked(request.call)(value))
         except Exception as error:
             outcome = packed(Failure(_portable(error), traceback.format_exc()))
-    worker = f"{socket.gethostname()} (process {os.getpid()})"
-    return Reply(worker, threading.get_ident(), outcome, time.monotonic() - started)
+    return Reply(worker_name(), threading.get_ident(), outcome, time.monotonic() - started)
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()} (process {os.getpid()})"
 
 
 def keep(key: str, parcel: Parcel, expires: bool = False) -> None:

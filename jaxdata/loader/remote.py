@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from concurrent.futures import Executor
+from typing import Any
 
 from jaxdata.batches.ahead import ReadAhead
 from jaxdata.batches.builder import BatchBuilder, Built, Task, Threads
@@ -31,6 +32,10 @@ class _Builder:
         with _starting:  # so that calls that come together share one pool
             threads = self._threads
         return self._builder.carry_out(task, threads)
+
+    def build_for_comparison(self, task: Task) -> tuple[Built, copies.Unreadable]:
+        built = self.build(task)
+        return built, copies.Unreadable.of(built.skipped)
 
 
 _starting = threading.Lock()
@@ -81,13 +86,16 @@ def _build(
     ahead: ReadAhead | None,
     is_elsewhere: bool,
     step: int,
-    call: Call[Built],
+    call: Call[Any],
 ) -> Built:
     held = ahead.advance(step) if ahead else None
     task = builder.task(step, revisited, sends_records=ahead is not None)
-    build = functools.partial(_Builder.build, task=task)
-    built = call(
-        copies.checked_call(build, builder.source, builder.indices(step)) if is_elsewhere else build
-    )
+    built: Built
+    if is_elsewhere:
+        build = functools.partial(_Builder.build_for_comparison, task=task)
+        built, unreadable = call(copies.checked_call(build, builder.source, builder.indices(step)))
+        unreadable.check_same_here()
+    else:
+        built = call(functools.partial(_Builder.build, task=task))
     del held
     return built

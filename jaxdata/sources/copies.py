@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import pathlib
 import threading
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from jaxdata.errors import DataError, WorkerError
+from jaxdata.executors.serving import worker_name
 from jaxdata.executors.workers import Workers
 from jaxdata.keys import Integers
 from jaxdata.sources import contents
@@ -18,7 +21,8 @@ from jaxdata.sources.base import Source, open_example, with_fields_open
 
 _R = TypeVar("_R")
 
-_ABSENT = -1  # in place of a size
+_ABSENT = -1  # in place of a size or a checksum
+_MOST_COMPARED_BYTES = 16 << 20  # larger files are compared only by their size
 
 _foreign_reader = threading.Lock()
 
@@ -39,6 +43,32 @@ def checked_call(
     The worker first compares the sizes of the files of `indices` with this host's.
     """
     return functools.partial(_call_if_same, function, indices, _sizes(source.local_files(indices)))
+
+
+class Unreadable(NamedTuple):
+    """Checksums of the files that a worker has skipped, of which the host's may be sound."""
+
+    worker: str
+    checksums: dict[str, int]
+
+    @classmethod
+    def of(cls, errors: Iterable[DataError]) -> Unreadable:
+        return cls(worker_name(), {str(e.path): _checksum(str(e.path)) for e in errors if e.path})
+
+    def check_same_here(self) -> None:
+        for file, checksum in self.checksums.items():
+            if checksum != _checksum(file):
+                error = _other_data(file, "it is unreadable there, and differs from the file here")
+                error.add_note(f"This happened on the worker {self.worker}.")
+                raise error
+
+
+def _checksum(file: str) -> int:
+    path = pathlib.Path(file)
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= _MOST_COMPARED_BYTES:
+            return zlib.crc32(path.read_bytes())
+    return _ABSENT
 
 
 def _check_sample(readable: Integers, expected: contents.Contents, source: Source) -> None:

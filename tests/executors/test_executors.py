@@ -392,6 +392,16 @@ def test_a_worker_with_other_data_is_refused(change, message, pool, elsewhere):
         list(loader(executor=pool, on_error="skip"))
 
 
+def test_a_file_that_is_damaged_only_on_a_worker_is_not_skipped(pool, elsewhere):
+    for folder in elsewhere:
+        file = make_tree(folder / "images", 90) / "ant/027.jpg"
+    file.write_bytes(bytes(file.stat().st_size))
+    time.sleep(0.05)  # so that the damage is older than the source
+    source = jd.load(f"{HERE}/images")
+    with pytest.raises(RuntimeError, match=r"other data at .*ant/027\.jpg: it is unreadable"):
+        list(jd.Loader(source, CROP, batch_size=32, executor=pool, on_error="skip"))
+
+
 def test_other_pixels_in_a_file_of_the_same_size_are_refused(pool, elsewhere):
     for level, folder in enumerate(elsewhere):
         np.savez(folder / "all.npz", images=np.full((8, 2, 2), level, np.uint8))
