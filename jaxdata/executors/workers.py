@@ -10,6 +10,7 @@ import uuid
 import weakref
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Self, TypeVar
 
 from jaxdata.errors import WorkerError
@@ -143,7 +144,9 @@ def _explained(failure: BaseException) -> str:
     text = f"the executor has failed {_ATTEMPTS} times ({type(failure).__name__}: {failure!s:.500})"
     if isinstance(failure, ImportError | AttributeError):
         return f"{text}. Install this version of jaxdata on every machine of the cluster"
-    return f"{text}. Its workers may have died, or the cluster may be lost"
+    hint = '. A script that spawns a pool needs `if __name__ == "__main__":`'
+    is_pool = isinstance(failure, BrokenProcessPool)
+    return f"{text}. Its workers may have died, or the cluster may be lost{hint * is_pool}"
 
 
 def _end(key: str, executor: Executor) -> None:

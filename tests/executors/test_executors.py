@@ -400,6 +400,8 @@ def test_a_file_that_is_damaged_only_on_a_worker_is_not_skipped(pool, elsewhere)
     source = jd.load(f"{HERE}/images")
     with pytest.raises(RuntimeError, match=r"other data at .*ant/027\.jpg: it is unreadable"):
         list(jd.Loader(source, CROP, batch_size=32, executor=pool, on_error="skip"))
+    with pytest.raises(RuntimeError, match="it is unreadable there"):
+        jd.pack(source, elsewhere[0] / "pack", executor=pool, on_error="skip")
 
 
 def test_other_pixels_in_a_file_of_the_same_size_are_refused(pool, elsewhere):

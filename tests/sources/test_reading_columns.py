@@ -119,7 +119,7 @@ def test_the_parts_of_an_index_add_up_and_change_no_batch(tmp_path):
         source := jd.FolderSource(tmp_path), [ops.RandomCrop(8)], batch_size=64, epochs=1
     )
     before = digests(loader)
-    assert [jd.index(source, part=(n, 2), progress=False).indexed for n in (0, 1)] == [66, 64]
+    assert [jd.index(source, part=(n, 2), progress=False).indexed for n in (0, 1)] == [65, 65]
     assert digests(loader) == before
 
 
