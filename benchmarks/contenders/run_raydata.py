@@ -33,9 +33,8 @@ def build(job, batches_a_task):
     connect()
     files, labels = harness.photo_files(job["data"])
     rows = ray.data.range(_BATCHES * job["batch"], override_num_blocks=_BATCHES // batches_a_task)
-    dataset = rows.map_batches(
-        read_and_crop, batch_size=job["batch"], fn_args=(files, np.array(labels))
-    )
+    # With whole blocks, Ray Data fuses the two stages. Otherwise it reserves a core for each.
+    dataset = rows.map_batches(read_and_crop, batch_size=None, fn_args=(files, np.array(labels)))
     for batch in dataset.iter_batches(batch_size=job["batch"], prefetch_batches=3):
         yield jax.block_until_ready(jax.device_put(batch))["image"]
 
