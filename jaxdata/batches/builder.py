@@ -30,7 +30,7 @@ from jaxdata.system.numeric import Values
 
 _Skipped = list[tuple[int, DataError]]  # each skipped row, and its error
 
-_ROWS_PLANNED_TOGETHER = 8192
+_ROWS_PLANNED_TOGETHER = 4096
 _PLANS_KEPT = 3
 _MAX_RUN = 256
 _MIN_RUN_SECONDS = 0.02  # a run's fixed cost is a few percent of this

@@ -93,7 +93,7 @@ class Loader(grain.IterDataset[Batch]):
             `RayExecutor` or a Dask client's `get_executor()`. Its workers need the same libraries
             and the same paths. The batches stay the same, and the loader never shuts it down.
         prefetch: Batches to build and transfer ahead. Workers build more if they would be
-            idle. For tiny images in memory, it counts groups of up to 8 MB.
+            idle. For tiny images in memory, it counts groups of up to 16 MB.
         on_error: "raise", or "skip" to put a masked, readable example in an unreadable one's row.
     """
 

@@ -21,7 +21,8 @@ from jaxdata.system.threads import shut_down, thread_pool
 
 _T = TypeVar("_T")
 
-_GROUP_BYTES = 8 << 20
+# Groups that each take one whole plan last equally long, so threads seldom wait for their turn.
+_GROUP_BYTES, _GROUP_STEPS = 16 << 20, (32, 16, 8, 4, 2)
 
 
 class Prefetcher:
@@ -75,7 +76,7 @@ class Prefetcher:
                 self._pending.popleft()
                 self._ready += built
                 if self._may_group and (size := built[0].gathered_bytes):
-                    self._together = next((n for n in (8, 4, 2) if n * size <= _GROUP_BYTES), 1)
+                    self._together = next((n for n in _GROUP_STEPS if n * size <= _GROUP_BYTES), 1)
             self._submit()
         return self._ready.popleft()
 
