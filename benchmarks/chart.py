@@ -1,14 +1,26 @@
-"""Draws what `compare.py` measured (`pip install matplotlib`).
+"""Draws the manual's table of what `compare.py` measured (`pip install matplotlib`).
 
-python benchmarks/chart.py build/benchmarks/results.json docs/images/speed.png
+python benchmarks/chart.py docs/performance.md docs/images/speed.png
 """
 
-import json
 import pathlib
-import statistics
+import re
 import sys
 
 from matplotlib.figure import Figure
+
+ROW = re.compile(r"^\|(.*?)\| (.+?) \| ([\d,]+) \(([\d,]+) to ([\d,]+)\) \|", re.MULTILINE)
+
+
+def read(page):
+    """Each workload's loaders, with their median, lowest and highest rates."""
+    table = page[page.index("| Work | Loader |") :].partition("\n\n")[0]
+    results = {}
+    for workload, loader, *rates in ROW.findall(re.sub(r"[*`]", "", table)):
+        if workload.strip():
+            loaders = results[workload.strip()] = {}
+        loaders[loader] = [int(rate.replace(",", "")) for rate in rates]
+    return results
 
 
 def draw(results):
@@ -16,9 +28,8 @@ def draw(results):
     figure = Figure((7, 0.27 * sum(heights) + 0.5 * len(results)), layout="constrained")
     panels = figure.subplots(len(results), squeeze=False, height_ratios=heights)[:, 0]
     for axes, (workload, loaders) in zip(panels, results.items(), strict=True):
-        for name, result in reversed(loaders.items()):
-            rates, median = result["rates"], statistics.median(result["rates"])
-            spread = [[median - min(rates)], [max(rates) - median]]
+        for name, (median, lowest, highest) in reversed(loaders.items()):
+            spread = [[median - lowest], [highest - median]]
             color = "#2a6fbb" if name.startswith("jaxdata") else "#b5b5b5"
             bars = axes.barh(name, median, xerr=spread, color=color)
             axes.bar_label(bars, [f"{median:,.0f}"], padding=3)
@@ -30,4 +41,4 @@ def draw(results):
 
 
 if __name__ == "__main__":
-    draw(json.loads(pathlib.Path(sys.argv[1]).read_text())).savefig(sys.argv[2], dpi=90)
+    draw(read(pathlib.Path(sys.argv[1]).read_text())).savefig(sys.argv[2], dpi=90)
