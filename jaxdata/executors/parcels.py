@@ -89,6 +89,7 @@ class Deliveries:
     def settle(self, had_parcel: bool, reply: Reply | None) -> None:
         """Notes how a request has ended. `reply` is None if it got none."""
         with self._changed:
+            self.under_way -= had_parcel
             if reply is not None:
                 self._workers.add(reply.worker)
                 if reply.outcome is None:
@@ -98,6 +99,5 @@ class Deliveries:
                     self._has_just_missed = reply.worker not in self._asking
                     self._misses = self._misses + 1 if self._has_just_missed else 0
                 self._asking.discard(reply.worker)
-            self.under_way -= had_parcel
             self._finished += 1
             self._changed.notify_all()

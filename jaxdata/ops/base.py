@@ -24,6 +24,7 @@ import grain
 import jax
 import numpy as np
 
+from jaxdata.errors import DataError
 from jaxdata.fields.base import Example, has_bgr_image
 from jaxdata.fields.spatial import SpatialFields, check_fit, marked_in, move_fields, with_marks
 from jaxdata.imaging.moves import Move, size_after
@@ -280,7 +281,7 @@ class GeometryOp(HostOp):
             result = self.plan(window, draws)
             if not isinstance(result, Window):
                 raise TypeError(f"plan must return a Window, not {result!r:.60}")
-            for pairs in (result.offset, result.size):
+            for pairs in (result.origin, result.extent, result.offset, result.size):
                 if (
                     getattr(pairs, "shape", None) != window.size.shape
                     or pairs.dtype.kind not in "iu"
@@ -289,7 +290,9 @@ class GeometryOp(HostOp):
                         "corners and sizes must be integer arrays of shape (images, 2), such as "
                         "window.each((height, width))"
                     )
-        except (TypeError, IndexError, AttributeError) as error:
+        except DataError:  # the fault is an image's, which the caller names
+            raise
+        except (TypeError, ValueError, IndexError, AttributeError) as error:
             error.add_note(f"This arose in {type(self).__name__}.plan, with draws = {self.draws}.")
             raise
         return result

@@ -37,7 +37,7 @@ _KEPT = (
 def _view(parent: Source, table: Table) -> Source:
     view = Source()
     vars(view).update({name: getattr(parent, name) for name in _KEPT}, table=table)
-    if hasattr(parent, "results"):  # COCO's, which takes the batches of any view
+    if hasattr(parent, "results") and hasattr(parent, "image_numbers"):  # as COCO has
         vars(view).update(results=parent.results, image_numbers=vars(parent)["image_numbers"])
     return view
 

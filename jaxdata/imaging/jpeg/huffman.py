@@ -54,6 +54,7 @@ def _step(space: Record, position: int, k: int, notes_ends: bool) -> tuple[int, 
     """Decodes the symbol that starts at bit `position`, with `k` as the next coefficient.
 
     Returns the new `position` and `k`, and whether the lane has stopped because no code matched.
+    With a skip table, it passes several symbols, and stores a meaningless coefficient.
     """
     word = _peek(space.bits, position)
     table = 2 * get_unsigned(space.choices, k)

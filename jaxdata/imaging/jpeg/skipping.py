@@ -1,7 +1,7 @@
 """Builds skip tables, which pass over several AC symbols in one step of the Huffman loop.
 
 Without marks, about half of the symbols that a lane reads lie outside the region. Only their
-lengths matter. So an entry of a skip table stands for all the symbols whose codes lie in its index:
+lengths matter. So a skip table's entry stands for a run of symbols whose codes lie in its index:
 
 - Byte 0 is minus the number of bits that they take, as in the other `tables`.
 - Byte 1 is the number of coefficients that they pass, less one.
@@ -43,7 +43,7 @@ def _build(space: Record, plain: int, width: int, out: Record, start: int) -> No
             symbol = get(space.tables, plain + SYMBOLS + number)
             alone = entry_of(0, length, symbol, True) & 0xFFFF
             bits, zeros = length + (symbol & 15), alone >> 8
-            if bits >= width or zeros >= SKIP_REACH:  # as it is at the end of a block
+            if bits >= width or zeros >= SKIP_REACH:  # the end of a block counts as 63 zeros
                 fill(out, at, span, alone)
             else:
                 _join(space, alone, bits, 1 << width - bits, out, at, span)
@@ -59,5 +59,5 @@ def _join(space: Record, alone: int, bits: int, rest: int, out: Record, at: int,
     for first in range(at, at + span, rest):
         for index in range(rest):
             following = get(space.shorter, rest + index)
-            fits = following != 0 and following + added >> 16 <= SKIP_REACH
+            fits = following != 0 and (following + added) >> 16 <= SKIP_REACH
             put(out, first + index, following + added if fits else alone)

@@ -120,7 +120,10 @@ def load_tables(data: Bytes, header: Header, space: Record, slot: Record, number
 
 @helper
 def choose_tables(space: Record, lane: Record, lane_number: int, slot: Record) -> None:
-    """Fills a lane's `choices`: a DC table at each block's start, and an AC table after it."""
+    """Fills a lane's `choices`: a DC table at each block's start, and an AC table after it.
+
+    Skipped chunks use the skip table, except for the last `SKIP_REACH` coefficients of a block.
+    """
     key = (4 * lane.slot + 2 * slot.skips + slot.shares_tables) << 3 | slot.blocks
     if key != lane.choices_key:
         lane.choices_key = key
