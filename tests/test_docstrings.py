@@ -38,7 +38,7 @@ DOWNLOADS = {"jaxdata.training.load_pretrained"}
 
 
 def case(name):
-    return pytest.param(name, marks=[pytest.mark.long] * (name in TRAINS))
+    return pytest.param(name, marks=[pytest.mark.long] * (name in TRAINS or "ResNet" in name))
 
 
 @pytest.mark.parametrize("name", list(map(case, PUBLIC)))

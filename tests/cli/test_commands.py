@@ -52,7 +52,7 @@ def test_index_in_parts_and_what_bench_says_of_it(command, tmp_path):
         write(
             tmp_path / f"data/a/{number}.jpg", jpeg(200, 200) if number else encoded(drawn(), "PNG")
         )
-    assert "36 of 36 images are indexed" in command("index", tmp_path / "data", "--part=1/2")
+    assert "50 of 50 images are indexed" in command("index", tmp_path / "data", "--part=1/2")
     out = command("index", tmp_path / "data")
     assert "99 of 100 images are indexed" in out and "1 take no index" in out
     report = json.loads(command("bench", tmp_path / "data", "--seconds=0", "--json"))

@@ -121,6 +121,7 @@ def deep(tmp_path_factory):
     return root
 
 
+@pytest.mark.long
 def test_a_run_on_16_bits_predicts_on_them(deep, tmp_path):
     assert not command("predict", deep / "run", deep / "data", f"--out={tmp_path}/a.csv")
     assert len(rows_of(tmp_path / "a.csv")) == 20

@@ -349,7 +349,7 @@ source = jd.ArraySource(np.zeros((8, 2, 2), np.uint8))
     ("change", "undo", "message"),
     [
         (
-            "import PIL; PIL.real, PIL.__version__ = PIL.__version__, '9.0'",
+            "import PIL.Image; PIL.real, PIL.__version__ = PIL.__version__, '9.0'",
             "import PIL; PIL.__version__ = PIL.real",
             r"PIL is 9.0 there and \d+",
         ),

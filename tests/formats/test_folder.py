@@ -162,7 +162,9 @@ def test_a_cache_changes_no_batch_and_spares_the_disk(tmp_path, cache):
         return digests(jd.Loader(source, [ops.RandomResizedCrop(16)], batch_size=8, epochs=3))
 
     expected, cached = batches(jd.FolderSource(root)), jd.FolderSource(root, cache=cache)
-    assert batches(cached) == expected and len(pickle.dumps(cached)) < 2000
+    empty = len(pickle.dumps(cached))
+    # A pickle leaves out what is cached, of which the smallest file has over 900 bytes.
+    assert batches(cached) == expected and len(pickle.dumps(cached)) < empty + 600
     shutil.rmtree(root)
     assert batches(cached) == expected
 

@@ -153,6 +153,14 @@ def test_files_from_the_ffmpeg_command(tmp_path, commands):
     assert len(set(number_of(assert_seeks_are_exact(next(tmp_path.glob("out.*")))))) > 15
 
 
+def test_metadata_need_not_be_utf_8(tmp_path):
+    write_video(file := tmp_path / "a.avi", 4, "mjpeg")
+    expected, data = in_sequence(file), file.read_bytes()
+    assert b"Lavf" in data  # the encoder's name
+    file.write_bytes(data.replace(b"Lavf", b"L\xe4vf"))
+    assert mean_error(jd.VideoSource([file])[0]["image"], expected) < 1
+
+
 def test_a_file_that_names_others_opens_none(tmp_path):
     asked = []
 

@@ -106,6 +106,7 @@ def test_a_step_that_starts_early_drops_no_block_of_those_before_it(shards, byte
     assert bytes_for([*overtaking, 30, 31]) == bytes_for(range(32))
 
 
+@pytest.mark.long
 def test_workers_get_the_blocks_from_their_parent(shards, bytes_read):
     options = {"batch_size": 32, "shuffle": True, "shuffle_buffer": 128}
     expected, alone = digests(jd.Loader(jd.load(shards), **options)), sum(bytes_read)

@@ -108,6 +108,7 @@ def test_the_compile_command_leaves_every_kernel_in_the_cache(capsys):
     assert names >= {"decode_streams", "resample_bytes", "_resample_deep", "_read", "_checksums"}
 
 
+@pytest.mark.long
 def test_a_read_only_install_compiles_once_into_a_private_folder_and_says_so(tmp_path):
     def run(cache):
         env = {"XDG_CACHE_HOME": str(cache), "JAXDATA_CACHE_DIR": str(tmp_path / "shared")}

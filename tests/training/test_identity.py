@@ -88,6 +88,7 @@ def test_after_a_file_is_added_a_run_scores_only_what_it_held_out(run, capsys):
     )
 
 
+@pytest.mark.long
 def test_eval_only_takes_the_recorded_holdout_by_itself(tmp_path, capsys):
     config = {
         "steps": 1,
@@ -163,6 +164,7 @@ def test_a_version_3_run_on_a_mixture_goes_on_with_its_order(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_run_that_began_with_numbered_folders_sorted_as_text_keeps_them_so(tmp_path, monkeypatch):
     numbers = list(map(str, range(11)))
     data, work = make_tree(tmp_path / "data", 44, (8, 8), numbers), tmp_path / "work"

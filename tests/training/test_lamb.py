@@ -29,6 +29,7 @@ def test_lamb_makes_timms_updates(decay):
             )
 
 
+@pytest.mark.long
 def test_a_run_with_the_earlier_lamb_opens_and_goes_on_with_it(tmp_path):
     workdir = shutil.copytree(FIXTURES / "run-v2-lamb", tmp_path / "run")
     config = {"epochs": 2, "batch_size": 8, "optimizer": "lamb", "learning_rate": 0.01}

@@ -52,6 +52,7 @@ def test_a_run_writes_metrics_scalars_and_its_config(run):
     assert config["model"] == "resnet8" and len(config["data"]["mean"]) == 3
 
 
+@pytest.mark.long
 def test_a_mixture_of_shards_with_groups(tmp_path):
     rows = [{**row, "text": f"patient {n // 5}"} for n, row in enumerate(examples(20, (12, 12)))]
     parquet = write_shards(tmp_path / "parquet", "parquet", rows, 8)
@@ -93,6 +94,7 @@ def test_groups_that_a_datasets_own_splits_share_are_refused(tmp_path):
         splits("a")
 
 
+@pytest.mark.long
 def test_one_seed_gives_one_run(run, tmp_path):
     again, other = (
         metrics(training.train(tiny(run / "data", seed=seed), tmp_path / str(seed)))
@@ -135,6 +137,7 @@ def test_the_dataset_is_not_written_to(run):
         training.train(tiny(run / "data"), run / "data/runs")
 
 
+@pytest.mark.long
 def test_more_epochs_moved_data_and_other_speed_settings_resume(run, tmp_path):
     moved = shutil.copytree(run, tmp_path / "moved")
     data = {"threads": 1, "options": {"cache": "pixels"}}

@@ -88,6 +88,7 @@ def test_what_a_run_cannot_show_to_be_its_own_is_never_removed(tmp_path):
     assert checkpoints.restore(work)[1]["step"] == 4 and not (work / "checkpoints/1/state").exists()
 
 
+@pytest.mark.long
 def test_a_run_goes_back_past_a_damaged_checkpoint_and_a_damaged_row(tmp_path):
     config = tiny(make_tree(tmp_path / "data", 27, size=(8, 8))) | {"checkpoint_every": 1}
     rows = metrics(work := training.train(config, tmp_path / "work"))
@@ -109,6 +110,7 @@ def test_a_run_goes_back_past_a_damaged_checkpoint_and_a_damaged_row(tmp_path):
 
 
 @pytest.mark.parametrize("workdir", [None, "work"])
+@pytest.mark.long
 def test_a_resume_keeps_its_statistics_when_a_file_goes_bad(tmp_path, monkeypatch, workdir):
     monkeypatch.chdir(tmp_path)
     root = make_tree(tmp_path / "data", 27, size=(8, 8))
@@ -120,6 +122,7 @@ def test_a_resume_keeps_its_statistics_when_a_file_goes_bad(tmp_path, monkeypatc
     assert len(metrics(first)) == 6
 
 
+@pytest.mark.long
 def test_a_run_that_left_no_results_leaves_no_statistics(tmp_path):
     root = make_tree(tmp_path / "data", 27, size=(8, 8))
     workdir = training.train(tiny(root), tmp_path / "work")
@@ -146,6 +149,7 @@ def test_one_class_is_refused(tmp_path):
         training.train(config, tmp_path / "work")
 
 
+@pytest.mark.long
 def test_a_run_says_what_it_evaluates_on_and_may_lie_beside_its_list(tmp_path, capsys):
     names = jd.FolderSource(make_tree(tmp_path / "images", 20, size=(8, 8))).names
     write(tmp_path / "train.csv", "".join(f"images/{name},{name[:3]}\n" for name in names))

@@ -27,6 +27,10 @@ MAX_FRAMES, MAX_PIXELS = 2_000_000, 8192 * 4352
 # No playlist is among these formats, and no protocol is allowed, so FFmpeg opens nothing itself.
 _OPENING = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "none"}
 _LIMIT = {"max_pixels": str(MAX_PIXELS)}
+# PyAV 18, the last for Python 3.11, refuses a title that is not UTF-8 unless it is told otherwise.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+)
 _ONE_FRAME_A_PACKET = ("h264", "hevc", "vp9", "av1", "mjpeg", "prores", "ffv1")
 _MOST_UNEVEN = 8  # times by which the shortest frame may be shorter than most
 # The EXIF orientation for the signs of a display matrix's upper left corner.
@@ -63,7 +67,7 @@ def _opened(file: IO[bytes], **options: str) -> Iterator[tuple[Any, Any]]:
             "r",
             options=_LIMIT,
             container_options=_OPENING | options,
-            metadata_errors="ignore",
+            **_ANY_METADATA,
         ) as container,
     ):
         is_cover = av.stream.Disposition.attached_pic
