@@ -102,7 +102,7 @@ def _indexed_by(
 ) -> Iterator[Coverage]:
     def work(piece: range, call: Call[Coverage]) -> Coverage:
         find = functools.partial(_on_worker, probes, limit, piece, threads)
-        return call(copies.checked_call(find, source, np.asarray(piece)))
+        return copies.checked_call(call, find, source, np.asarray(piece))
 
     limit = os.environ.get(_LIMIT_VARIABLE)
     disks = [part.reader.origin.disk for part in source.table.parts]

@@ -21,7 +21,7 @@ from jaxdata.executors.serving import Parcel, Reply
 from jaxdata.system import sharing
 
 
-def parcel_of(value: Any, check: Callable[[], None] | None) -> Parcel:
+def parcel_of(value: Any, check: Callable[[], object] | None) -> Parcel:
     """A parcel that gives `value` once the worker has compared its builds and run `check`."""
     return functools.partial(_open, builds.of_host(), packed((value, check), sharing.Pickler))
 

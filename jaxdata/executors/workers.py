@@ -59,7 +59,7 @@ class Workers:
         self._end = weakref.finalize(self, _end, key, executor)
 
     @classmethod
-    def on(cls, executor: Executor, value: Any, check: Callable[[], None] | None = None) -> Self:
+    def on(cls, executor: Executor, value: Any, check: Callable[[], object] | None = None) -> Self:
         """The workers of a user's executor. Each compares its builds, and runs `check`."""
         return cls(executor, uuid.uuid4().hex, parcel_of(value, check), MOST_IN_FLIGHT)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
 from concurrent.futures import Executor
 from typing import Any
@@ -32,10 +33,6 @@ class _Builder:
         with _starting:  # so that calls that come together share one pool
             threads = self._threads
         return self._builder.carry_out(task, threads)
-
-    def build_for_comparison(self, task: Task) -> tuple[Built, copies.Unreadable]:
-        built = self.build(task)
-        return built, copies.Unreadable.of(built.skipped)
 
 
 _starting = threading.Lock()
@@ -90,12 +87,11 @@ def _build(
 ) -> Built:
     held = ahead.advance(step) if ahead else None
     task = builder.task(step, revisited, sends_records=ahead is not None)
-    built: Built
+    build = functools.partial(_Builder.build, task=task)
     if is_elsewhere:
-        build = functools.partial(_Builder.build_for_comparison, task=task)
-        built, unreadable = call(copies.checked_call(build, builder.source, builder.indices(step)))
-        unreadable.check_same_here()
+        skipped = operator.attrgetter("skipped")
+        built = copies.checked_call(call, build, builder.source, builder.indices(step), skipped)
     else:
-        built = call(functools.partial(_Builder.build, task=task))
+        built = call(build)
     del held
     return built

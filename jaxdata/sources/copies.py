@@ -7,12 +7,14 @@ import functools
 import os
 import pathlib
 import threading
-import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import xxhash
 
 from jaxdata.errors import DataError, WorkerError
+from jaxdata.executors.flight import Call
 from jaxdata.executors.serving import worker_name
 from jaxdata.executors.workers import Workers
 from jaxdata.keys import Integers
@@ -20,6 +22,8 @@ from jaxdata.sources import contents
 from jaxdata.sources.base import Source, open_example, with_fields_open
 
 _R = TypeVar("_R")
+_Stat = tuple[int, int]  # a file's size, and when it was last written
+_Checked = tuple[_R, str, dict[str, int]]  # a result, its worker, and checksums of files there
 
 _ABSENT = -1  # in place of a size or a checksum
 _MOST_COMPARED_BYTES = 16 << 20  # larger files are compared only by their size
@@ -31,44 +35,58 @@ def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
     """Workers that hold `value`, which refers to `source`. Each first compares sampled examples."""
     expected = contents.contents_of(source)
     readable = contents.readable_in(expected, len(source))
-    check = checked_call(functools.partial(_check_sample, readable, expected), source, readable)
-    return Workers.on(executor, (source, value), functools.partial(check, (source, source)))
+    sample = functools.partial(_check_sample, readable, expected)
+    stats = _stats(source.local_files(readable))
+    check = functools.partial(_call_if_same, sample, readable, stats, (source, source))
+    return Workers.on(executor, (source, value), check)
 
 
 def checked_call(
-    function: Callable[[Any], _R], source: Source, indices: Integers
-) -> Callable[[tuple[Source, Any]], _R]:
-    """Wraps a function of the value that `workers_with` has sent.
+    call: Call[Any],
+    function: Callable[[Any], _R],
+    source: Source,
+    indices: Integers,
+    skipped: Callable[[_R], Iterable[DataError]] | None = None,
+) -> _R:
+    """Returns `function(value)` from a worker, unless its files for `indices` are not this host's.
 
-    The worker first compares the sizes of the files of `indices` with this host's.
+    Files with the same size and time are taken for the same. Others are compared by their bytes,
+    and so are those that `skipped` finds in the result, since the host's may be sound.
     """
-    return functools.partial(_call_if_same, function, indices, _sizes(source.local_files(indices)))
+    stats = _stats(source.local_files(indices))
+    reply: _Checked[_R] = call(functools.partial(_call_and_sum, function, skipped, indices, stats))
+    result, worker, checksums = reply
+    for file, checksum in checksums.items():
+        if checksum != _checksum(file):
+            error = _other_data(file, "its bytes differ from those here")
+            error.add_note(f"This happened on the worker {worker}.")
+            raise error
+    return result
 
 
-class Unreadable(NamedTuple):
-    """Checksums of the files that a worker has skipped, of which the host's may be sound."""
-
-    worker: str
-    checksums: dict[str, int]
-
-    @classmethod
-    def of(cls, errors: Iterable[DataError]) -> Unreadable:
-        return cls(worker_name(), {str(e.path): _checksum(str(e.path)) for e in errors if e.path})
-
-    def check_same_here(self) -> None:
-        for file, checksum in self.checksums.items():
-            if checksum != _checksum(file):
-                error = _other_data(file, "it is unreadable there, and differs from the file here")
-                error.add_note(f"This happened on the worker {self.worker}.")
-                raise error
+def _call_and_sum(
+    function: Callable[[Any], _R],
+    skipped: Callable[[_R], Iterable[DataError]] | None,
+    indices: Integers,
+    expected: list[_Stat],
+    held: tuple[Source, Any],
+) -> _Checked[_R]:
+    result, doubted = _call_if_same(function, indices, expected, held)
+    doubted += [error.path for error in (skipped(result) if skipped else ()) if error.path]
+    return result, worker_name(), {file: _checksum(file) for file in doubted}
 
 
 def _checksum(file: str) -> int:
-    path = pathlib.Path(file)
     with contextlib.suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size <= _MOST_COMPARED_BYTES:
-            return zlib.crc32(path.read_bytes())
+        status = os.stat(file)
+        if status.st_size <= _MOST_COMPARED_BYTES:
+            return _checksum_at(file, status.st_ino, status.st_ctime_ns)
     return _ABSENT
+
+
+@functools.lru_cache(1 << 16)
+def _checksum_at(file: str, *version: int) -> int:
+    return xxhash.xxh3_64_intdigest(pathlib.Path(file).read_bytes())
 
 
 def _check_sample(readable: Integers, expected: contents.Contents, source: Source) -> None:
@@ -84,21 +102,27 @@ def _check_sample(readable: Integers, expected: contents.Contents, source: Sourc
 
 
 def _call_if_same(
-    function: Callable[[Any], _R], indices: Integers, expected: list[int], held: tuple[Source, Any]
-) -> _R:
+    function: Callable[[Any], _R],
+    indices: Integers,
+    expected: list[_Stat],
+    held: tuple[Source, Any],
+) -> tuple[_R, list[str]]:
+    """Compares the files' sizes first. It also returns the files whose times are not the host's."""
     source, value = held
-    files = source.local_files(indices)
-    for file, size, own in zip(files, expected, _sizes(files), strict=True):
+    files, doubted = source.local_files(indices), []
+    for file, (size, time), (own, own_time) in zip(files, expected, _stats(files), strict=True):
         if own == _ABSENT != size:
             raise WorkerError.unseen(file)
         if own != size:
             here = "does not exist" if size == _ABSENT else f"has {size:,}"
             raise _other_data(file, f"it has {own:,} bytes there, and {here} here")
+        if own_time != time:
+            doubted.append(file)
     # Another library's dataset may allow only one reader, and a worker may run several calls at
     # once. A value that only refers to the source limits its readers by itself.
     is_foreign = value is source and any(store.is_foreign for store in source.stores)
     with _foreign_reader if is_foreign else contextlib.nullcontext():
-        return function(value)
+        return function(value), doubted
 
 
 def _other_data(place: object, change: str) -> WorkerError:
@@ -108,11 +132,11 @@ def _other_data(place: object, change: str) -> WorkerError:
     )
 
 
-def _sizes(files: list[str]) -> list[int]:
-    def size(file: str) -> int:
+def _stats(files: list[str]) -> list[_Stat]:
+    def stat(file: str) -> _Stat:
         try:
-            return os.stat(file).st_size
+            return (status := os.stat(file)).st_size, status.st_mtime_ns
         except OSError:
-            return _ABSENT
+            return _ABSENT, 0
 
-    return list(map(size, files))
+    return list(map(stat, files))

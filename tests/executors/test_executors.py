@@ -3,6 +3,7 @@
 import concurrent.futures
 import functools
 import gc
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -396,12 +397,24 @@ def test_a_file_that_is_damaged_only_on_a_worker_is_not_skipped(pool, elsewhere)
     for folder in elsewhere:
         file = make_tree(folder / "images", 90) / "ant/027.jpg"
     file.write_bytes(bytes(file.stat().st_size))
+    status = os.stat(elsewhere[0] / "images/ant/027.jpg")
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
     time.sleep(0.05)  # so that the damage is older than the source
     source = jd.load(f"{HERE}/images")
-    with pytest.raises(RuntimeError, match=r"other data at .*ant/027\.jpg: it is unreadable"):
+    with pytest.raises(RuntimeError, match=r"other data at .*ant/027\.jpg: its bytes differ"):
         list(jd.Loader(source, CROP, batch_size=32, executor=pool, on_error="skip"))
-    with pytest.raises(RuntimeError, match="it is unreadable there"):
+    with pytest.raises(RuntimeError, match="its bytes differ"):
         jd.pack(source, elsewhere[0] / "pack", executor=pool, on_error="skip")
+
+
+def test_a_copy_with_one_other_image_of_the_same_size_is_refused(pool, elsewhere):
+    for folder, number in itertools.product(elsewhere, range(90)):
+        write(folder / f"images/{number:02d}.bmp", encoded(drawn(8, 8, number), "BMP"))
+    loader = functools.partial(jd.Loader, jd.load(f"{HERE}/images"), batch_size=32)
+    assert digests(loader(executor=pool)) == digests(loader())
+    write(elsewhere[1] / "images/07.bmp", encoded(drawn(8, 8, 99), "BMP"))  # which no sample has
+    with pytest.raises(RuntimeError, match=r"other data at .*07\.bmp: its bytes differ"):
+        list(loader(executor=pool))
 
 
 def test_other_pixels_in_a_file_of_the_same_size_are_refused(pool, elsewhere):

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,6 @@ class Encoded(NamedTuple):
 
 
 Encodings = Iterator[Encoded | DataError]
-_FromWorker = tuple[list[Encoded | DataError], copies.Unreadable]
 
 
 def records_of(
@@ -47,11 +46,9 @@ def records_of(
             yield from _encoded(source, plan, indices, threads)
         return
 
-    def work(indices: range, call: Call[_FromWorker]) -> list[Encoded | DataError]:
+    def work(indices: range, call: Call[Any]) -> list[Encoded | DataError]:
         encode = functools.partial(_on_worker, plan, indices, threads or 1)
-        records, unreadable = call(copies.checked_call(encode, source, np.asarray(indices)))
-        unreadable.check_same_here()
-        return records
+        return copies.checked_call(call, encode, source, np.asarray(indices), _errors_among)
 
     size = _examples_a_call(source)
     runs = [shard[start : start + size] for shard in shards for start in range(0, len(shard), size)]
@@ -67,9 +64,14 @@ def _examples_a_call(source: Source) -> int:
     return _MOST_EXAMPLES
 
 
-def _on_worker(plan: Plan, indices: range, threads: int, source: Source) -> _FromWorker:
-    records = list(_encoded(source, plan, indices, threads))
-    return records, copies.Unreadable.of(one for one in records if isinstance(one, DataError))
+def _on_worker(
+    plan: Plan, indices: range, threads: int, source: Source
+) -> list[Encoded | DataError]:
+    return list(_encoded(source, plan, indices, threads))
+
+
+def _errors_among(records: list[Encoded | DataError]) -> list[DataError]:
+    return [one for one in records if isinstance(one, DataError)]
 
 
 def _encoded(source: Source, plan: Plan, indices: range, threads: int | None) -> Encodings:
