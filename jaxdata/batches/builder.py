@@ -24,6 +24,7 @@ from jaxdata.keys import Integers
 from jaxdata.samplers.steps import Order, StepRows
 from jaxdata.sources import holding
 from jaxdata.sources.base import Source
+from jaxdata.sources.store import LocalFiles
 from jaxdata.sources.unreadable import SkipGuard, too_many
 from jaxdata.system import turns
 from jaxdata.system.numeric import Values
@@ -127,6 +128,16 @@ class BatchBuilder:
     def indices(self, step: int) -> Integers:
         plan, part = self._planned(step)
         return plan.rows.indices[part]
+
+    def local_files(self, step: int) -> LocalFiles:
+        """The files on a disk that a step's examples are read from."""
+        plan, part = self._planned(step)
+        rows, views = plan.rows.at(part), self._bucket_views
+        files = self.source.local_files(rows.indices)
+        time_axis = views[self._order.bucket(step) % len(views)][0].time
+        if time_axis is not None:
+            files |= time_axis.files_of_frames(self.source, rows.indices, rows.keys)
+        return files
 
     def task(self, step: int, revisited: bool, sends_records: bool = False) -> Task:
         """Returns a step's task for a worker.

@@ -28,7 +28,6 @@ from jaxdata.system import progress as bars
 
 _RUN = 64
 _EXAMPLES_A_CALL = 4 * _RUN  # on a worker
-_LIMIT_VARIABLE = "JAXDATA_INDEX_GB"
 
 
 class Coverage(NamedTuple):
@@ -100,11 +99,13 @@ def _indexed(source: Source, indices: range, threads: int | None) -> Iterator[Co
 def _indexed_by(
     executor: Executor, source: Source, indices: range, threads: int
 ) -> Iterator[Coverage]:
+    from jaxdata.imaging.jpeg.seek_index import size_limit
+
     def work(piece: range, call: Call[Coverage]) -> Coverage:
         find = functools.partial(_on_worker, probes, limit, piece, threads)
-        return copies.checked_call(call, find, source, np.asarray(piece))
+        return copies.checked_call(call, find, source.local_files(np.asarray(piece)))
 
-    limit = os.environ.get(_LIMIT_VARIABLE)
+    limit = size_limit()
     disks = [part.reader.origin.disk for part in source.table.parts]
     with contextlib.ExitStack() as stack:
         folders = {disk.root for disk in disks if disk.is_usable}
@@ -122,13 +123,15 @@ def _probe(folder: pathlib.Path) -> Iterator[str]:
 
 
 def _on_worker(
-    probes: list[str], limit: str | None, indices: range, threads: int, source: Source
+    probes: list[str], limit: int, indices: range, threads: int, source: Source
 ) -> Coverage:
+    from jaxdata.imaging.jpeg.seek_index import size_limit
+
     # A worker with a lower limit would leave examples out, and remove other datasets' indexes.
-    if (own := os.environ.get(_LIMIT_VARIABLE)) != limit:
+    if (own := size_limit()) != limit:
         raise WorkerError(
-            f"{_LIMIT_VARIABLE} is {own or 'unset'} on a worker and {limit or 'unset'} on this "
-            "host. Give it the same value on all machines."
+            f"JAXDATA_INDEX_GB is {own / 1e9:g} on a worker and {limit / 1e9:g} on this host. "
+            "Give it the same value on all machines."
         )
     for probe in probes:
         if not os.path.exists(probe):
@@ -136,7 +139,8 @@ def _on_worker(
                 f"a worker cannot see this host's cache folder, {os.path.dirname(probe)}, where "
                 "the index goes. Set JAXDATA_CACHE_DIR to a folder on a shared file system."
             )
-    return _total(list(_indexed(source, indices, threads)))
+    with copies.as_only_reader(source):
+        return _total(list(_indexed(source, indices, threads)))
 
 
 def coverage(source: Source, indices: Integers, finds: bool = False) -> Coverage:

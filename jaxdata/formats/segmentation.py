@@ -20,7 +20,7 @@ from jaxdata.formats.folder.source import FolderSource, refuse_heic
 from jaxdata.formats.splits import Folder, Spec, Splits
 from jaxdata.formats.survey import Survey
 from jaxdata.sources.base import Source
-from jaxdata.sources.columns import Lazy
+from jaxdata.sources.columns import InFiles, Settled
 from jaxdata.sources.file_names import IMAGE_SUFFIXES, is_image, says_images, split_name
 from jaxdata.sources.join import join
 from jaxdata.sources.names import Names
@@ -110,9 +110,7 @@ class SegmentationSource(FormatSource):
         beside = places[0].parent.listing().files if says_images(places[0].name) else []
         notes = [name for name in beside if name.lower().endswith((".json", ".xml", ".csv"))]
         unpaired += left_out("files beside them that are not read", notes)
-        held: Any = {
-            _KEY: (field, Lazy(functools.partial(field.in_files, files), range(files.count)))
-        }
+        held: Settled = {_KEY: (field, InFiles(field, files))}
         found = Inventory(store_of(pictures), places, pictures.names, held=held, left_out=unpaired)
         found.former = "jd.SegmentationSource, without a split" if split else None
         self.take(found, own)

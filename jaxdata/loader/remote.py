@@ -90,7 +90,7 @@ def _build(
     build = functools.partial(_Builder.build, task=task)
     if is_elsewhere:
         skipped = operator.attrgetter("skipped")
-        built = copies.checked_call(call, build, builder.source, builder.indices(step), skipped)
+        built = copies.checked_call(call, build, builder.local_files(step), skipped)
     else:
         built = call(build)
     del held

@@ -22,10 +22,10 @@ from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
 from jaxdata.samplers.mixture import Mixture
 from jaxdata.sources import scanning
-from jaxdata.sources.columns import in_order, take
+from jaxdata.sources.columns import files_of, in_order, take
 from jaxdata.sources.names import Names
 from jaxdata.sources.reader import Opened, Origin, Reader, Reading, Run
-from jaxdata.sources.store import Decoding, Store
+from jaxdata.sources.store import Decoding, LocalFiles, Store
 from jaxdata.sources.stores.own import OwnPictures
 from jaxdata.sources.table import Part, Table
 from jaxdata.system import storage
@@ -266,10 +266,14 @@ class Source:
         stamps = [(r.store.stamp(own), r.decoding) for r, _, own in self.table.by_reader(indices)]
         return ascii(stamps) if all(stamp for stamp, _ in stamps) else None
 
-    def local_files(self, indices: Integers) -> list[str]:
-        """The files on a disk that hold these examples' images, as far as the stores can tell."""
-        readers = self.table.by_reader(indices)
-        return [file for reader, _, own in readers for file in reader.store.local_files(own)]
+    def local_files(self, indices: Integers) -> LocalFiles:
+        """The files on a disk that these examples are read from, as far as the stores can tell."""
+        files: LocalFiles = {}
+        for part, _, rows in self.table.by_part(indices):
+            files |= part.reader.store.local_files(part.records(rows), part.reader.columns)
+            for column in part.values.values():
+                files |= files_of(column, rows)
+        return files
 
     def places(self) -> list[str]:
         """The files and folders that make up the dataset, where nothing may be written."""

@@ -21,7 +21,7 @@ from jaxdata.sources.base import Source, open_example
 from jaxdata.sources.columns import Sheet
 from jaxdata.sources.external import as_source
 from jaxdata.sources.reader import Reader, Reading
-from jaxdata.sources.store import IMAGE, UNDECLARED, Decoding, Item
+from jaxdata.sources.store import IMAGE, UNDECLARED, Decoding, Item, LocalFiles
 from jaxdata.sources.stores.frames import FrameStore
 from jaxdata.sources.table import Part, Table
 from jaxdata.sources.views import group_values
@@ -174,8 +174,12 @@ class Clips(FrameStore):
             return error.at(self.frames.locate(index))
         return {IMAGE: picture, UNDECLARED: {key: values[key] for key in self.frames.fields}}
 
-    def local_files(self, records: Integers) -> list[str]:
+    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
         return self.frames.local_files(self.firsts(records))
+
+    def frames_at(self, records: Integers, numbers: Integers) -> Integers:
+        """The indices among the frames of `numbers`, which has a row for each record."""
+        return self._members[self._starts[records, None] + numbers].ravel()
 
     def frame_count(self, record: int) -> int:
         return int(self._counts[record])
@@ -183,7 +187,7 @@ class Clips(FrameStore):
     def read_frames(
         self, records: Integers, numbers: Integers, decoding: Decoding | None
     ) -> Reading:
-        indices = self._members[self._starts[records, None] + numbers].ravel()
+        indices = self.frames_at(records, numbers)
         held = holding.hold(self.frames, indices)  # so that a store gets all requests at once
         for run in self.frames.read_run(indices):
             if isinstance(run, Unreadable):

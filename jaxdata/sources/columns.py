@@ -22,10 +22,11 @@ from jaxdata.fields.label import Tokens, parse
 from jaxdata.fields.stored import PictureField
 from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import Store
+from jaxdata.sources.store import IMAGE, LocalFiles, Store
 from jaxdata.sources.stores.files import Files
 from jaxdata.system.numeric import Values, fitted, is_numeric
 from jaxdata.system.places import Place
+from jaxdata.system.sharing import file_map
 
 Locate = Callable[[int], str]
 
@@ -40,6 +41,14 @@ class Lazy:
 
     def __getitem__(self, index: int) -> Any:
         return self._convert(self.stored[index])
+
+
+class InFiles(Lazy):
+    """A column of masks or other images, with one of `files` for each row."""
+
+    def __init__(self, field: PictureField, files: Files) -> None:
+        super().__init__(functools.partial(field.in_files, files), range(files.count))
+        self.files = files
 
 
 class Picked:
@@ -134,8 +143,9 @@ def _pictures(key: str, field: PictureField, values: Any, locate: Locate, root: 
     if not any(isinstance(value, str | os.PathLike) for value in values):
         _converted_each(key, field.convert, values, locate)
         return Lazy(field.convert, list(values))
-    files = Files.named(root, Names.of(_converted_each(key, _as_path, values, locate)))
-    return Lazy(functools.partial(field.in_files, files), range(files.count))
+    return InFiles(
+        field, Files.named(root, Names.of(_converted_each(key, _as_path, values, locate)))
+    )
 
 
 def _as_path(value: Any) -> str:
@@ -207,6 +217,18 @@ def take(column: Column, rows: Integers) -> Values:
         return column[rows]
     values = [column[row] for row in rows.tolist()]
     return gathered(values, getattr(values[0], "dtype", _OBJECT) if values else _OBJECT)
+
+
+def files_of(column: Column, rows: Integers) -> LocalFiles:
+    """The files on a disk that some rows of a column are read from."""
+    if isinstance(column, Picked):
+        return files_of(column.column, column.rows[rows])
+    if isinstance(column, InFiles):
+        return column.files.local_files(rows, [IMAGE])
+    array = column.stored if isinstance(column, Lazy) else column
+    mapped = file_map(array) if isinstance(array, np.ndarray) else None
+    # A copy-on-write map travels with its values, and not by its name.
+    return {} if mapped is None or mapped.mode == "c" else {str(mapped.filename): False}
 
 
 def gathered(values: Sequence[Any], dtype: np.dtype[Any] = _OBJECT) -> Values:

@@ -1,61 +1,63 @@
-"""Makes sure that a worker on another machine reads the same data as its host."""
+"""Makes sure that a worker on another machine reads the same data as its host.
+
+A file is taken for the host's if it has the same size and time. If only its time differs, as in a
+copy, both machines read it and compare checksums.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import os
-import pathlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from typing import Any, TypeVar
-
-import xxhash
+from typing import Any, NamedTuple, TypeVar
 
 from jaxdata.errors import DataError, WorkerError
 from jaxdata.executors.flight import Call
 from jaxdata.executors.serving import worker_name
 from jaxdata.executors.workers import Workers
-from jaxdata.keys import Integers
 from jaxdata.sources import contents
 from jaxdata.sources.base import Source, open_example, with_fields_open
+from jaxdata.sources.store import LocalFiles
+from jaxdata.system.places import stream_checksum
 
 _R = TypeVar("_R")
-_Stat = tuple[int, int]  # a file's size, and when it was last written
-_Checked = tuple[_R, str, dict[str, int]]  # a result, its worker, and checksums of files there
+_Skipped = Callable[[_R], Iterable[DataError]]  # finds the errors in a result
 
 _ABSENT = -1  # in place of a size or a checksum
-_MOST_COMPARED_BYTES = 16 << 20  # larger files are compared only by their size
-
+_MOST_COMPARED_BYTES = 1 << 30  # a worker that read more might be taken for lost
 _foreign_reader = threading.Lock()
+
+
+class _Expected(NamedTuple):
+    """A file as the host sees it."""
+
+    size: int
+    nanoseconds: int
+    is_checked: bool  # whether its store notices other bytes by itself
 
 
 def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
     """Workers that hold `value`, which refers to `source`. Each first compares sampled examples."""
     expected = contents.contents_of(source)
-    readable = contents.readable_in(expected, len(source))
-    sample = functools.partial(_check_sample, readable, expected)
-    stats = _stats(source.local_files(readable))
-    check = functools.partial(_call_if_same, sample, readable, stats, (source, source))
-    return Workers.on(executor, (source, value), check)
+    files = _as_seen(source.local_files(contents.readable_in(expected, len(source))))
+    return Workers.on(executor, value, functools.partial(_check_sample, source, expected, files))
 
 
 def checked_call(
     call: Call[Any],
     function: Callable[[Any], _R],
-    source: Source,
-    indices: Integers,
-    skipped: Callable[[_R], Iterable[DataError]] | None = None,
+    files: LocalFiles,
+    skipped: _Skipped[_R] | None = None,
 ) -> _R:
-    """Returns `function(value)` from a worker, unless its files for `indices` are not this host's.
+    """Returns `function(value)` from a worker, unless its `files` are not this host's.
 
-    Files with the same size and time are taken for the same. Others are compared by their bytes,
-    and so are those that `skipped` finds in the result, since the host's may be sound.
+    The files of `skipped` examples are always compared by their bytes, as the host's may be sound.
     """
-    stats = _stats(source.local_files(indices))
-    reply: _Checked[_R] = call(functools.partial(_call_and_sum, function, skipped, indices, stats))
-    result, worker, checksums = reply
+    result: _R
+    result, worker, checksums = call(functools.partial(_call, function, _as_seen(files), skipped))
     for file, checksum in checksums.items():
         if checksum != _checksum(file):
             error = _other_data(file, "its bytes differ from those here")
@@ -64,65 +66,64 @@ def checked_call(
     return result
 
 
-def _call_and_sum(
+@contextlib.contextmanager
+def as_only_reader(source: Source) -> Iterator[None]:
+    """Lets a worker's calls take turns at another library's dataset, which may allow one reader."""
+    is_foreign = any(store.is_foreign for store in source.stores)
+    with _foreign_reader if is_foreign else contextlib.nullcontext():
+        yield
+
+
+def _call(
     function: Callable[[Any], _R],
-    skipped: Callable[[_R], Iterable[DataError]] | None,
-    indices: Integers,
-    expected: list[_Stat],
-    held: tuple[Source, Any],
-) -> _Checked[_R]:
-    result, doubted = _call_if_same(function, indices, expected, held)
-    doubted += [error.path for error in (skipped(result) if skipped else ()) if error.path]
+    files: Mapping[str, _Expected],
+    skipped: _Skipped[_R] | None,
+    value: Any,
+) -> tuple[_R, str, dict[str, int]]:
+    """Runs on a worker. It returns the result, its own name, and the checksums to compare."""
+    doubted, result = _doubted(files), function(value)
+    if skipped and any(True for _ in skipped(result)):
+        doubted = [file for file, expected in files.items() if not expected.is_checked]
     return result, worker_name(), {file: _checksum(file) for file in doubted}
 
 
-def _checksum(file: str) -> int:
-    with contextlib.suppress(OSError, ValueError):
-        status = os.stat(file)
-        if status.st_size <= _MOST_COMPARED_BYTES:
-            return _checksum_at(file, status.st_ino, status.st_ctime_ns)
-    return _ABSENT
-
-
-@functools.lru_cache(1 << 16)
-def _checksum_at(file: str, *version: int) -> int:
-    return xxhash.xxh3_64_intdigest(pathlib.Path(file).read_bytes())
-
-
-def _check_sample(readable: Integers, expected: contents.Contents, source: Source) -> None:
-    for index in readable.tolist():
-        try:
-            with_fields_open(source, open_example(source, index))
-        except (DataError, OSError) as error:
-            raise WorkerError.unseen(f"{source.locate(index)} ({error})") from error
-    found = contents.contents_of(source)
-    other_images = contents.other_images(expected, found, forgives=False)
-    for change in filter(None, [other_images, *contents.other_fields(expected, found, source)]):
-        raise _other_data(source.path or source, change)
-
-
-def _call_if_same(
-    function: Callable[[Any], _R],
-    indices: Integers,
-    expected: list[_Stat],
-    held: tuple[Source, Any],
-) -> tuple[_R, list[str]]:
-    """Compares the files' sizes first. It also returns the files whose times are not the host's."""
-    source, value = held
-    files, doubted = source.local_files(indices), []
-    for file, (size, time), (own, own_time) in zip(files, expected, _stats(files), strict=True):
+def _doubted(files: Mapping[str, _Expected]) -> list[str]:
+    """The files that only their bytes can show to be the host's. It raises for any that are not."""
+    doubted = []
+    for file, (size, time, is_checked) in files.items():
+        own, own_time = _stat(file)
         if own == _ABSENT != size:
             raise WorkerError.unseen(file)
         if own != size:
             here = "does not exist" if size == _ABSENT else f"has {size:,}"
             raise _other_data(file, f"it has {own:,} bytes there, and {here} here")
-        if own_time != time:
+        if is_checked or own_time == time:
+            continue
+        if size <= _MOST_COMPARED_BYTES:
             doubted.append(file)
-    # Another library's dataset may allow only one reader, and a worker may run several calls at
-    # once. A value that only refers to the source limits its readers by itself.
-    is_foreign = value is source and any(store.is_foreign for store in source.stores)
-    with _foreign_reader if is_foreign else contextlib.nullcontext():
-        return function(value), doubted
+        elif own_time // 10**9 != time // 10**9:  # some tools keep only whole seconds
+            raise WorkerError(
+                f"a worker's {file} has another time than this host's, and is too large to "
+                "compare. Copy it with its time, as `rsync -a` does, or use a shared file system."
+            )
+    return doubted
+
+
+def _check_sample(
+    source: Source, expected: contents.Contents, files: Mapping[str, _Expected]
+) -> None:
+    _doubted(files)
+    with as_only_reader(source):
+        found = contents.contents_of(source)
+        readable = contents.readable_in(found, len(source))
+        for index in set(contents.readable_in(expected, len(source)).tolist()) - {*readable}:
+            try:
+                with_fields_open(source, open_example(source, index))
+            except (DataError, OSError) as error:
+                raise WorkerError.unseen(f"{source.locate(index)} ({error})") from error
+    other_images = contents.other_images(expected, found, forgives=False)
+    for change in filter(None, [other_images, *contents.other_fields(expected, found, source)]):
+        raise _other_data(source.path or source, change)
 
 
 def _other_data(place: object, change: str) -> WorkerError:
@@ -132,11 +133,24 @@ def _other_data(place: object, change: str) -> WorkerError:
     )
 
 
-def _stats(files: list[str]) -> list[_Stat]:
-    def stat(file: str) -> _Stat:
-        try:
-            return (status := os.stat(file)).st_size, status.st_mtime_ns
-        except OSError:
-            return _ABSENT, 0
+def _as_seen(files: LocalFiles) -> dict[str, _Expected]:
+    return {file: _Expected(*_stat(file), is_checked) for file, is_checked in files.items()}
 
-    return list(map(stat, files))
+
+def _stat(file: str) -> tuple[int, int]:
+    with contextlib.suppress(OSError):
+        return (status := os.stat(file)).st_size, status.st_mtime_ns
+    return _ABSENT, 0
+
+
+def _checksum(file: str) -> int:
+    with contextlib.suppress(OSError):
+        if (status := os.stat(file)).st_size <= _MOST_COMPARED_BYTES:
+            return _checksum_at(file, status.st_ino, status.st_ctime_ns)
+    return _ABSENT
+
+
+@functools.lru_cache(1 << 16)
+def _checksum_at(file: str, *version: int) -> int:
+    with open(file, "rb") as stream:
+        return stream_checksum(stream)

@@ -87,6 +87,7 @@ class Reader:
     Attributes:
         decoding: How images become pixels, or None if the source has no images.
         fields: The fields that are read with each record.
+        columns: The columns that it reads, for those fields and the image.
         faults: The records that were found bad as the source was opened, and why.
         sheet: A table beside the store, with more columns for its records.
     """
@@ -105,6 +106,7 @@ class Reader:
         self.fields, self.faults, self.sheet = fields, faults, sheet
         self.fetches = Fetches()
         self._columns = list(dict.fromkeys(c for field in fields.values() for c in field.columns))
+        self.columns = [*self._columns, IMAGE] if decoding else self._columns
         self._cache: Cache | None = None
         if cache and decoding and not store.has_frames and store.stack(np.arange(0)) is None:
             self._cache = Cache.sized_for(cache, store.count, self._image, self._open)
@@ -127,8 +129,7 @@ class Reader:
 
     def _read(self, records: Integers, as_block: bool = False) -> list[_Record | DataError]:
         try:
-            columns = [*self._columns, IMAGE] if self.decoding else self._columns
-            items = self.store.read(records, columns, as_block)
+            items = self.store.read(records, self.columns, as_block)
         except ChangedError as error:
             return [error.at(None)] * len(records)
         return list(map(self._converted, records.tolist(), items))

@@ -29,6 +29,7 @@ UNDECLARED = "__undeclared__"  # in an item: values that reach transforms withou
 
 Item = Mapping[Any, Any]  # one example's stored values, by column
 
+LocalFiles = dict[str, bool]  # paths, and whether their store notices other bytes by itself
 USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # column names
 SAMPLE = 16  # examples that the shapes and types of fields are taken from
 _LOCAL_READS_AT_ONCE = 8
@@ -170,9 +171,9 @@ class Store(abc.ABC):
         """A text that changes whenever the records' values in `column` do, or else None."""
         return None
 
-    def local_files(self, records: Integers) -> list[str]:
-        """The files on a disk that hold these records, which workers compare with their host's."""
-        return []
+    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
+        """The files on a disk that these columns are read from, for workers to compare."""
+        return {}
 
     def check_unchanged(self, record: int) -> None:
         """Raises `ChangedError` if an unreadable record may have changed since it was found."""

@@ -11,6 +11,8 @@ import stat as modes
 from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any, NamedTuple
 
+import xxhash
+
 from jaxdata.errors import ChangedError, DataError, RefusedError, StoreError
 from jaxdata.system import remote, storage
 from jaxdata.system.remote import FOLDER, Span, Stat
@@ -289,6 +291,11 @@ class RangedStream(io.RawIOBase):
 
     def seekable(self) -> bool:
         return True
+
+
+def stream_checksum(stream: IO[bytes]) -> int:
+    """A 64-bit checksum of the rest of a stream."""
+    return int.from_bytes(hashlib.file_digest(stream, xxhash.xxh3_64).digest())  # type: ignore[call-overload]
 
 
 def is_clutter(name: str) -> bool:

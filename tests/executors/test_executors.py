@@ -37,6 +37,7 @@ from jaxdata.datasets.packing import writer
 from jaxdata.executors import serving, watch
 from jaxdata.executors.messages import packed
 from jaxdata.executors.workers import Workers
+from jaxdata.fields import Segmentation
 from jaxdata.formats.shards import division
 
 CROP = [ops.RandomResizedCrop(16), ops.RandomFlip()]
@@ -417,6 +418,72 @@ def test_a_copy_with_one_other_image_of_the_same_size_is_refused(pool, elsewhere
         list(loader(executor=pool))
 
 
+def _masks(root, change):
+    for number in range(90):
+        write(root / f"images/{number:02d}.bmp", encoded(drawn(8, 8, number), "BMP"))
+        mask = np.full((8, 8), change * (number == 7), np.uint8)
+        write(root / f"masks/{number:02d}.bmp", encoded(mask, "BMP"))
+    return lambda path: jd.subset(jd.load(path), range(90)), "07.bmp"
+
+
+def _captions(root, change):
+    for number in range(90):
+        write(root / f"{number:02d}.bmp", encoded(drawn(8, 8, number), "BMP"))
+        write(root / f"{number:02d}.json", b'{"n": %d}' % (change * (number == 7)))
+    return functools.partial(jd.load, fields={"n": "json.n"}), "07.json"
+
+
+def _frames(root, change):
+    for number in range(180):
+        seed = number + change * (number == 15)
+        write(root / f"{number:03d}.bmp", encoded(drawn(8, 8, seed), "BMP"))
+    return lambda path: jd.clips(jd.load(path), np.arange(180) // 2), "015.bmp"
+
+
+def _arrays(root, change, name):
+    root.mkdir(exist_ok=True)
+    images = np.zeros((90, 96, 96), np.uint8)
+    images[7, 50, 50] = change
+    np.savez(root / name, images=images) if name.endswith("npz") else np.save(root / name, images)
+    return lambda path: jd.load(f"{path}/{name}"), name
+
+
+def _mapped_field(root, change):
+    _arrays(root, change, "more.npy")
+    images = jd.ArraySource(np.zeros((90, 96, 96), np.uint8))
+    return lambda path: jd.with_fields(images, own=Segmentation(f"{path}/more.npy")), "more.npy"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(_masks, _captions, _frames, _mapped_field),
+        *(functools.partial(_arrays, name=name) for name in ("all.npy", "all.npz")),
+    ],
+)
+def test_any_file_that_a_step_reads_is_compared(make, pool, elsewhere):
+    for folder in elsewhere:
+        open_source, name = make(folder / "data", 0)
+    loader = functools.partial(jd.Loader, open_source(f"{HERE}/data"), batch_size=32)
+    assert digests(loader(executor=pool)) == digests(loader())
+    make(elsewhere[1] / "data", 1)  # the change is in an example that no sample has
+    with pytest.raises(RuntimeError, match=f"{name}: its bytes differ"):
+        list(loader(executor=pool))
+
+
+def test_a_large_copy_is_refused_unless_it_has_the_hosts_time(pool, elsewhere):
+    for seconds, folder in enumerate(elsewhere):
+        np.lib.format.open_memmap(folder / "all.npy", "w+", np.uint8, (1 << 18, 65, 64))
+        os.utime(folder / "all.npy", (0, 1000.5 + seconds))
+    loader = jd.Loader(jd.load(f"{HERE}/all.npy"), batch_size=8, executor=pool)
+    with pytest.raises(RuntimeError, match=r"all\.npy has another time.*rsync -a"):
+        next(iter(loader))
+    os.utime(elsewhere[1] / "all.npy", (0, 1000))
+    loader.close()
+    with jd.Loader(jd.load(f"{HERE}/all.npy"), batch_size=8, executor=pool) as loader:
+        assert next(iter(loader))["image"].shape == (8, 65, 64, 1)
+
+
 def test_other_pixels_in_a_file_of_the_same_size_are_refused(pool, elsewhere):
     for level, folder in enumerate(elsewhere):
         np.savez(folder / "all.npz", images=np.full((8, 2, 2), level, np.uint8))
@@ -497,7 +564,7 @@ def test_an_index_needs_a_shared_cache(pool, elsewhere, tree):
 def test_an_index_needs_the_hosts_size_limit(pool, tree, monkeypatch):
     pool.submit(int).result()  # the worker starts without the setting below
     monkeypatch.setenv("JAXDATA_INDEX_GB", "99")
-    with pytest.raises(RuntimeError, match=r"JAXDATA_INDEX_GB is .* on a worker and 99 on this"):
+    with pytest.raises(RuntimeError, match=r"JAXDATA_INDEX_GB is 16 on a worker and 99 on this"):
         jd.index(jd.load(tree), executor=pool)
 
 

@@ -48,7 +48,9 @@ def records_of(
 
     def work(indices: range, call: Call[Any]) -> list[Encoded | DataError]:
         encode = functools.partial(_on_worker, plan, indices, threads or 1)
-        return copies.checked_call(call, encode, source, np.asarray(indices), _errors_among)
+        return copies.checked_call(
+            call, encode, source.local_files(np.asarray(indices)), _errors_among
+        )
 
     size = _examples_a_call(source)
     runs = [shard[start : start + size] for shard in shards for start in range(0, len(shard), size)]
@@ -67,7 +69,8 @@ def _examples_a_call(source: Source) -> int:
 def _on_worker(
     plan: Plan, indices: range, threads: int, source: Source
 ) -> list[Encoded | DataError]:
-    return list(_encoded(source, plan, indices, threads))
+    with copies.as_only_reader(source):
+        return list(_encoded(source, plan, indices, threads))
 
 
 def _errors_among(records: list[Encoded | DataError]) -> list[DataError]:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib.util
 import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xxhash
 
 from jaxdata.errors import ChangedError, DataError
 from jaxdata.fields.label import USUAL_COLUMNS
@@ -22,7 +20,7 @@ from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.store import IMAGE, USUAL_IMAGES, Item
 from jaxdata.sources.stores.ranges import ShardStore
 from jaxdata.system import resources
-from jaxdata.system.places import File
+from jaxdata.system.places import File, stream_checksum
 
 if TYPE_CHECKING:
     from jaxdata.formats.parquet.files import Footer, Group
@@ -126,7 +124,7 @@ def _chosen(choice: Choice, footer: Footer) -> tuple[str | None, str | None, str
 
 def _checksum(file: File) -> int:
     with file.open() as stream:
-        return hashlib.file_digest(stream, xxhash.xxh3_64).intdigest()  # type: ignore[call-overload]
+        return stream_checksum(stream)
 
 
 class _RowGroups(ShardStore):

@@ -37,7 +37,7 @@ _LOOK_AGAIN_SECONDS = 5
 _OFFSET_BITS = 40
 
 
-def _size_limit() -> int:
+def size_limit() -> int:
     """The most bytes that all the indexes in one cache folder may take."""
     text = os.environ.get(_LIMIT_VARIABLE, _DEFAULT_LIMIT_GB)
     try:
@@ -73,7 +73,7 @@ class SeekIndex:
     @classmethod
     def of(cls, path: str | None, count: int, key: int, disk: DiskCache) -> SeekIndex:
         name = hashlib.sha256(ascii((_VERSION, path, count, key)).encode()).hexdigest()[:32]
-        return cls(disk.root / "seek" / name, count, _size_limit() if disk.is_usable else 0)
+        return cls(disk.root / "seek" / name, count, size_limit() if disk.is_usable else 0)
 
     def look_up(
         self,

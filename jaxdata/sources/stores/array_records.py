@@ -62,6 +62,7 @@ class ArrayRecords(Ranges):
         self, shards: Shards, parse: Parse | None, on_open: Callable[[], object] | None = None
     ) -> None:
         self.is_checked = on_open is None  # version 1 packs have no checksums, and check their id
+        self.notices_changes = self.is_checked
         super().__init__(shards, parse, has_plain_images=False)
         self._open_files = OpenFiles(not self.is_local, on_open)
 

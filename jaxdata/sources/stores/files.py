@@ -21,7 +21,7 @@ from jaxdata.keys import Integers
 from jaxdata.sources import extensions
 from jaxdata.sources.join import NOWHERE, join, normal_paths
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item, Store
+from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item, LocalFiles, Store
 from jaxdata.system import storage
 from jaxdata.system.numeric import Values
 from jaxdata.system.places import File, Place
@@ -133,9 +133,11 @@ class Files(Store):
         self._first_checksums[records] = first = np.where(first, first, now)
         return first == now
 
-    def local_files(self, records: Integers) -> list[str]:
-        names = self.names.take(records) if self.is_local else ()
-        return [os.path.join(self.root.path, name) for name in names]
+    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
+        stores = {self if c == IMAGE else self.beside(c.partition(".")[0]) for c in columns}
+        names = (name for own in stores if self.root.is_on_disk for name in own.names.take(records))
+        top = os.path.join(self.root.path, "")
+        return {n if n[0] == "/" else top + n: False for n in names if n and "://" not in n}
 
     def check_unchanged(self, record: int) -> None:
         if self.is_local and os.path.exists(path := self.locate(record)):

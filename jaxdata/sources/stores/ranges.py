@@ -14,7 +14,7 @@ import xxhash
 from jaxdata.errors import DataError, StoreError
 from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import IMAGE, Bulk, Item, Store
+from jaxdata.sources.store import IMAGE, Bulk, Item, LocalFiles, Store
 from jaxdata.system.blobs import Blobs
 from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.numeric import Values
@@ -62,6 +62,8 @@ class Shards:
 class ShardStore(Store):
     """The base of the stores that read `Shards`."""
 
+    notices_changes = True  # by a checksum of each record, or of each file whose times are new
+
     def __init__(self, shards: Shards) -> None:
         self.shards, self.count, self.file_edges = shards, int(shards.firsts[-1]), shards.firsts
         self.columns, self._firsts = shards.columns, shards.firsts.tolist()
@@ -86,9 +88,9 @@ class ShardStore(Store):
     def may_have(self, column: Any) -> bool:
         return isinstance(column, str)  # its `columns` are only those of some records
 
-    def local_files(self, records: Integers) -> list[str]:
-        shards = np.unique(self.shards_of(records)).tolist() if self.is_local else ()
-        return [self.shards.files[shard].place.path for shard in shards]
+    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
+        files = (self.shards.files[n] for n in np.unique(self.shards_of(records)).tolist())
+        return {f.place.path: self.notices_changes for f in files if f.place.is_on_disk}
 
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
         files = [self.shards.files[shard] for shard in np.unique(self.shards_of(records)).tolist()]

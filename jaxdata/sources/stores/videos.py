@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import importlib.util
 import itertools
 from collections.abc import Iterator, Sequence
@@ -22,7 +21,7 @@ from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item
 from jaxdata.sources.stores.files import Files
 from jaxdata.sources.stores.frames import FrameStore
 from jaxdata.system.disk_cache import DiskCache
-from jaxdata.system.places import File
+from jaxdata.system.places import File, stream_checksum
 
 if TYPE_CHECKING:
     from jaxdata.imaging.video.decoding import Timeline
@@ -126,4 +125,4 @@ def _checksum(file: File, stream: IO[bytes]) -> int:
     if file.place.is_remote and file.stat.version:
         return xxhash.xxh64_intdigest(file.stat.version.encode())
     stream.seek(0)
-    return int.from_bytes(hashlib.file_digest(stream, xxhash.xxh64).digest())  # type: ignore[call-overload]
+    return stream_checksum(stream)
