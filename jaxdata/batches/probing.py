@@ -1,8 +1,8 @@
 """Finds out whether a user's transform moves pixels and leaves masks, boxes or the like behind.
 
-The transform runs with the same draws on two images that differ only in one small spot. If its
-results differ elsewhere, and not at that spot, it has moved the pixels. That shows flips, turns and
-large shifts, also among changes of colour.
+The transform runs with the same draws on two images that differ only in one small spot. If the
+place where its results differ is not that spot, it has moved the pixels. That shows flips, turns
+and shifts, also among changes of colour.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from jaxdata.system.numeric import Values, as_bytes
 _GRID = 16  # the spot is one cell of a grid with this many on a side
 _CELL = 1, 5  # its row and column: off the middle and the diagonals, which a flip leaves in place
 _CLEAR_CHANGE = 0.25  # as a share of the results' range of levels
+_MOST_SMEAR = 3  # pixels by which a motion blur may drag the picture, though no move is meant
 _HOW_TO_MOVE = "move it too. If it is meant to stay, set it to a copy of itself"
 
 
@@ -91,9 +92,28 @@ def _moves_spot(transform: Callable[[Values], Values], image: Values) -> bool:
         return False
     if not np.isfinite(results).all() or not np.array_equal(results[0], results[2]):
         return False  # a transform with random numbers of its own differs anywhere
-    is_changed = np.abs(results[0] - results[1]).max(axis=2) > _CLEAR_CHANGE * np.ptp(results)
-    is_elsewhere = not is_changed[_spot(image, margin=1)].any()
-    return bool(is_elsewhere and 2 * is_changed.sum() >= dark[spot][..., 0].size)
+    change = np.abs(results[0] - results[1]).max(axis=2)
+    is_changed = change > _CLEAR_CHANGE * np.ptp(results)
+    if 2 * is_changed.sum() < dark[spot][..., 0].size:
+        return False
+    return not is_changed[_spot(image, margin=1)].any() or _is_shifted(change, spot)
+
+
+def _is_shifted(change: Values, spot: tuple[slice, ...]) -> bool:
+    """Whether two opposite edges of the spot have moved the same way.
+
+    A blur leaves the edges where the change is at half its height, and erasing moves them inwards.
+    """
+    shares = change / change.max()
+    sides = [own.stop - own.start for own in spot]
+    if min(sides) < 2 or not 0.7 < (shares >= 0.5).sum() / np.prod(sides) < 1.4:
+        return False  # its shape is lost, as under an edge filter
+    is_sharp = not ((shares > 0.25) & (shares < 0.75)).any()
+    for places, own in zip(np.nonzero(shares >= 0.5), spot, strict=True):
+        first, last = places.min() - own.start, places.max() + 1 - own.stop
+        if first * last > 0 and min(abs(first), abs(last)) > (0 if is_sharp else _MOST_SMEAR):
+            return True
+    return False
 
 
 def _spot(image: Values, margin: int) -> tuple[slice, ...]:

@@ -141,18 +141,46 @@ def test_a_transform_that_moves_pixels_at_the_same_size_is_refused(move):
             with_geometry([ops.RandomFlip(), op])
 
 
-@pytest.mark.parametrize("side", [8, 64])
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda image: np.roll(image, 1, 0),
+        lambda image: np.pad(image, [(0, 0), (2, 0), (0, 0)], "reflect")[:, :-2],
+        lambda image: cv2.warpAffine(image, np.float32([[1, 0, 4.5], [0, 1, 0]]), (128, 128)),
+        lambda image: cv2.warpAffine(image, cv2.getRotationMatrix2D((64, 64), 6, 1), (128, 128)),
+    ],
+    ids=["one row", "padded and cropped", "between pixels", "a slight turn"],
+)
+def test_a_transform_that_moves_pixels_only_a_little_is_refused(move):
+    with pytest.raises(ValueError, match="moves the image's pixels"):
+        with_geometry([ops.Apply(move, input="image")], 128)
+
+
+@pytest.mark.parametrize("side", [8, 64, 128])
 @pytest.mark.parametrize(
     "change",
     [
         np.invert,
         lambda image: image[..., ::-1],
         lambda image: cv2.medianBlur(image, 5),
+        lambda image: cv2.GaussianBlur(image, (0, 0), 3),
+        lambda image: cv2.filter2D(image, -1, np.float32([[1, 1, 1, 1, 0, 0, 0]]) / 4),
+        lambda image: cv2.imdecode(cv2.imencode(".jpg", image, (1, 20))[1], 1),
         lambda image: cv2.Canny(image, 50, 100),
         lambda image: np.concatenate([0 * image[:6], (image[6:] - image.mean()) / image.std()]),
         lambda image: image * (np.random.random((*image.shape[:2], 1)) < 0.1),
     ],
-    ids=["inverted", "swapped channels", "blurred", "edges", "erased", "its own random numbers"],
+    ids=[
+        "inverted",
+        "swapped channels",
+        "median",
+        "blurred",
+        "smeared",
+        "compressed",
+        "edges",
+        "erased",
+        "its own random numbers",
+    ],
 )
 def test_a_transform_that_only_changes_levels_is_accepted(change, side):
     batch = with_geometry([ops.Apply(change, input="image")], side)
