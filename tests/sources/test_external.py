@@ -1,13 +1,16 @@
 import io
 import pickle
 import shutil
+import time
 
 import grain
 import numpy as np
 import pytest
+import stores
 from array_record.python.array_record_module import ArrayRecordWriter
 from helpers import digests, encoded, make_tree, noise, write
 from PIL import Image
+from werkzeug import Response
 
 import jaxdata as jd
 from jaxdata import ops
@@ -72,6 +75,28 @@ def test_a_hugging_face_dataset_whose_images_stay_in_a_zip(tmp_path):
     np.testing.assert_array_equal(jd.ExternalSource(dataset)[4]["image"], dataset[4]["image"])
     options = {"transforms": [ops.RandomResizedCrop(8)], "batch_size": 8}
     assert digests(jd.Loader(dataset, **options)) == digests(jd.Loader(folder, **options))
+
+
+def test_a_zip_on_a_server_is_read_with_the_storage_options(tmp_path):
+    folder = jd.FolderSource(make_tree(tmp_path / "images", 3))
+    shutil.make_archive(tmp_path / "images", "zip", tmp_path / "images")
+    with stores.web_store(tmp_path) as site:
+        site.guard = lambda request: None if "X-Key" in request.headers else Response(status=403)
+        item = {"image": {"bytes": None, "path": f"zip://bee/001.jpg::{site.url}/images.zip"}}
+        source = jd.ExternalSource([item], storage_options={"X-Key": "k"})
+        np.testing.assert_array_equal(source[0]["image"], folder[1]["image"])
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_a_path_that_never_had_a_file_is_skipped_and_one_that_loses_it_is_not(tmp_path):
+    files = [write(tmp_path / f"{number}.jpg") for number in range(7)]
+    items = [{"image": {"bytes": None, "path": str(f)}} for f in [*files, tmp_path / "no/7.jpg"]]
+    time.sleep(0.1)
+    loader = jd.Loader(items, batch_size=8, on_error="skip")
+    assert loader[0]["mask"].tolist() == [True] * 7 + [False]
+    files[0].unlink()
+    with pytest.raises(jd.DataError, match="while it was open"):
+        loader[0]
 
 
 @pytest.mark.filterwarnings("ignore:skipped")

@@ -6,8 +6,11 @@ import contextlib
 import dataclasses
 import functools
 import os
+import pathlib
+import pickle
 import sys
 import threading
+import time
 import traceback
 import zipfile
 import zlib
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from jaxdata.sources.opening import Options
 
 _OPEN_ARCHIVES = 32
+_TICK_SECONDS = 0.02  # by which a file system's clock may lag
 _opening = threading.Lock()
 
 
@@ -53,7 +57,7 @@ class Items(OwnPictures):
 
     def __init__(self, dataset: Any, options: Options) -> None:
         super().__init__(dataset)
-        self._taken = options.taken
+        self._taken, self._opened_at = options.taken, time.time()
         self._live_links: set[int] = set()  # records whose web addresses have answered
         self._options = dataclasses.replace(options, fields=None)
         self.labels: Labels | None = None
@@ -137,12 +141,13 @@ class Items(OwnPictures):
     def _read_file(self, record: int, url: str) -> bytes:
         """Reads a file that Hugging Face names, which may be `zip://a.jpg::/data.zip`."""
         if url.startswith("zip://") and "::" in url:
-            return _read_from_zip(url)
+            return _read_from_zip(url, self._options.storage_options)
         place = Place(url, self._options.storage_options)
         try:
             data = File(place, Stat()).read()
         except ChangedError:
-            if place.is_on_web and record not in self._live_links:
+            is_dead_link = place.is_on_web and record not in self._live_links
+            if is_dead_link or (place.is_on_disk and _was_missing(place.path, self._opened_at)):
                 raise DataError("there is no such file", place) from None
             raise
         if place.is_on_web:
@@ -220,21 +225,28 @@ def _is_pillows_refusal(error: Exception) -> bool:
     return is_pillows and not is_systems
 
 
-def _read_from_zip(url: str) -> bytes:
+def _was_missing(path: str, since: float) -> bool:
+    """Whether a missing file has been so all along: nothing has left the folder above it."""
+    folder = next(above for above in pathlib.Path(path).parents if above.exists())
+    return folder.stat().st_ctime < since - _TICK_SECONDS
+
+
+def _read_from_zip(url: str, options: Mapping[str, Any] | None) -> bytes:
     inner, _, outer = url.partition("::")
     try:
         with _opening:
-            archive = _archive(outer, os.getpid())
+            archive = _archive(outer, pickle.dumps(options), os.getpid())
         return archive.read(inner.removeprefix("zip://"))
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
         raise DataError(f"it cannot be read from its archive ({error})", url) from None
 
 
 @functools.lru_cache(_OPEN_ARCHIVES)
-def _archive(path: str, process: int) -> zipfile.ZipFile:
+def _archive(path: str, options: bytes, process: int) -> zipfile.ZipFile:
     """An open zip file. It is kept, since opening reads its whole directory.
 
-    Each `process` has its own, since processes cannot share a position in a file.
+    Each `process` has its own, since processes cannot share a position in a file. The storage
+    `options` come pickled, since a dict cannot be a cache's key.
     """
-    place = Place(path)
+    place = Place(path, pickle.loads(options))
     return zipfile.ZipFile(place.file().open() if place.is_remote else path)
