@@ -75,10 +75,9 @@ def test_no_flipped_bit_in_a_manifest_changes_a_pack(tmp_path):
 
 def test_damage_to_a_version_1_pack_is_noticed(tmp_path):
     out = shutil.copytree(FIXTURES / "pack-v1/raw", tmp_path / "out")
-    write(out / "manifest.json", (out / "manifest.json").read_text().replace("ant", "aft"))
     data = (shard := min(out.glob("shard*record"))).read_bytes()
     shard.write_bytes(data[:600] + bytes([data[600] ^ 1]) + data[601:])
-    with pytest.warns(UserWarning, match="classes"), pytest.raises(jd.DataError, match="damaged"):
+    with pytest.raises(jd.DataError, match="damaged"):
         jd.load(out)[0]
 
 
@@ -161,3 +160,12 @@ def test_packing_again_notices_another_array_that_differs_in_one_image(tmp_path)
         jd.pack(jd.ArraySource(file, image_column="left"), tmp_path / "out")
         with pytest.raises(ValueError, match="other data"):
             jd.pack(jd.ArraySource(file, image_column="right"), tmp_path / "out")
+
+
+def test_a_version_1_pack_whose_classes_were_edited_needs_them_stated(tmp_path):
+    original = jd.load(out := shutil.copytree(FIXTURES / "pack-v1/raw", tmp_path / "out"))
+    content = json.loads((out / "manifest.json").read_text())
+    (out / "manifest.json").write_text(json.dumps(content | {"classes": original.classes[::-1]}))
+    with pytest.raises(jd.DataError, match=r"not those that it was packed with.*Pass classes="):
+        jd.load(out)
+    assert jd.load(out, classes=original.classes).labels.tolist() == original.labels.tolist()

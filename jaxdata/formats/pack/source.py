@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -131,9 +130,13 @@ def _entries(files: list[File], folder: Place, manifest: Manifest) -> Any:
 def _labels(folder: Place, manifest: Manifest, options: Options) -> label.Parsed | None:
     # Version 1 manifests have no checksum, but the plan beside them has one of the classes.
     plan, digest = folder / PLAN, classes_digest(manifest.classes).encode()
-    if manifest.version == 1 and plan.exists() and digest not in plan.read():
-        message = f"{folder}: the classes in its manifest are not those that it was packed with"
-        warnings.warn(message, stacklevel=4)
+    is_unchecked = manifest.version == 1 and options.labeled and not options.classes
+    if is_unchecked and plan.exists() and digest not in plan.read():
+        raise DataError(
+            "the classes in its manifest are not those that it was packed with, so its labels may "
+            "name the wrong ones. Pass classes=, in the order in which they were packed",
+            folder,
+        )
     if (stored := manifest.read_checked(folder, LABELS)) is None:
         return None
     values, classes = np.load(io.BytesIO(stored)), options.classes or manifest.classes
