@@ -13,7 +13,7 @@ import absl.flags
 
 from jaxdata.datasets import loading
 from jaxdata.executors import clusters
-from jaxdata.formats.shards import division
+from jaxdata.formats.shards.scans import Division, divided
 from jaxdata.sources.base import Source
 from jaxdata.sources.file_names import split_name
 from jaxdata.system import checks
@@ -83,7 +83,7 @@ def cluster(args: argparse.Namespace, only_own: bool = False) -> Iterator[Execut
     part = checks.part(args.part)
     with (
         clusters.connected(args.ray_address, args.dask_address) as executor,
-        division.applied(division.Division(part, executor, only_own)),
+        divided(Division(part, executor, only_own)),
     ):
         yield executor
 

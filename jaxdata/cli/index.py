@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from jaxdata.cli import arguments
 from jaxdata.datasets import loading
 from jaxdata.datasets.indexing import Coverage, index
-from jaxdata.formats.shards import division
+from jaxdata.formats.shards.scans import PartScanned
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    only_own = args.offsets_only and args.part[1] > 1
-    with arguments.cluster(args, only_own) as executor:
+    with arguments.cluster(args, only_own=args.offsets_only) as executor:
         try:
             splits = arguments.split_names(args)
-        except division.PartScanned as done:  # the splits lie inside archives
+        except PartScanned as done:  # the splits lie inside archives
             _report_part(args.source, done)
             return
         for split in splits:
@@ -34,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
 def _index(args: argparse.Namespace, split: str, executor: Executor | None) -> None:
     try:
         source = loading.load(args.source, split=split, **dict(args.option))
-    except division.PartScanned as done:
+    except PartScanned as done:
         _report_part(split, done)
         return
     if args.offsets_only:  # opening the source has found the offsets
@@ -43,7 +42,7 @@ def _index(args: argparse.Namespace, split: str, executor: Executor | None) -> N
         _report(split, index(source, part=args.part, threads=args.threads, executor=executor))
 
 
-def _report_part(name: str, done: division.PartScanned) -> None:
+def _report_part(name: str, done: PartScanned) -> None:
     print(f"{name}: found the offsets in {done.own:,} of {done.total:,} shards")
 
 

@@ -12,12 +12,11 @@ import numpy as np
 from jaxdata.errors import DataError
 from jaxdata.fields import Segmentation
 from jaxdata.fields.segmentation import Colors
-from jaxdata.formats import image_sets
 from jaxdata.formats.archives import store_of
 from jaxdata.formats.folder import tree
 from jaxdata.formats.folder.classes import left_out
 from jaxdata.formats.folder.source import FolderSource, refuse_heic
-from jaxdata.formats.splits import Folder, Spec, Splits
+from jaxdata.formats.splits import Folder, Spec, Splits, image_sets, of_split
 from jaxdata.formats.survey import Survey
 from jaxdata.sources.base import Source
 from jaxdata.sources.columns import InFiles, Settled
@@ -100,10 +99,8 @@ class SegmentationSource(FormatSource):
             _Side(places[0], image_prefix, image_suffix),
             _Side(places[1], mask_prefix, mask_suffix),
         ]
-        lists = image_sets.image_sets(places[0].parent, "Segmentation") if split else {}
-        listed = (
-            image_sets.of_split(lists, split_name(split) or split, places[0]) if split else None
-        )
+        lists = image_sets(places[0].parent, "Segmentation") if split else {}
+        listed = of_split(lists, split_name(split) or split, places[0]) if split else None
         pictures, files, unpaired = _pairs(
             sides, listed, checks.flag("skip_unpaired", skip_unpaired), own
         )
@@ -121,7 +118,7 @@ def find(survey: Survey, is_forced: bool = False) -> Splits:
     if (pair := _pair(survey.top)) is None:
         places = survey.top.split_places()
         pairs: dict[str, Any] = {s: _pair(Folder.at(at)) or (at, None) for s, at in places.items()}
-    elif listed := image_sets.image_sets(survey.root, "Segmentation"):
+    elif listed := image_sets(survey.root, "Segmentation"):
         return {s: Spec(SegmentationSource, pair, {"split": s}) for s in listed}
     else:
         images, masks = (Folder.at(place).split_places() for place in pair)

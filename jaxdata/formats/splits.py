@@ -1,15 +1,25 @@
-"""What discovery finds for each split, and how people name the folders of splits."""
+"""What discovery finds for each split, and how people name and list their splits."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from jaxdata.errors import DataError
 from jaxdata.formats.folder.classes import splits_among
 from jaxdata.sources.base import Source
-from jaxdata.sources.file_names import ANNOTATION_SUFFIXES, is_image, split_name
+from jaxdata.sources.file_names import (
+    ANNOTATION_SUFFIXES,
+    SPLIT_WORD,
+    is_image,
+    split_in_path,
+    split_name,
+)
 from jaxdata.system.places import Place
+
+_T = TypeVar("_T")
+_NAMES_OF_SPLIT = 3  # at the end of a path, as in val/annotations/instances.json
+_LISTS = ("train", "trainval", "default", "val", "test")
 
 
 class Spec(NamedTuple):
@@ -72,3 +82,51 @@ def by_split(path: Place, stems: dict[str, str]) -> dict[str, str]:
         if (split := split_name(stem)) and found.setdefault(split, name) != name:
             raise DataError(f"both {found[split]} and {name} could be its {split} split", path)
     return found
+
+
+def checked_split(split: str) -> str:
+    if (known := split_name(split)) is None:
+        raise ValueError(f'split must be "train", "val" or "test", not {split!r}')
+    return known
+
+
+def of_split(found: dict[str, _T], split: str, path: object) -> _T:
+    """What was found for `split`, which the dataset at `path` must have."""
+    if split not in found:
+        raise DataError(f"it has no {split} split, only {list(found)}", path)
+    return found[split]
+
+
+def training_twins(place: Place) -> Iterator[Place]:
+    """The paths that training could have, if the end of `place`'s path names another split."""
+    path, above = place.name, place.parent
+    for _ in range(0 if place.is_on_web else _NAMES_OF_SPLIT):
+        if (split := split_in_path(path)) == "train":
+            return
+        for word in ("train", "Train", "training") if split else ():
+            yield above / SPLIT_WORD.sub(word, path)
+        path, above = f"{above.name}/{path}", above.parent
+
+
+def training_twin(place: Place) -> Place | None:
+    """The first of the `training_twins` that exists."""
+    return next((twin for twin in training_twins(place) if twin.exists()), None)
+
+
+def image_sets(root: Place, task: str) -> dict[str, list[str]]:
+    """Each split's names in VOC's `root/ImageSets/<task>`. Train has none of the others'."""
+    folders = [root / name for name in root.listing().folders if name.lower() == "imagesets"]
+    if not folders:
+        return {}
+    inner = [folders[0] / n for n in folders[0].listing().folders if n.lower() == task.lower()]
+    folder, lists = (inner or folders)[0], {}
+    for name in folder.listing().files:
+        if (key := name.lower().removesuffix(".txt")) in _LISTS:
+            lines = (folder / name).text().splitlines()
+            lists[key] = list(dict.fromkeys(filter(None, map(str.strip, lines))))
+    others = {name for split in ("val", "test") for name in lists.get(split, ())}
+    train = lists.get("train") or lists.get("trainval") or lists.get("default") or []
+    lists["train"] = [name for name in train if name not in others]
+    if train and not lists["train"]:
+        raise DataError("its lists for validation or testing hold every training image", folder)
+    return {split: lists[split] for split in ("train", "val", "test") if lists.get(split)}

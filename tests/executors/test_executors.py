@@ -38,7 +38,7 @@ from jaxdata.executors import serving, watch
 from jaxdata.executors.messages import packed
 from jaxdata.executors.workers import Workers
 from jaxdata.fields import Segmentation
-from jaxdata.formats.shards import division
+from jaxdata.formats.shards.scans import Division, divided
 
 CROP = [ops.RandomResizedCrop(16), ops.RandomFlip()]
 OPTIONS = {"batch_size": 8, "shuffle": True, "epochs": 2}
@@ -586,8 +586,9 @@ def test_each_part_scans_only_its_own_shards(shards, own_cache, capsys):
     assert len(jd.load(shards)) == 21 and snapshot(own_cache / "offsets") == scans
 
 
-def test_a_part_that_cannot_save_its_offsets_fails(shards, capsys):
-    flags = "--offsets-only", "--part=0/2", f"--option=cache_dir={shards}/cache"
+@pytest.mark.parametrize("part", ["0/1", "0/2"])
+def test_a_part_that_cannot_save_its_offsets_fails(part, shards, capsys):
+    flags = "--offsets-only", f"--part={part}", f"--option=cache_dir={shards}/cache"
     assert main(["index", str(shards), *flags]) == 1
     assert "the offsets could not be saved" in capsys.readouterr().err
 
@@ -599,7 +600,7 @@ def test_workers_find_the_same_offsets(name, pool, tmp_path):
         for n in range(8)
     ]
     path = tmp_path / "data" / formats_written.EVERY[name](tmp_path / "data", rows)
-    with division.applied(division.Division(executor=(watched := Watched(pool)))):
+    with divided(Division(executor=(watched := Watched(pool)))):
         jd.load(path, cache_dir=tmp_path / "there")
     jd.load(path, cache_dir=tmp_path / "here")
     assert snapshot(tmp_path / "there/offsets") == snapshot(tmp_path / "here/offsets") != {}

@@ -217,3 +217,10 @@ def test_results_refuse_a_batch_that_does_not_number_its_images(tmp_path):
     batch = jd.Loader(jd.load(tmp_path / "pack"), batch_size=8, geometry=True)[0]
     with pytest.raises(ValueError, match="evaluation=True"):
         whole.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2)))
+
+
+def test_results_refuse_a_batch_of_a_longer_file(tmp_path):
+    source = jd.load(coco_file(tmp_path), max_boxes=2)
+    batch = dict(jd.Loader(source, batch_size=8, geometry=True)[0], image_number=np.arange(8))
+    with pytest.raises(ValueError, match="another COCO file"):
+        source.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2)))

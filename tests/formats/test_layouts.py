@@ -2,9 +2,10 @@
 
 import json
 import re
+import shutil
 
 import pytest
-from helpers import write
+from helpers import drawn, encoded, tar_bytes, write
 
 import jaxdata as jd
 
@@ -287,3 +288,47 @@ def test_reported_lists_name_the_option_to_set(reported, file, options, classes)
     with pytest.raises(jd.DataError, match=f"{next(iter(options))}="):
         jd.load(reported / file, **root)
     assert jd.load(reported / file, **root, **options).classes == classes
+
+
+def split_at(root, split, classes, form):
+    """The path of a split with an image of each class."""
+    folder = laid_out(root / "files" / split, *(f"{name}/{split}.jpg" for name in classes))
+    if form == "list":
+        rows = (f"files/{split}/{name}/{split}.jpg,{name}\n" for name in classes)
+        return write(root / f"{split}.csv", "path,label\n" + "".join(rows))
+    if form == "shards":
+        for number, name in enumerate(classes):
+            files = {"a.jpg": encoded(drawn()), "a.cls": name.encode()}
+            write(root / f"{split}-{number:04d}.tar", tar_bytes(files))
+        return root / f"{split}-*.tar"
+    return folder if form == "folder" else shutil.make_archive(root / split, form, folder)
+
+
+@pytest.mark.parametrize("form", ["folder", "zip", "tar", "list", "shards"])
+def test_a_split_that_is_opened_by_its_own_path_has_trainings_numbers(form, tmp_path):
+    val = split_at(tmp_path, "val", ["ant", "cat"], form)
+    assert jd.load(val).labels.tolist() == [0, 1]
+    split_at(tmp_path, "train", ["ant", "bee", "cat"], form)
+    assert jd.load(val).labels.tolist() == [0, 2]
+    assert jd.load(val).classes == ["ant", "bee", "cat"]
+    assert jd.load(val, classes=["ant", "cat"]).labels.tolist() == [0, 1]
+
+    test = split_at(tmp_path, "test", ["ape", "bee"], form)
+    with pytest.raises(jd.DataError, match=r"train.* lacks, such as 'ape'.*classes="):
+        jd.load(test)
+    assert jd.load(test, classes=["ant", "ape", "bee", "cat"]).labels.tolist() == [1, 2]
+
+
+def test_a_split_of_other_classes_than_trainings_keeps_its_own(tmp_path):
+    split_at(tmp_path, "train", ["ant", "bee"], "folder")
+    assert jd.load(split_at(tmp_path, "val", ["cat", "dog"], "folder")).classes == ["cat", "dog"]
+
+
+def test_labels_that_are_stored_as_numbers_are_not_renamed_by_training(tmp_path):
+    for split, classes in (("train", ["ant", "bee", "cat"]), ("val", ["ant", "cat"])):
+        source = jd.FolderSource(split_at(tmp_path, split, classes, "folder"))
+        jd.pack(source, tmp_path / "packs" / split, progress=False)
+    assert set(labels_by_name(jd.load(tmp_path / "packs/val")).items()) == {
+        ("ant/val.jpg", "ant"),
+        ("cat/val.jpg", "cat"),
+    }

@@ -20,7 +20,7 @@ from jaxdata.fields.to_original import ToOriginal
 from jaxdata.formats.archives import store_of
 from jaxdata.formats.detection import coco_files, objects
 from jaxdata.formats.folder.source import FolderSource, refuse_heic
-from jaxdata.formats.splits import Spec, Splits
+from jaxdata.formats.splits import Spec, Splits, training_twin
 from jaxdata.formats.survey import Survey
 from jaxdata.imaging import outlines
 from jaxdata.sources.columns import json_column
@@ -139,6 +139,8 @@ class CocoSource(FormatSource):
                 f"for {shape[0]} images, boxes must be (rows, n, 4), and labels and scores "
                 f"(rows, n): not {boxes.shape}, {labels.shape} and {scores.shape}"
             )
+        if numbers.max(initial=0) >= len(self._image_ids):
+            raise ValueError("this batch is from another COCO file; call that source's results")
         if labels.dtype.kind not in "iu" or labels.max(initial=0) >= len(self._category_ids):
             raise ValueError(f"labels must be integers below {len(self._category_ids)}")
         points = np.einsum("rij,rncj->rnci", back[..., :2], outlines.corners(boxes))
@@ -175,7 +177,7 @@ def in_file(file: Place) -> Splits:
 def _spec(file: Place, train: Place | None = None) -> Spec:
     """Opens `file` with the classes of `train`, or of the training file that lies beside it."""
     if train is None or train.path == file.path:
-        train = objects.training_twin(file)
+        train = training_twin(file)
     if train is None:
         return Spec(CocoSource, (file,))
     return Spec(CocoSource, (file,), {"classes": Borrowed(functools.partial(_classes_in, train))})

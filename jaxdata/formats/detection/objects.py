@@ -14,7 +14,6 @@ from jaxdata.fields import Array, Boxes, Field, Points
 from jaxdata.formats.archives import store_of
 from jaxdata.keys import Integers
 from jaxdata.sources.columns import Lazy, Settled
-from jaxdata.sources.file_names import SPLIT_WORD, split_in_path, split_name
 from jaxdata.sources.opening import Inventory, Options
 from jaxdata.sources.stores.files import Files
 from jaxdata.system import checks
@@ -22,7 +21,6 @@ from jaxdata.system.numeric import Values
 from jaxdata.system.places import Place
 
 LACKING = ("label_column", "first_label", "image_column")  # the options that mean nothing here
-_NAMES_OF_SPLIT = 3  # at the end of a path, as in val/annotations/instances.json
 
 
 @dataclasses.dataclass
@@ -61,25 +59,6 @@ class _RowsByImage:
 
 def box_kind(max_boxes: int, box_format: str, relative: bool) -> Boxes:
     return Boxes("bbox", checks.integer("max_boxes", max_boxes), box_format, relative=relative)
-
-
-def checked_split(split: str) -> str:
-    if (known := split_name(split)) is None:
-        raise ValueError(f'split must be "train", "val" or "test", not {split!r}')
-    return known
-
-
-def training_twin(place: Place) -> Place | None:
-    """The training split's file or folder, if the end of `place`'s path names another split."""
-    path, above = place.name, place.parent
-    for _ in range(0 if place.is_on_web else _NAMES_OF_SPLIT):
-        if (split := split_in_path(path)) == "train":
-            return None
-        for word in ("train", "Train", "training") if split else ():
-            if (twin := above / SPLIT_WORD.sub(word, path)).exists():
-                return twin
-        path, above = f"{above.name}/{path}", above.parent
-    return None
 
 
 def points_kind(count: int, flip_pairs: Sequence[Sequence[int]]) -> Points:

@@ -14,12 +14,19 @@ from defusedxml import DefusedXmlException, ElementTree
 from jaxdata.errors import ChangedError, DataError
 from jaxdata.fields import Boxes
 from jaxdata.fields.label import checked_classes
-from jaxdata.formats import image_sets
 from jaxdata.formats.archives import store_of
 from jaxdata.formats.detection import objects
 from jaxdata.formats.folder import tree
 from jaxdata.formats.folder.source import refuse_heic
-from jaxdata.formats.splits import Folder, Spec, Splits
+from jaxdata.formats.splits import (
+    Folder,
+    Spec,
+    Splits,
+    checked_split,
+    image_sets,
+    of_split,
+    training_twin,
+)
 from jaxdata.formats.survey import Survey
 from jaxdata.sources.file_names import IMAGE_SUFFIXES, says_annotations, split_in_path
 from jaxdata.sources.names import Names
@@ -72,7 +79,7 @@ class VocSource(FormatSource):
     ) -> None:
         own = Options.of(VocSource, options, objects.LACKING)
         boxes, root = objects.box_kind(max_boxes, box_format, relative), own.place(path)
-        self.take(_read(root, objects.checked_split(split), boxes, own), own)
+        self.take(_read(root, checked_split(split), boxes, own), own)
 
 
 def find(survey: Survey, options: Options) -> Splits:
@@ -91,7 +98,7 @@ def _has_xml_boxes(survey: Survey) -> bool:
 
 def splits_of(root: Place, options: Options) -> Splits:
     splits, shared = _splits(root, options), {}
-    if len(splits) == 1 and (train := objects.training_twin(root)):
+    if len(splits) == 1 and (train := training_twin(root)):
         shared["classes"] = Borrowed(functools.partial(_classes_in, train, options))
     return {split: Spec(VocSource, (root,), {"split": split, **shared}) for split in splits}
 
@@ -155,7 +162,7 @@ def _listed(root: Place, pairs: _Pairs) -> dict[str, _Pairs]:
     if len(tops) > 1:
         raise DataError(f"each of {tops} has splits of its own. Pass one of them", root)
     by_stem = {_stem(image or xml or ""): (image, xml) for image, xml in pairs}
-    lists = image_sets.image_sets(paths[tops[0]].place, "Main") if tops else {}
+    lists = image_sets(paths[tops[0]].place, "Main") if tops else {}
     if lists and len(by_stem) < len(pairs):
         raise DataError("several of its images share a name, so ImageSets cannot tell them", root)
     return {
@@ -227,7 +234,7 @@ def _label_map(root: Place) -> list[str] | None:
 
 
 def _read(root: Place, split: str, boxes: Boxes, options: Options) -> Inventory:
-    pairs = image_sets.of_split(splits := _splits(root, options), split, root)
+    pairs = of_split(splits := _splits(root, options), split, root)
     names = Names.of(image or f"{(xml or '')[:-4]}.jpg" for image, xml in pairs)
     refuse_heic(files := Files.named(root, names))
     if split != "train" and not any(xml for _, xml in pairs):

@@ -18,7 +18,7 @@ from jaxdata.formats.archives import store_of
 from jaxdata.formats.detection import objects
 from jaxdata.formats.folder import tree
 from jaxdata.formats.folder.source import refuse_heic
-from jaxdata.formats.splits import Folder, Spec, Splits
+from jaxdata.formats.splits import Folder, Spec, Splits, checked_split, of_split
 from jaxdata.formats.survey import Survey
 from jaxdata.sources.file_names import IMAGE_SUFFIXES, is_image, split_in_path, split_name
 from jaxdata.sources.names import Names
@@ -72,7 +72,7 @@ class YoloSource(FormatSource):
         own = Options.of(YoloSource, options, objects.LACKING)
         layout = _Layout.at(own.place(path))
         boxes = objects.box_kind(max_boxes, box_format, relative)
-        self.take(_read(layout, objects.checked_split(split), boxes, own), own)
+        self.take(_read(layout, checked_split(split), boxes, own), own)
 
 
 def find(survey: Survey) -> Splits:
@@ -207,10 +207,8 @@ def _names(settings: dict[str, Any], file: Place) -> list[str] | None:
 
 
 def _images(layout: _Layout, split: str, options: Options) -> Files:
-    if split not in layout.splits:
-        raise DataError(f"it has no {split} split, only {list(layout.splits)}", layout.root)
     names, root = [], layout.root
-    for path in layout.splits[split]:
+    for path in of_split(layout.splits, split, root):
         if (place := root / path if path else root).is_folder():
             found = tree.scan(place, IMAGE_SUFFIXES, options.disk([root])).files.names
             names += [posixpath.join(path, name) for name in found]

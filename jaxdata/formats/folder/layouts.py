@@ -37,24 +37,26 @@ def find(root: Folder, given: Mapping[str, Any]) -> Splits:
     forced = {"format": "folder"} if given.get("format") else {}
     if not places or ("train" in places and {*root.folders} <= {*(given.get("classes") or ())}):
         # It has no splits, or its classes only sound like splits.
-        return {"train": Spec(folder_as_it_lies, (root.place, (), True), forced)}
+        classes = _plain_classes(root, given)
+        return {"train": Spec(folder_as_it_lies, (root.place, (), True), forced, False, classes)}
     account_for(root.folders, root.place, places, given, IMAGE_SUFFIXES)
     for split, place in places.items():
         folder = Folder.at(place)
         above = [root.place / name for name in root.notes() if named_in(name) <= {split}]
-        is_plain = len(folder.folders) > 1 and not any(map(says_images, folder.folders))
-        is_plain = is_plain and not {*TABLE_OPTIONS} & {*given}
-        is_plain = is_plain and not any(map(says_annotations, _first_inside(folder, split)))
-        classes = in_label_order(folder.folders, given.get("numeric_labels")) if is_plain else None
+        classes = _plain_classes(folder, given) if split == "train" else None
         is_first = split == "train" or "train" not in places
         spec = Spec(folder_as_it_lies, (place, above, is_first), forced, True, classes)
         found[split] = in_one_split(folder).get("train", spec)
     return found
 
 
-def _first_inside(folder: Folder, split: str) -> list[str]:
-    """The folders in training's first folder. No other split lends its classes, or needs this."""
-    return folder.inner(folder.folders[0]).folders if split == "train" else []
+def _plain_classes(folder: Folder, given: Mapping[str, Any]) -> list[str] | None:
+    """A folder's classes, if its own folders plainly are those, so that it need not be scanned."""
+    names = folder.folders
+    if len(names) < 2 or any(map(says_images, names)) or {*TABLE_OPTIONS} & {*given}:
+        return None
+    is_plain = not any(map(says_annotations, folder.inner(names[0]).folders))
+    return in_label_order(names, given.get("numeric_labels")) if is_plain else None
 
 
 def account_for(

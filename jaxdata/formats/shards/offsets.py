@@ -17,9 +17,9 @@ import numpy as np
 from jaxdata.errors import DataError
 from jaxdata.fields.label import USUAL_COLUMNS, Tokens
 from jaxdata.fields.stored import PictureField
-from jaxdata.formats.shards import division, staging
+from jaxdata.formats.shards import staging
 from jaxdata.formats.shards.paths import Found
-from jaxdata.formats.shards.scans import Kept, Scans
+from jaxdata.formats.shards.scans import Kept, PartScanned, Scans, current_division
 from jaxdata.samplers import permutation
 from jaxdata.sources.names import Names, encode
 from jaxdata.sources.opening import Inventory, Options
@@ -142,7 +142,7 @@ class Scanned:
         is_plain: Callable[[bytes], bool] = lambda _: True,
     ) -> None:
         self._found, self._options = found, options
-        disk, files, share = options.disk(found.places), found.files, division.current()
+        disk, files, share = options.disk(found.places), found.files, current_division()
         if share.only_own:
             files = files[share.part[0] :: share.part[1]]
         if options.stage:
@@ -155,7 +155,8 @@ class Scanned:
                     f"the offsets could not be saved in {disk.root}. Set JAXDATA_CACHE_DIR to a "
                     "writable folder that has room, outside the dataset"
                 )
-            raise division.PartScanned(len(files), len(found.files))
+            if len(files) < len(found.files):
+                raise PartScanned(len(files), len(found.files))
         self.notes, self.extras = list[dict[str, Any]](), list[bytes]()
         self.labels, self.faults = Tokens(), dict[int, str]()
         entries, names, firsts = bytearray(), bytearray(), [0]

@@ -1,18 +1,19 @@
-"""Scans each shard once, and keeps the result in the cache folder until the shard changes."""
+"""Scans each shard once, on this or another machine, and caches the result until it changes."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import os
 import random
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
 
 from jaxdata.errors import ChangedError, DataError, WorkerError
 from jaxdata.executors.flight import Call, map_on
 from jaxdata.executors.workers import Workers
-from jaxdata.formats.shards.division import Division
 from jaxdata.system import progress, resources, storage
 from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.places import File
@@ -23,6 +24,45 @@ _Scan = Callable[[File], Kept]
 
 _SHOWN_FROM_BYTES, _SHOWN_FROM_SHARDS = 1 << 28, 1000
 _FEWEST_THREADS, _REMOTE_THREADS = 4, 32
+
+
+class Division(NamedTuple):
+    """The rule for which process scans which shards.
+
+    Attributes:
+        part: With (i, n), every n-th shard from shard i is this process's own.
+        executor: Its workers scan the shards, in place of this process's threads.
+        only_own: Whether only the saved offsets are wanted. If there are other shards than this
+            process's own, `PartScanned` is raised in place of scanning them.
+    """
+
+    part: tuple[int, int] = (0, 1)
+    executor: Executor | None = None
+    only_own: bool = False
+
+
+class PartScanned(Exception):
+    """Ends the opening of a source once `own` of its `total` shards are scanned."""
+
+    def __init__(self, own: int, total: int) -> None:
+        self.own, self.total = own, total
+
+
+_current = contextvars.ContextVar[Division]("division")
+
+
+def current_division() -> Division:
+    return _current.get(Division())
+
+
+@contextlib.contextmanager
+def divided(division: Division) -> Iterator[None]:
+    """Applies `division` to the sources that this thread opens in the block."""
+    token = _current.set(division)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 class Scans:
