@@ -23,6 +23,7 @@ from jaxdata.sources.opening import Borrowed, Options
 from jaxdata.system import storage
 from jaxdata.system.outputs import DataPaths
 from jaxdata.system.places import Place
+from jaxdata.system.texts import canonical
 
 
 def load(
@@ -115,7 +116,7 @@ def _training_beside(place: Place, options: dict[str, Any]) -> tuple[Place, list
 def _classes_of(train: Spec, options: dict[str, Any]) -> list[str] | None:
     """Training's classes, or None for a list's plain numbers, of which others may have more."""
     if train.classes:
-        return checked_classes(train.classes)
+        return list(map(canonical, train.classes))
     with warnings.catch_warnings(action="ignore"):  # they belong to whoever opens that split
         source = open_spec(train, {**options, "cache": None})
     is_plain = source.labels is not None and source.labels.ndim == 1

@@ -203,6 +203,8 @@ def _are_names(
     known, texts = set(classes or ()), {code: canonical(str(t)) for code, t in present.items()}
     names = [code for code in present if numbers[code] is None and isinstance(present[code], str)]
     if known.issuperset(texts.values()):  # such as 7, beside cat and dog
+        if classes == numbered_classes(len(known)):  # which only says how many there are
+            return bool(names)
         largest = max((numbers[code] or 0 for code in present), default=0)
         return bool(tokens.are_text or names or largest > len(known))  # numbers may count from 1
     if tokens.are_text:
@@ -227,7 +229,7 @@ def _numbered(
         if (other := spellings.setdefault(plain, name)) != name:
             cause = f"classes {other!r} and {name!r} differ only in letter case or form"
             raise error(f"{cause}. Spell them alike, or list both in classes=", code)
-    classes = classes or sorted(set(names.values()))
+    classes = classes or in_label_order(sorted(set(names.values())))
     numbers = {name: number for number, name in enumerate(classes)}
     for code, name in names.items():
         if name not in numbers:
@@ -261,6 +263,58 @@ def checked_classes(classes: Iterable[object] | None) -> list[str] | None:
     if repeated := repeated_classes(names):
         raise ValueError(f"classes lists {repeated[0]!r} more than once")
     return names
+
+
+def in_label_order(names: Sequence[str]) -> list[str]:
+    """Sorted class names in label order: the names 0 to n - 1 go by their numbers."""
+    are_numbers = all(name.isascii() and name.isdecimal() for name in names)
+    is_range = are_numbers and sorted(map(int, names)) == list(range(len(names)))
+    return sorted(names, key=int) if is_range else list(names)
+
+
+def reorders(stored: list[str] | None, classes: list[str] | None) -> bool:
+    """Whether `classes` has one of the `stored` names in another place, and so does not rename."""
+    if not (stored and classes) or stored == numbered_classes(len(stored)):
+        return False
+    numbers = {name: number for number, name in enumerate(classes)}
+    kept = {name for name, other in zip(stored, classes, strict=False) if name == other}
+    return any(name in numbers for name in {*stored} - kept)
+
+
+def reordered(parsed: Parsed, classes: list[str], path: object) -> Parsed:
+    """The labels with the numbers that their class names have in `classes`."""
+    if parsed.labels is None:
+        raise DataError(f"its fields are numbered for the classes {parsed.classes!r:.200}", path)
+    own, known = parsed.classes or [], {name: number for number, name in enumerate(classes)}
+    if lacking := [name for name in own if name not in known]:
+        cause = f"its class {lacking[0]!r} is not among those given. Pass classes= with all names"
+        raise DataError(cause, path)
+    width = len(classes) if parsed.labels.dtype.kind == "f" else None
+    numbers = np.array([known[name] for name in own], np.int64)
+    labels = renumbered(width, parsed.labels.shape[1:], numbers, parsed.labels)
+    labels.flags.writeable = False
+    return Parsed(labels, classes, parsed.faults)
+
+
+def renumbered(
+    vector_width: int | None, shape: tuple[int, ...], numbers: Integers, labels: Labels
+) -> Labels:
+    """Labels as vectors, or in rows of `shape`. `numbers` has each class's new number."""
+    vectors = np.zeros((len(labels), vector_width or 0), np.float32)
+    if labels.dtype.kind == "f":
+        vectors[:, numbers] = labels
+        return vectors
+    if labels.max(initial=-1) >= len(numbers):
+        raise ValueError(f"a source has label {labels.max()}, but {len(numbers)} classes")
+    # A negative label means "no label", and stays as it is.
+    merged = np.where(labels < 0, labels, np.append(numbers, 0)[labels.clip(0)]).astype(np.int32)
+    rows = merged[:, None] if merged.ndim == 1 else merged
+    if vector_width:
+        vectors[(rows >= 0).nonzero()[0], rows[rows >= 0]] = 1
+        return vectors
+    if not shape:
+        return merged
+    return np.pad(rows, [(0, 0), (0, shape[0] - rows.shape[1])], constant_values=-1)
 
 
 def repeated_classes(classes: list[str]) -> list[str]:
@@ -353,8 +407,8 @@ def foreign_labels(labels: Sequence[object], as_vectors: bool) -> Labels:
     for label, one in zip(labels, arrays, strict=True):
         if one.ndim > 1 or (one.size and one.dtype.kind not in "biu"):
             raise ValueError(
-                f"labels must be whole numbers, not {label!r:.60}. Encode them first, or name "
-                "their column in fields="
+                f"labels must be whole numbers, not {label!r:.60}. If they are names, pass "
+                "classes= to jd.ExternalSource; otherwise name their column in fields="
             )
     is_ragged = any(array.ndim for array in arrays)
     values = padded([array.ravel().tolist() for array in arrays]) if is_ragged else np.array(arrays)

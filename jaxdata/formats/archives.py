@@ -184,11 +184,13 @@ def as_tree(found: Found, options: Options, given: Collection[str]) -> Archive |
     if not are_tars or not (is_lone or options.labeled):
         return None
     names = _first_names(file, options)
-    images = list(filter(is_image, names))
-    others = {key_and_column(name)[0] for name in names if not is_image(name)}
-    if any(key_and_column(name)[0] in others for name in images or filter(is_example, names)):
+    examples = list(filter(is_image, names))
+    if not examples and "npy" in (options.image_column, *options.taken):
+        examples = [name for name in names if key_and_column(name)[1] == "npy"]
+    others = {key_and_column(name)[0] for name in {*names} - {*examples}}
+    if any(key_and_column(name)[0] in others for name in examples or filter(is_example, names)):
         return None
-    if not is_lone and not any("/" in name for name in images):
+    if not is_lone and not any("/" in name for name in examples):
         return None  # so that a set of shards is not scanned twice
     archive = Archive(found, options)
     every = [name.lower() for name in archive.records]

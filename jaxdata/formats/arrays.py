@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from jaxdata.errors import DataError
+from jaxdata.fields import Field
 from jaxdata.sources.columns import Sheet
 from jaxdata.sources.file_names import named_in, split_name
 from jaxdata.sources.opening import FormatSource, Inventory, Options, numbers_as_labels
@@ -63,12 +64,15 @@ class _Saved(Sheet):
     columns: Sequence[str] = ()
 
     def __init__(self, file: Place) -> None:
-        self._file, found = file, read_numpy(file.path)
+        found, self._file = read_numpy(file.path), file.file()
         self.names: list[str] = found if isinstance(found, list) else []
 
-    def values(self, column: str) -> Any:
-        is_known = column in (self.names or ["npy"])
-        return read_numpy(self._file.path, column) if is_known else None
+    def values(self, column: str, kind: Field | None = None) -> Any:
+        if column not in (self.names or ["npy"]):
+            return None
+        values = read_numpy(self._file.place.path, column)
+        self._file.check_unchanged()
+        return values
 
 
 def _read(images: Any, labels: Any, options: Options) -> Inventory:
@@ -111,7 +115,13 @@ def _read(images: Any, labels: Any, options: Options) -> Inventory:
     if labels is not None:
         labels = resolved(labels, named)
         labels = numbers_as_labels(labels, store.count, options.classes, options, file)
-    held = given_fields(options.kinds, store.count, named, store.locate, options.channels_first)
+    held = given_fields(
+        options.kinds,
+        store.count,
+        lambda name, _: named(name),
+        store.locate,
+        options.channels_first,
+    )
     return Inventory(store, files, None, labels, held=held, sheet=sheet, holds_arrays=True)
 
 

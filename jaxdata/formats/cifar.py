@@ -80,8 +80,8 @@ class CifarSource(FormatSource):
         images, labels, classes, files = _read(place, split, coarse)
         load = functools.partial(_images, place, split, coarse)
         store = Arrays(load, [place, *files], Decoding(own.color, True, False), images)
-        parsed = numbers_as_labels(labels, store.count, own.classes or classes, own, place)
-        self.take(Inventory(store, [place, *files], None, parsed), own)
+        parsed = numbers_as_labels(labels, store.count, own.names_for(classes), own, place)
+        self.take(Inventory(store, [place, *files], None, parsed, classes), own)
 
 
 class _Split(NamedTuple):

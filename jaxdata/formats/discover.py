@@ -191,7 +191,7 @@ def _in_file(place: Place, format: str | None) -> Splits:
     if name.endswith(arrays.SUFFIXES):
         names = read_numpy(place.path)
         named = arrays.images_by_split(names) if isinstance(names, list) else {}
-        spec = functools.partial(Spec, arrays.ArraySource, (place,))
+        spec = functools.partial(Spec, arrays.ArraySource, (place,), shares_classes=True)
         found = {split: spec({"image_column": name}) for split, name in named.items()}
         return found or _only(True, arrays.ArraySource, place)
     if match := idx.NAME.fullmatch(place.name):

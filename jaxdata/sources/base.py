@@ -30,7 +30,7 @@ from jaxdata.sources.stores.own import OwnPictures
 from jaxdata.sources.table import Part, Table
 from jaxdata.system import storage
 from jaxdata.system.disk_cache import DiskCache
-from jaxdata.system.numeric import Values
+from jaxdata.system.numeric import Values, fitted
 
 
 class Source:
@@ -220,7 +220,7 @@ class Source:
         """Casts arrays to their fields' types, since joined sources may each store another."""
         for key, field in self.fields.items() if len(self.table.parts) > 1 else ():
             if isinstance(field, Array) and key in values:
-                values[key] = values[key].astype(field.dtype, copy=False)
+                values[key] = fitted(values[key], field.dtype)
         return values
 
     def held_values(self, indices: Integers) -> dict[str, Values]:

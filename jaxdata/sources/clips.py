@@ -14,6 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from jaxdata.errors import DataError
+from jaxdata.fields import Field
 from jaxdata.imaging.pictures import Unreadable
 from jaxdata.keys import Integers
 from jaxdata.sources import holding
@@ -24,7 +25,7 @@ from jaxdata.sources.reader import Reader, Reading
 from jaxdata.sources.store import IMAGE, UNDECLARED, Decoding, Item, LocalFiles
 from jaxdata.sources.stores.frames import FrameStore
 from jaxdata.sources.table import Part, Table
-from jaxdata.sources.views import group_values
+from jaxdata.sources.views import column_for, group_values
 from jaxdata.system import checks
 from jaxdata.system.texts import canonical
 
@@ -210,5 +211,5 @@ class _FirstFrames(Sheet):
     def has(self, column: Any) -> bool:
         return column in (*self.columns, *self.clips.frames.fields)
 
-    def values(self, column: str) -> Sequence[Any]:
-        return list(self.clips.frames.column(column)[self.clips.firsts()])
+    def values(self, column: str, kind: Field | None = None) -> Sequence[Any]:
+        return list(column_for(self.clips.frames, column, kind)[self.clips.firsts()])

@@ -22,7 +22,7 @@ from jaxdata.fields.label import Tokens, parse
 from jaxdata.fields.stored import PictureField
 from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import IMAGE, LocalFiles, Store
+from jaxdata.sources.store import IMAGE, LocalFiles, Store, columns_of
 from jaxdata.sources.stores.files import Files
 from jaxdata.system.numeric import Values, fitted, is_numeric
 from jaxdata.system.places import Place
@@ -84,7 +84,8 @@ class Sheet(abc.ABC):
         return column in self.columns
 
     @abc.abstractmethod
-    def values(self, column: str) -> Sequence[Any]: ...
+    def values(self, column: str, kind: Field | None = None) -> Sequence[Any]:
+        """A column's values, as a field of this `kind` would get them."""
 
 
 def settle(
@@ -251,11 +252,14 @@ def no_such_column(name: Any, columns: Sequence[str], path: object = None) -> Da
 
 def settle_by_sample(kinds: Mapping[str, Field], store: Store, path: object) -> dict[str, Field]:
     """Settles the fields that are read with each record, from a sample of the store's items."""
-    columns = list(dict.fromkeys(column for kind in kinds.values() for column in kind.columns))
+    columns = columns_of(kinds.values())
     items = store.sample(columns) if any(map(store.may_have, columns)) else []
     for column in columns:
         if all(item.get(column) is None for item in items) and column not in store.columns:
-            raise no_such_column(column, store.columns, path)
+            error = no_such_column(column, store.columns, path)
+            if store.may_have(column):
+                error.add_note("If only a few examples have it, add it with jd.with_fields.")
+            raise error
     settled = {}
     for key, kind in kinds.items():
         try:

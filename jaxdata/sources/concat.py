@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 
 from jaxdata.fields import Array, Field
-from jaxdata.fields.label import Labels, count_classes, numbered_classes, repeated_classes
+from jaxdata.fields.label import (
+    Labels,
+    count_classes,
+    numbered_classes,
+    renumbered,
+    repeated_classes,
+)
 from jaxdata.fields.spatial import Spatial, spatial_among
 from jaxdata.fields.stored import PictureField
-from jaxdata.keys import Integers
 from jaxdata.samplers.blocks import even_edges
 from jaxdata.samplers.mixture import Mixture
 from jaxdata.sources.base import Source
@@ -21,6 +26,7 @@ from jaxdata.sources.external import as_source
 from jaxdata.sources.names import Names
 from jaxdata.sources.table import Part, Table
 from jaxdata.system import checks
+from jaxdata.system.numeric import promoted
 
 _KEY = "source"
 _BLOCK = 64  # examples in a group, for a part without row groups that is joined to one with them
@@ -95,7 +101,7 @@ def _merged_labels(
         name: n for n, name in enumerate(dict.fromkeys(itertools.chain(classes or (), *names)))
     }
     vectors = len(numbers) if any(own.dtype.kind == "f" for own in known) else None
-    change = functools.partial(_relabelled, vectors, max(own.shape[1:] for own in known))
+    change = functools.partial(renumbered, vectors, max(own.shape[1:] for own in known))
     changes: list[_Relabel] = [
         functools.partial(change, np.array([numbers[name] for name in own], np.int32))
         for own in names
@@ -103,27 +109,6 @@ def _merged_labels(
     merged = np.concatenate([change(own) for change, own in zip(changes, known, strict=True)])
     merged.flags.writeable = False
     return merged, list(numbers), changes
-
-
-def _relabelled(
-    vector_width: int | None, shape: tuple[int, ...], numbers: Integers, labels: Labels
-) -> Labels:
-    """A part's labels in the merged form. `numbers` has the new number of each of its classes."""
-    vectors = np.zeros((len(labels), vector_width or 0), np.float32)
-    if labels.dtype.kind == "f":
-        vectors[:, numbers] = labels
-        return vectors
-    if labels.max(initial=-1) >= len(numbers):
-        raise ValueError(f"a source has label {labels.max()}, but {len(numbers)} classes")
-    # A negative label means "no label", and stays as it is.
-    merged = np.where(labels < 0, labels, np.append(numbers, 0)[labels.clip(0)]).astype(np.int32)
-    rows = merged[:, None] if merged.ndim == 1 else merged
-    if vector_width:
-        vectors[(rows >= 0).nonzero()[0], rows[rows >= 0]] = 1
-        return vectors
-    if not shape:
-        return merged
-    return np.pad(rows, [(0, 0), (0, shape[0] - rows.shape[1])], constant_values=-1)
 
 
 def _color(parts: Sequence[Source]) -> str | None:
@@ -155,7 +140,7 @@ def _shared_fields(parts: Sequence[Source]) -> dict[str, Field]:
         if isinstance(field, Array):
             types = {part.fields[key].dtype for part in parts}
             is_stated = all(getattr(kind, "is_stated", False) for kind in kinds)
-            shared[key] = field.shaped(field.shape, np.result_type(*types), is_stated)
+            shared[key] = field.shaped(field.shape, promoted(types), is_stated)
     return shared
 
 
@@ -178,7 +163,7 @@ def _classes_of_fields(parts: Sequence[Source]) -> list[str] | None:
 
 def _parts_of(sources: Iterable[Any]) -> list[Source]:
     if isinstance(sources, Source | str | Mapping | set) or not isinstance(sources, Iterable):
-        raise TypeError(f"sources must be a list of sources, not {sources!r:.80}")
+        raise TypeError(f"sources must be a list of sources, not a {type(sources).__name__}")
     if not (parts := list(map(as_source, sources))):
         raise ValueError("the list of sources is empty")
     return parts

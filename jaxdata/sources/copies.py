@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple, TypeVar
 
-from jaxdata.errors import DataError, WorkerError
+from jaxdata.errors import ChangedError, DataError, WorkerError
 from jaxdata.executors.flight import Call
 from jaxdata.executors.serving import worker_name
 from jaxdata.executors.workers import Workers
@@ -28,6 +28,7 @@ _Skipped = Callable[[_R], Iterable[DataError]]  # finds the errors in a result
 
 _ABSENT = -1  # in place of a size or a checksum
 _MOST_COMPARED_BYTES = 1 << 30  # a worker that read more might be taken for lost
+_OTHER_BYTES = "its bytes differ from those here"
 _foreign_reader = threading.Lock()
 
 
@@ -60,7 +61,7 @@ def checked_call(
     result, worker, checksums = call(functools.partial(_call, function, _as_seen(files), skipped))
     for file, checksum in checksums.items():
         if checksum != _checksum(file):
-            error = _other_data(file, "its bytes differ from those here")
+            error = _other_data(file, _OTHER_BYTES)
             error.add_note(f"This happened on the worker {worker}.")
             raise error
     return result
@@ -119,6 +120,8 @@ def _check_sample(
         for index in set(contents.readable_in(expected, len(source)).tolist()) - {*readable}:
             try:
                 with_fields_open(source, open_example(source, index))
+            except ChangedError as error:
+                raise _other_data(error.path, _OTHER_BYTES) from error
             except (DataError, OSError) as error:
                 raise WorkerError.unseen(f"{source.locate(index)} ({error})") from error
     other_images = contents.other_images(expected, found, forgives=False)

@@ -60,12 +60,15 @@ class ExternalSource(FormatSource):
         _refuse_unfixed(dataset)
         own = Options.of(ExternalSource, options, ("first_label", "cache", "stage"))
         store = Items(dataset, own)
-        # A dataset's own classes may predate a remapping, so labels are not held to them.
-        classes = own.classes or (store.classes and list(map(str, store.classes)))
-        labels = None if store.labels is None else label.Parsed(store.labels, classes)
+        # A dataset's own classes may predate a remapping, so labels are not held to them. Only
+        # those of a table with all its labels are sure enough to renumber by.
+        stated = store.classes and list(map(str, store.classes))
+        classes = (own.classes or stated) if store.labels is None else stated
+        labels = None if store.labels is None else label.Parsed(store.labels, own.names_for(stated))
         if "label" in own.kinds and store.tells_labels():
             raise ValueError("this dataset has labels, so give the field 'label' another key")
         self.take(Inventory(store, [], None, labels, classes, holds_arrays=True), own)
+        store.labels = self.labels
 
 
 def _refuse_unfixed(dataset: Any) -> None:

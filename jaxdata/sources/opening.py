@@ -23,7 +23,7 @@ from jaxdata.sources.columns import Settled, Sheet, settle_by_sample
 from jaxdata.sources.evidence import settle_by_looks
 from jaxdata.sources.names import Names
 from jaxdata.sources.reader import Reader
-from jaxdata.sources.store import IMAGE, Decoding, Store
+from jaxdata.sources.store import IMAGE, Decoding, Store, columns_of
 from jaxdata.sources.table import Part, Table
 from jaxdata.system import checks, storage
 from jaxdata.system.disk_cache import DiskCache
@@ -126,10 +126,14 @@ class Options:
         """The classes that were given, or else those of the training split."""
         return self.classes or self.borrowed()
 
+    def names_for(self, stored: list[str] | None) -> list[str] | None:
+        """The names of the class numbers in a format that has `stored` names for them."""
+        return stored if label.reorders(stored, self.classes) else self.classes or stored
+
     @property
     def taken(self) -> list[Any]:
         """The columns that the declared fields read."""
-        return list(dict.fromkeys(c for kind in self.kinds.values() for c in kind.columns))
+        return columns_of(self.kinds.values())
 
 
 @dataclasses.dataclass
@@ -141,7 +145,8 @@ class Inventory:
         places: The files and folders of the dataset, where nothing may be written.
         names: Each record's relative path.
         labels: The labels as they are stored (`Tokens`), or already parsed.
-        classes: The class names that the data gives.
+        classes: The class names that the data gives. If `classes=` has them in another order, the
+            labels are renumbered.
         held: The fields whose values are all at hand. The others are read from the store.
         settled: The fields that are read from the store, if the format knows their shapes and
             types. By default those are taken from a sample.
@@ -221,13 +226,19 @@ def _none() -> None:
 
 
 def _labels(found: Inventory, options: Options) -> label.Parsed:
-    labels, classes = found.labels, options.classes or found.classes
-    if not options.labeled or labels is None:
-        return label.Parsed(None, classes if labels is None else None)
-    if isinstance(labels, label.Parsed):
-        return labels
-    classes = classes or (options.borrowed() if labels.has_names else None)
-    return label.parse(labels, classes, options.first_label, found.store.locate)
+    labels, classes = found.labels, options.names_for(found.classes)
+    if labels is not None and not options.labeled:
+        return label.Parsed(None, None)
+    if isinstance(labels, label.Tokens):
+        classes = classes or (options.borrowed() if labels.has_names else None)
+        labels = label.parse(labels, classes, options.first_label, found.store.locate)
+        if not classes and labels.classes and labels.classes != sorted(labels.classes):
+            is_named = found.labels.has_names and not found.labels.are_text  # type: ignore[union-attr]
+            found.former = "classes= set to its classes, sorted as text" if is_named else None
+    parsed = labels or label.Parsed(None, classes)
+    if options.classes and parsed.classes and label.reorders(found.classes, options.classes):
+        return label.reordered(parsed, options.classes, found.path or [*found.places, None][0])
+    return parsed
 
 
 def numbers_as_labels(
@@ -236,6 +247,7 @@ def numbers_as_labels(
     """Parses and checks labels that are stored as one array, of numbers or of class names."""
     if (values := np.asarray(values)).dtype.kind in "OSTU" and len(values) == count:
         locate = functools.partial("{}, example {}".format, path or "the labels")
+        classes = classes or options.borrowed()
         return label.parse(label.Tokens(values), classes, options.first_label, locate)
     if options.first_label and values.dtype.kind in "iuf":
         values = values.astype(np.result_type(values, np.int8)) - options.first_label

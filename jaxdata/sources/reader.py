@@ -22,7 +22,16 @@ from jaxdata.keys import Integers
 from jaxdata.sources.cache import Cache
 from jaxdata.sources.columns import Sheet, gathered
 from jaxdata.sources.fetches import Fetch, Fetches, checked
-from jaxdata.sources.store import IMAGE, UNDECLARED, Bulk, Decoding, Item, MarkedFile, Store
+from jaxdata.sources.store import (
+    IMAGE,
+    UNDECLARED,
+    Bulk,
+    Decoding,
+    Item,
+    MarkedFile,
+    Store,
+    columns_of,
+)
 from jaxdata.system.blobs import Blobs
 from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.numeric import Values
@@ -105,7 +114,7 @@ class Reader:
         self.store, self.origin, self.decoding = store, origin, decoding
         self.fields, self.faults, self.sheet = fields, faults, sheet
         self.fetches = Fetches()
-        self._columns = list(dict.fromkeys(c for field in fields.values() for c in field.columns))
+        self._columns = columns_of(fields.values())
         self.columns = [*self._columns, IMAGE] if decoding else self._columns
         self._cache: Cache | None = None
         if cache and decoding and not store.has_frames and store.stack(np.arange(0)) is None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdata.errors import ChangedError, DataError
-from jaxdata.fields import Field, Json
+from jaxdata.fields import Array, Field, Inferred, Text
 from jaxdata.fields.declaration import look_up
 from jaxdata.fields.plain import plain_value
 from jaxdata.fields.stored import PictureField
@@ -21,10 +21,11 @@ from jaxdata.keys import Integers
 from jaxdata.sources.columns import gathered, no_such_column, take
 from jaxdata.sources.fetches import checked
 from jaxdata.sources.reader import Reader
-from jaxdata.sources.store import IMAGE, Item, Store
+from jaxdata.sources.store import IMAGE, Item, Store, columns_of
 from jaxdata.sources.table import Table
 from jaxdata.system import progress, resources
-from jaxdata.system.numeric import Values, fitted, is_numeric
+from jaxdata.system.numeric import Values, exact_array, fitted, is_numeric
+from jaxdata.system.secrets import holds_signature
 from jaxdata.system.threads import parallel_map
 
 _CHUNK = 4096  # records in one entry of the cache, where they are not in shards
@@ -35,8 +36,13 @@ _STRETCH, _MOST_STRETCHES = 1 << 20, 10
 _Pieces = list[tuple[Integers, Values]]  # some examples' places, and their values
 
 
-def column(table: Table, name: Any, columns: Sequence[str], threads: int | None) -> Values:
-    """The values of `Source.column`. A declared field wins over a stored column of its name."""
+def column(
+    table: Table, name: Any, columns: Sequence[str], threads: int | None, kind: Field | None = None
+) -> Values:
+    """The values of `Source.column`. A declared field wins over a stored column of its name.
+
+    With a `kind`, a stored column is read as a field of that kind would read it.
+    """
     pieces: _Pieces = []
     for part, places, rows in table.by_part(np.arange(len(table))):
         reader, records = part.reader, part.records(rows)
@@ -44,15 +50,17 @@ def column(table: Table, name: Any, columns: Sequence[str], threads: int | None)
             pieces.append((places, take(part.values[name], rows)))
         elif (field := reader.fields.get(name)) is not None:
             convert = functools.partial(_converted, field)
-            wanted = _Wanted(field.columns, convert, (type(field).__name__, vars(field)), name)
+            wanted = _Wanted(
+                columns_of([field]), convert, (type(field).__name__, vars(field)), name
+            )
             pieces += _scan(reader, places, records, wanted, threads)
         elif reader.sheet and reader.sheet.has(name):
-            read = functools.partial(reader.sheet.values, name)
-            pieces.append((places, _cached(reader, reader.sheet.key, name, read)[records]))
+            read = functools.partial(reader.sheet.values, name, kind)
+            values = _cached(reader, reader.sheet.key, (name, type(kind).__name__), read)
+            pieces.append((places, values[records]))
         elif reader.store.may_have(name):
-            # A list of one value stays a list only in a column that a `Json` field reads.
-            lists = [f.column for f in reader.fields.values() if isinstance(f, Json)]
-            wanted = _Wanted([name], lambda item: plain_value(item.get(name)), name in lists, name)
+            own = columns_of([(kind or Inferred(name)).changed(column=name)])
+            wanted = _Wanted(own, lambda item: plain_value(item.get(name)), str(type(own[0])), name)
             pieces += _scan(reader, places, records, wanted, threads)
         else:
             raise no_such_column(name, columns, reader.origin.path)
@@ -66,9 +74,10 @@ def column(table: Table, name: Any, columns: Sequence[str], threads: int | None)
 def _converted(field: Field, item: Item) -> Any:
     if isinstance(field, PictureField):
         raise TypeError("a field of pictures has no column of values")
+    stored = look_up(item, field.column)
     with contextlib.suppress(DataError):  # it is raised where the example is read
-        return field.convert(look_up(item, field.column))
-    return None
+        return field.convert(stored)
+    return plain_value(stored) if isinstance(field, Array | Text) else None
 
 
 def sizes(table: Table, threads: int | None) -> Values:
@@ -193,7 +202,7 @@ def _cached(
     """Values from the cache folder, or else from `read`, which are then kept there.
 
     Numbers are kept as their bytes, and anything else as JSON, if it has that form. Without a
-    `key`, nothing is kept.
+    `key`, nothing is kept, and signed addresses never are.
     """
     disk, key = reader.origin.disk, key and (key, name)
     if key and (entry := disk.get("columns", key)):
@@ -206,6 +215,7 @@ def _cached(
     with contextlib.suppress(TypeError):
         is_plain = not values.dtype.hasobject
         stored = values.tobytes() if is_plain else json.dumps(values.tolist()).encode()
+        key = key if is_plain or not holds_signature(stored) else None
         disk.put("columns", key, [values.dtype.name if is_plain else None, values.shape], [stored])
     return values
 
@@ -215,7 +225,7 @@ def _as_array(values: Sequence[Any]) -> Values:
     present = [value for value in values if value is not None]
     with contextlib.suppress(ValueError):  # their shapes differ
         is_plain = present and not any(map(_has_text, present))
-        if is_plain and is_numeric((array := np.array(present)).dtype):
+        if is_plain and is_numeric((array := exact_array(present)).dtype):
             array = array.astype(array.dtype.newbyteorder("="), copy=False)
             is_exact = array.dtype.kind not in "iu" or np.abs(array).max(initial=0) < 2**53
             if is_exact or len(present) == len(values):
@@ -258,10 +268,12 @@ def _with_none(part: Values) -> list[Any]:
     return [None if gap else value for gap, value in zip(is_gap, part.tolist(), strict=True)]
 
 
-def as_stored(values: Values) -> Any:
-    """A column in the form that fields take: None in its gaps, and plain numbers in 32 bits."""
+def as_stored(values: Values, kind: Field) -> Any:
+    """A column as `kind` takes it: None in its gaps, and in 32 bits unless `kind` states a type."""
     if values.dtype.hasobject or (values.dtype.kind == "f" and np.isnan(values).any()):
         return _with_none(values)
+    if getattr(kind, "dtype", None) is not None:
+        return values
     with contextlib.suppress(DataError, KeyError):
         return fitted(values, np.dtype({"int64": "int32", "float64": "float32"}[values.dtype.name]))
     return values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from jaxdata.errors import DataError
 from jaxdata.fields.base import Example, Field
 from jaxdata.fields.declaration import values_in
 from jaxdata.fields.label import Labels
+from jaxdata.fields.plain import Json
 from jaxdata.imaging.arrays import NPY_MAGIC, as_images, converted, from_npy
 from jaxdata.imaging.decode import from_pillow, open_image
 from jaxdata.imaging.picture import ArrayPicture, Picture
@@ -33,6 +34,20 @@ LocalFiles = dict[str, bool]  # paths, and whether their store notices other byt
 USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # column names
 SAMPLE = 16  # examples that the shapes and types of fields are taken from
 _LOCAL_READS_AT_ONCE = 8
+
+
+class AsList(str):
+    """A column's name, which asks a store that has only lists to keep those of one value."""
+
+
+def columns_of(fields: Iterable[Field]) -> list[Any]:
+    """The columns to ask a store for, to get these fields."""
+    columns: dict[Any, Any] = {}
+    for field in fields:
+        for name in field.columns:
+            is_list = isinstance(field, Json) and isinstance(name, str)
+            columns[name] = AsList(name) if is_list else columns.get(name, name)
+    return list(columns.values())
 
 
 class Decoding(NamedTuple):

@@ -12,21 +12,21 @@ import numpy.typing as npt
 
 from jaxdata import keys
 from jaxdata.errors import DataError
-from jaxdata.fields import declared
+from jaxdata.fields import Field, declared
 from jaxdata.fields.label import first_labels
 from jaxdata.fields.spatial import spatial_among
 from jaxdata.keys import Integers
 from jaxdata.samplers.blocks import edges_among
 from jaxdata.samplers.groups import share_of_groups
 from jaxdata.samplers.strata import Strata
+from jaxdata.sources import scanning
 from jaxdata.sources.base import Source, require_images
 from jaxdata.sources.evidence import settle_by_looks
 from jaxdata.sources.external import as_source
-from jaxdata.sources.scanning import as_stored
 from jaxdata.sources.stores.arrays import given_fields
 from jaxdata.sources.table import Table
 from jaxdata.system import checks
-from jaxdata.system.numeric import Values
+from jaxdata.system.numeric import Values, exact_array
 
 _KEPT = (
     *("classes", "labels", "names", "fields", "path", "color", "exif", "loss", "former"),
@@ -86,16 +86,29 @@ def with_fields(source: Any, /, **fields: Any) -> Source:
     if moving := list(spatial_among(kinds)):
         require_images(parent, repr(moving[0]))
 
-    def named(name: str) -> Any:
+    def named(name: str, kind: Field) -> Any:
         is_known = name in (*parent.columns, *parent.fields, "label")
-        return as_stored(parent.column(name)) if is_known else None
+        # `columns` may lack one that only a few examples have.
+        may_exist = not name.lower().endswith(".npy") and parent.stores[0].may_have(name)
+        if not (is_known or may_exist):
+            return None
+        return scanning.as_stored(column_for(parent, name, kind), kind)
 
+    if not len(parent):
+        raise ValueError(f"{parent} has no examples to take the new fields' shapes and types from")
     settled = given_fields(kinds, len(parent), named, parent.locate)
     view = _view(parent, parent.table.with_values({k: own for k, (_, own) in settled.items()}))
     view.fields = {**parent.fields, **{key: field for key, (field, _) in settled.items()}}
     view._digest, view._description = parent._digest, f"with_fields({parent}, {list(kinds)})"
     settle_by_looks(view, list(kinds))
     return view
+
+
+def column_for(source: Source, name: str, kind: Field | None) -> Values:
+    """`source.column(name)`, with a stored column read as a field of this `kind` would read it."""
+    if name == "label":
+        return source.column(name)
+    return scanning.column(source.table, name, source.columns, None, kind)
 
 
 def with_image_numbers(source: Source) -> Source:
@@ -194,7 +207,7 @@ def group_values(source: Source, groups: str | npt.ArrayLike) -> Values:
         if groups not in source.fields:
             raise ValueError(f"groups={groups!r} is no field of the source; name it in its fields=")
         values = source.column(groups)
-    values = np.asarray(values if hasattr(values, "__array__") else list(values))
+    values = exact_array(values if hasattr(values, "__array__") else list(values))
     if values.shape != (len(source),):
         raise ValueError(
             f"groups needs one value for each of {len(source)} examples: {values.shape}"

@@ -17,9 +17,19 @@ def is_numeric(dtype: np.dtype[Any]) -> bool:
     return np.can_cast(dtype, np.complex128, "same_kind")
 
 
+def exact_array(value: Any) -> Values:
+    """`np.asarray`, but for a list of integers with some of 64 bits, which that makes floats."""
+    array = np.asarray(value)
+    if isinstance(value, list | tuple) and array.dtype.kind == "f" and (array >= 2**63).any():
+        numbers = [np.asarray(one).item() for one in np.array(value, object).flat]
+        if all(isinstance(one, int) for one in numbers):
+            return np.array(numbers, object if min(numbers) < 0 else np.uint64).reshape(array.shape)
+    return array
+
+
 def _numbers(value: Any) -> Values:
     try:
-        array = np.asarray(value)
+        array = exact_array(value)
     except ValueError:
         raise DataError(f"the rows of {value!r:.60} differ in length") from None
     if not is_numeric(array.dtype):
@@ -40,7 +50,14 @@ def as_array(value: Any) -> Values:
 
 def common_type(types: Collection[np.dtype[Any]]) -> np.dtype[Any]:
     """The type that holds all of `types`. Unlike in NumPy, integers do not widen floats."""
-    return np.result_type(*[dtype for dtype in types if dtype.kind not in "biu"] or types)
+    return promoted([dtype for dtype in types if dtype.kind not in "biu"] or types)
+
+
+def promoted(types: Collection[np.dtype[Any]]) -> np.dtype[Any]:
+    """NumPy's common type, except that uint64 and a signed type do not give floats."""
+    found = np.result_type(*types)
+    is_rounded = found.kind == "f" and all(dtype.kind in "biu" for dtype in types)
+    return np.dtype(np.uint64) if is_rounded else found
 
 
 def fitted(value: Any, dtype: np.dtype[Any]) -> Values:

@@ -9,6 +9,9 @@ from typing import Any
 # Azure's container@account is no secret, so only web addresses lose a user who has no password.
 _USER = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^\s?]*)\?(?:[^\s'\"]*[^\s'\":,.)\]])?")
+_SIGNED = re.compile(
+    rb"(?i)://(?:[^/\s:@\"]*:[^/\s\"]*@|[^\s?\"]*\?[^\s\"]*(?:sig|token|key|cred|secret|auth|pass))"
+)
 _HARMLESS_OPTIONS = ("anon", "endpoint_url", "profile", "project", "requester_pays", "region_name")
 
 
@@ -24,6 +27,11 @@ def without_secrets(value: Any) -> Any:
             for key, inner in value.items()
         }
     return value
+
+
+def holds_signature(text: bytes) -> bool:
+    """Whether a user's text has an address with a password, or with a query that looks signed."""
+    return bool(_SIGNED.search(text))
 
 
 def _harmless(options: Any) -> Any:

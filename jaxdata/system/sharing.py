@@ -80,7 +80,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if whole is None or whole.mode == "c" or not os.path.exists(whole.filename or ""):
             return super().reducer_override(value)
         place = whole.filename, whole.offset, whole.nbytes, value.ctypes.data - whole.ctypes.data
-        return _map_again, (*place, value.shape, value.dtype, value.strides, _glimpse(whole))
+        return _map_again, (*place, value.shape, value.dtype, value.strides, glimpse(whole))
 
 
 class _WholePickler(Pickler):
@@ -90,7 +90,7 @@ class _WholePickler(Pickler):
         return super().reducer_override(value)
 
 
-def _glimpse(whole: Values) -> int:
+def glimpse(whole: Values) -> int:
     """A checksum of a few pages, spread over the array."""
     data = whole.ravel("K").view(np.uint8)
     starts = np.linspace(0, len(data), _GLIMPSES, endpoint=False, dtype=np.int64)
@@ -100,6 +100,6 @@ def _glimpse(whole: Values) -> int:
 def _map_again(
     file: str, offset: int, size: int, start: int, shape: Any, dtype: Any, strides: Any, seen: int
 ) -> Values:
-    if _glimpse(whole := np.memmap(file, np.uint8, "r", offset, size)) != seen:
+    if glimpse(whole := np.memmap(file, np.uint8, "r", offset, size)) != seen:
         raise OSError(f"{file} was replaced while it was open")
     return np.ndarray(shape, dtype, whole, start, strides)

@@ -42,13 +42,17 @@ def absolute(path: PathLike) -> str:
     return text if "?" in text else text.rstrip("/")
 
 
-def stamp(files: Iterable[str]) -> str:
-    """A text that changes when any of these local files does."""
+def stamp(files: Iterable[str], opened_at: float) -> str | None:
+    """A text that changes when any of these local files does.
+
+    It is None if one has changed since `opened_at`, as a source may still hold the old content.
+    """
     digest = hashlib.sha256()
     for file in files:
         digest.update(os.fsencode(file))
         with contextlib.suppress(OSError):
-            status = os.stat(file)
+            if (status := os.stat(file)).st_ctime > opened_at:
+                return None
             digest.update(b" %d %d %d\0" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return digest.hexdigest()
 

@@ -13,8 +13,7 @@ from ml_collections import ConfigDict
 
 from jaxdata.datasets import loading
 from jaxdata.errors import DataError
-from jaxdata.fields.label import class_sizes
-from jaxdata.formats.folder.classes import in_label_order
+from jaxdata.fields.label import class_sizes, in_label_order
 from jaxdata.sources.base import Source
 from jaxdata.sources.concat import concat, joined, mix
 from jaxdata.sources.views import group_values, split, taken
@@ -74,8 +73,8 @@ def saved_classes(workdir: storage.PathLike) -> list[str]:
 
 
 def keep_order_of_classes(data: ConfigDict, saved: list[str]) -> None:
-    """Sets the `classes` option for a run that began with numbered folders sorted as text."""
-    is_as_text = saved == sorted(saved) != in_label_order(saved, None)
+    """Sets the `classes` option for a run that began with numbered classes sorted as text."""
+    is_as_text = saved == sorted(saved) != in_label_order(saved)
     if is_as_text and not data.sources and not {"classes", "numeric_labels"} & {*data.options}:
         data.options = {**data.options, "classes": saved}
 

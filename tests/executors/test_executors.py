@@ -487,7 +487,7 @@ def test_a_large_copy_is_refused_unless_it_has_the_hosts_time(pool, elsewhere):
 def test_other_pixels_in_a_file_of_the_same_size_are_refused(pool, elsewhere):
     for level, folder in enumerate(elsewhere):
         np.savez(folder / "all.npz", images=np.full((8, 2, 2), level, np.uint8))
-    with pytest.raises(RuntimeError, match=r"other data .* 8 of 8 sampled examples have other"):
+    with pytest.raises(RuntimeError, match=r"other data at .*all\.npz: its bytes differ"):
         list(jd.Loader(jd.load(f"{HERE}/all.npz"), batch_size=8, executor=pool))
 
 

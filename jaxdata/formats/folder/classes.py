@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.fields.label import MAX_CLASSES, Labels, numbered_classes
+from jaxdata.fields.label import MAX_CLASSES, Labels, in_label_order, numbered_classes
 from jaxdata.sources.file_names import (
     SPLIT_WORD,
     is_image,
@@ -151,11 +151,9 @@ def refuse_loose_images(root: Place, counts: dict[str, int], names: Sequence[str
         raise DataError(f"{cause}. To leave them out, list the classes in classes=", root)
 
 
-def in_label_order(folders: Sequence[str], numeric: bool | None) -> list[str]:
-    """Class folders in label order. The names 0 to n - 1 sort as numbers if `numeric` is None."""
-    are_numbers = all(name.isascii() and name.isdecimal() for name in folders)
-    is_range = are_numbers and sorted(map(int, folders)) == list(range(len(folders)))
-    return sorted(folders, key=int) if is_range and numeric is None else list(folders)
+def classes_of(folders: Sequence[str], numeric: bool | None) -> list[str]:
+    """Class folders in label order. With `numeric_labels=False`, numbers sort as text too."""
+    return in_label_order(folders) if numeric is None else list(folders)
 
 
 def label_by_folders(
@@ -181,7 +179,7 @@ def label_by_folders(
         numbers = {folder: _number(root, folder) for folder in folders}
         classes = classes or numbered_classes(max(numbers.values(), default=0) + 1)
     else:
-        classes = classes or in_label_order(list(folders), numeric)
+        classes = classes or classes_of(list(folders), numeric)
         numbers = {name: label for label, name in enumerate(classes)}
     if extra := [folder for folder in folders if folders[folder] and folder not in numbers]:
         raise DataError(f"it has classes that are not among those given: {_some(extra)}", root)

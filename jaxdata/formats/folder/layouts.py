@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from jaxdata.errors import DataError
 from jaxdata.formats.folder import accounting, tree
-from jaxdata.formats.folder.classes import in_label_order, way_to_ignore
+from jaxdata.formats.folder.classes import classes_of, way_to_ignore
 from jaxdata.formats.folder.labelled import TABLE_OPTIONS, folder_as_it_lies
-from jaxdata.formats.pack.manifest import is_pack
+from jaxdata.formats.pack.manifest import Manifest, is_pack
 from jaxdata.formats.pack.source import PackedSource
 from jaxdata.formats.sequence_files import SequenceFileSource, is_sequence_file
 from jaxdata.formats.splits import Folder, Spec, Splits
@@ -26,7 +27,10 @@ from jaxdata.system.places import Place
 def in_one_split(folder: Folder) -> Splits:
     """A pack or a folder of SequenceFiles, as one split. train/ and val/ may each hold one."""
     if is_pack(folder.place, folder.files):
-        return {"train": Spec(PackedSource, (folder.place,))}
+        classes = None
+        with contextlib.suppress(DataError):  # it is raised as the pack is opened
+            classes = Manifest.read(folder.place).classes
+        return {"train": Spec(PackedSource, (folder.place,), {}, True, classes)}
     is_there = any(map(is_sequence_file, folder.files))
     return {"train": Spec(SequenceFileSource, (folder.place,))} if is_there else {}
 
@@ -56,7 +60,7 @@ def _plain_classes(folder: Folder, given: Mapping[str, Any]) -> list[str] | None
     if len(names) < 2 or any(map(says_images, names)) or {*TABLE_OPTIONS} & {*given}:
         return None
     is_plain = not any(map(says_annotations, folder.inner(names[0]).folders))
-    return in_label_order(names, given.get("numeric_labels")) if is_plain else None
+    return classes_of(names, given.get("numeric_labels")) if is_plain else None
 
 
 def account_for(

@@ -81,9 +81,9 @@ def _read(folder: Place, manifest: Manifest, options: Options) -> Inventory:
         store = PackRecords(shards, folder, manifest, stored, options.color or "")
     else:
         store = Version1Records(shards, folder, manifest)
-    labels = _labels(folder, manifest, options)
-    settled = _under_own_keys(fields)
-    return Inventory(store, [folder], shards.names, labels, manifest.classes, settled=settled)
+    classes = _stored_classes(folder, manifest, options)
+    labels, settled = _labels(folder, manifest, classes, options), _under_own_keys(fields)
+    return Inventory(store, [folder], shards.names, labels, classes, settled=settled)
 
 
 def _files(folder: Place, manifest: Manifest, options: Options) -> list[File]:
@@ -127,20 +127,33 @@ def _entries(files: list[File], folder: Place, manifest: Manifest) -> Any:
     return np.concatenate(list(parallel_map(of_shard, range(len(files)), _TABLES_AT_ONCE)))
 
 
-def _labels(folder: Place, manifest: Manifest, options: Options) -> label.Parsed | None:
+def _stored_classes(folder: Place, manifest: Manifest, options: Options) -> list[str] | None:
+    """The manifest's classes, or None if they were edited and `classes=` stands in for them."""
     # Version 1 manifests have no checksum, but the plan beside them has one of the classes.
     plan, digest = folder / PLAN, classes_digest(manifest.classes).encode()
-    is_unchecked = manifest.version == 1 and options.labeled and not options.classes
-    if is_unchecked and plan.exists() and digest not in plan.read():
+    if manifest.version > 1 or not plan.exists() or digest in plan.read():
+        # Splits are packed one by one, so this one may have been numbered by itself.
+        is_named = manifest.classes and LABELS in manifest.checksums and options.labeled
+        if is_named and label.reorders(manifest.classes, classes := options.known_classes()):
+            options.classes = classes
+        return manifest.classes
+    if options.labeled and not options.classes:
         raise DataError(
             "the classes in its manifest are not those that it was packed with, so its labels may "
             "name the wrong ones. Pass classes=, in the order in which they were packed",
             folder,
         )
+    return None
+
+
+def _labels(
+    folder: Place, manifest: Manifest, classes: list[str] | None, options: Options
+) -> label.Parsed | None:
     if (stored := manifest.read_checked(folder, LABELS)) is None:
         return None
-    values, classes = np.load(io.BytesIO(stored)), options.classes or manifest.classes
-    is_as_packed = manifest.version > 1 and classes and not (options.classes or options.first_label)
+    values, classes = np.load(io.BytesIO(stored)), options.names_for(classes)
+    is_own = classes and classes == manifest.classes and not options.first_label
+    is_as_packed = manifest.version > 1 and is_own
     # The stored type tells vectors from class numbers. Negative labels mean "unknown", and stay.
     if is_as_packed or (values.ndim == 1 and values.min(initial=0) < 0):
         values.flags.writeable = False

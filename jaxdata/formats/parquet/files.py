@@ -130,6 +130,8 @@ def _as_arrays(values: Any, rows: Sequence[int]) -> list[Any] | None:
     A row that is ragged or has a null stays a Python value.
     """
     values = values.take(pa.array(rows, pa.int64())).combine_chunks()
+    if isinstance(values.type, pa.FixedShapeTensorType) and not values.null_count:
+        return list(values.to_numpy_ndarray())
     kind = (values := getattr(values, "storage", values)).type
     while hasattr(kind, "value_type") and not pa.types.is_dictionary(kind):
         kind = kind.value_type

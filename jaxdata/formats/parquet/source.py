@@ -68,14 +68,16 @@ class ParquetSource(FormatSource):
 def _read(found: shard_paths.Found, options: Options) -> Inventory:
     choice = Choice.of(options, (*USUAL_IMAGES, *USUAL_COLUMNS).__contains__)
     scanned = Scanned(found, options, functools.partial(_scan, choice), ("Parquet", choice))
-    store, first = _RowGroups(scanned), scanned.notes[0]
-    for notes, file in zip(scanned.notes, found.files, strict=True):
-        if not options.classes and notes["classes"] != first["classes"]:
+    store, stated = _RowGroups(scanned), [notes["classes"] for notes in scanned.notes]
+    first = next((shard for shard, own in enumerate(stated) if own is not None), 0)
+    for own, file in zip(stated, found.files, strict=True):
+        if own != stated[first] and not (own is None and options.classes):
             advice = "Open each, and join them with jd.concat"
             raise DataError(
-                f"it has other classes than {found.files[0].place}. {advice}", file.place
+                f"it has other classes than {found.files[first].place}. {advice}", file.place
             )
-    return scanned.inventory(store, _class_names(store.footer(0).features().get(first["label"])))
+    feature = store.footer(first).features().get(scanned.notes[first]["label"])
+    return scanned.inventory(store, _class_names(feature))
 
 
 def _scan(choice: Choice, file: File) -> Scan:
@@ -93,6 +95,7 @@ def _scan(choice: Choice, file: File) -> Scan:
             is_named = isinstance(own, str) and own
             scan.add_example(own if is_named else f"{file.place.name}:{len(scan)}", value)
     taken = f"{(image or '').removesuffix('.bytes')}."
+    classes = _class_names(footer.features().get(label or ""))
     scan.extra = zlib.compress(stored, 1)
     scan.notes |= {
         "image": image,
@@ -100,7 +103,7 @@ def _scan(choice: Choice, file: File) -> Scan:
         "groups": sizes,
         "content": file.place.is_on_disk and _checksum(file),
         # Only a checksum, since each shard may name thousands of classes.
-        "classes": zlib.crc32(ascii(_class_names(footer.features().get(label or ""))).encode()),
+        "classes": classes and zlib.crc32(ascii(classes).encode()),
         "columns": list(footer.types),
         "free": [c for c in footer.types if c != label and not f"{c}.".startswith(taken)],
     }

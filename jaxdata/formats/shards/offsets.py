@@ -21,6 +21,7 @@ from jaxdata.formats.shards import staging
 from jaxdata.formats.shards.paths import Found
 from jaxdata.formats.shards.scans import Kept, PartScanned, Scans, current_division
 from jaxdata.samplers import permutation
+from jaxdata.sources.file_names import split_name
 from jaxdata.sources.names import Names, encode
 from jaxdata.sources.opening import Inventory, Options
 from jaxdata.sources.store import SAMPLE, Store
@@ -33,7 +34,7 @@ _ENTRY = struct.Struct("<qIIII")
 _MAX_RECORD_BYTES = 1 << 30
 _WITHOUT_LABELS = (
     "it has no column of labels, though it has classes or folders that may be. Pass label_column=, "
-    'or labeled=False. For class folders in tars, pass format="folder" to jd.load'
+    'or labeled=False. For classes or splits inside tars, pass format="folder" to jd.load'
 )
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -202,7 +203,10 @@ class Scanned:
             if options.label_column:
                 known = self.noted("columns")
                 raise DataError(f"it has no column {options.label_column!r}, only {known}", root)
-            if (options.classes or classes or self._lies_in_folders()) and not options.kinds:
+            folders = self._some_folders()
+            has_classes = options.classes or classes or any(len(own) > 1 for own in folders)
+            splits = {split_name(name) for path in folders[0] for name in path.split("/")} - {None}
+            if (has_classes and not options.kinds) or len(splits) > 1:
                 raise DataError(_WITHOUT_LABELS, root)
         found = Inventory(store, places, self.shards.names, labels, classes, faults=self.faults)
         return dataclasses.replace(found, path=root, left_out=left_out)
@@ -222,11 +226,10 @@ class Scanned:
             labels.extend([value], np.zeros(count, np.int32), b"")
         return labels
 
-    def _lies_in_folders(self) -> bool:
-        """Whether the examples lie in several folders, whose names may be class labels."""
+    def _some_folders(self) -> list[set[str]]:
+        """The folders of some examples, and those of the shards, which may be classes or splits."""
         names = self.shards.names or Names(b"")
         some = [names[index] for index in permutation.sample(len(names), SAMPLE).tolist()]
         folders = ({dirname(path) for path in paths} for paths in (some, self.shards.shown))
         # Folders with numbers or keys in their names only divide the data.
-        words = ({re.sub(r"[^/]*=[^/]*|\d", "", folder) for folder in own} for own in folders)
-        return any(len(own) > 1 for own in words)
+        return [{re.sub(r"[^/]*=[^/]*|\d", "", folder) for folder in own} for own in folders]

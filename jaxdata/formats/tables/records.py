@@ -25,12 +25,14 @@ ColumnName = str | int | None
 PATH_TITLES = re.compile(r"(image|img|file|photo|picture|relative)?(file)?(path|name|file|id)?s?")
 LABEL_TITLES = re.compile(r"(label|class|classe|category|categorie|target|tag)s?(id|name|index)?")
 
+_ADDRESS_TITLES = re.compile(r"(image|img|photo)?(url|uri|link)s?")
 _DELIMITERS = "\t;,| "
 _MAX_BYTES, _BLOCK = 4 << 30, 1 << 16
 _HEADER_LINES = 50
 _CHUNK = 500  # records; few enough that the garbage collector never counts them as old
 _SUFFIX = "(?:" + "|".join(map(re.escape, (*IMAGE_SUFFIXES, ".npy"))) + ")"
 _AFTER_PATH = re.compile(rf"{_SUFFIX}[\"']? *([\t;,|])", re.IGNORECASE)
+_AFTER_QUERY = re.compile(r"://\S*\?\S*([;,|])[^\s=]*$")
 _PATH_THEN_LABEL = re.compile(rf"(.*{_SUFFIX}\"?)(?:\s+(.*))?", re.IGNORECASE)
 _PLAIN_LINES = re.compile(r'(?:[^\s",]++[ \t][0-9]++\n)*+')
 
@@ -137,7 +139,8 @@ class Records:
         named = {title_key(column) for column in wanted.fields if isinstance(column, str)}
         if named and named.issubset(keys) and len(keys) > len(named):
             return True
-        return any(key and PATH_TITLES.fullmatch(key) for key in keys) and is_wide_enough
+        patterns = PATH_TITLES, _ADDRESS_TITLES
+        return any(key and p.fullmatch(key) for key in keys for p in patterns) and is_wide_enough
 
     def _find_data(self, lines: list[str]) -> int:
         """Sets the delimiter of a list with no known header, and passes over lines of titles."""
@@ -154,6 +157,7 @@ class Records:
         mark = _AFTER_PATH.search(first) or (
             is_example(first.strip('"\n ')) and self._wanted.is_wide and before
         )
+        mark = mark or (self._wanted.is_wide and _AFTER_QUERY.search(first))
         self.delimiter = mark[1] if mark and mark[1] != "\t" else " "
         tabbed = stripped(first.strip().split("\t"))
         if (len(tabbed) > 2 and "\t\t" not in first) or any(map(is_example, tabbed[1:])):

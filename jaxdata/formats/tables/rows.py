@@ -34,6 +34,7 @@ from jaxdata.keys import Integers
 from jaxdata.sources.file_names import is_example
 from jaxdata.sources.names import Names, encode
 from jaxdata.system.places import Place
+from jaxdata.system.secrets import without_secrets
 from jaxdata.system.texts import canonical, from_json
 
 _ROW_TITLES = re.compile(r"unnamed\d*|index")
@@ -297,7 +298,8 @@ class TextTable:
     def _path_column(self) -> int:
         paths = [i for i, cell in enumerate(self._first) if is_example(cell)]
         titled = self._titled_like(PATH_TITLES)
-        paths = [i for i in paths if i in titled] or paths or titled or [0]
+        addresses = [i for i, cell in enumerate(self._first) if is_example(without_secrets(cell))]
+        paths = [i for i in paths if i in titled] or paths or addresses or titled or [0]
         paths = [i for i in paths if i not in self._fields] or paths
         return self._choose("path_column", self._wanted.path, paths)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.fields import Field, Inferred, Text
+from jaxdata.fields import Field, Inferred, Json, Text
 from jaxdata.fields.stored import PictureField
 from jaxdata.formats.tables.cells import MixedColumnError, field_values
 from jaxdata.formats.tables.records import Wanted, title_key
@@ -84,13 +84,16 @@ class TableSheet(Sheet):
         titles = map(title_key, self.columns)
         return isinstance(column, int) or column in self.columns or title_key(column) in titles
 
-    def values(self, column: str) -> Sequence[Any]:
+    def values(self, column: str, kind: Field | None = None) -> Sequence[Any]:
         rows = self._rows({column: Inferred(column)})
         self._file.check_unchanged()
         with warnings.catch_warnings(action="ignore"):
             order = self._order(rows)
+        # Text and paths stay as they are written, even where they look like numbers.
+        own = Text if isinstance(kind, Text | PictureField) else Inferred
+        as_read = Json(column) if isinstance(kind, Json) else own(column)
         try:
-            found = field_values({column: Inferred(column)}, rows, order, self._decimal)[1]
+            found = field_values({column: as_read}, rows, order, self._decimal)[1]
         except MixedColumnError:
             found = field_values({column: Text(column)}, rows, order, self._decimal)[1]
         return [None if rows.delimiter and value == "" else value for value in found[column]]

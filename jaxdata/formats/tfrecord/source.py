@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 import struct
@@ -12,7 +13,6 @@ import google_crc32c
 import numpy as np
 
 from jaxdata.errors import DataError
-from jaxdata.fields import Json
 from jaxdata.fields.label import USUAL_COLUMNS
 from jaxdata.formats.shards import paths as shard_paths
 from jaxdata.formats.shards.offsets import Choice, Scan, Scanned, check_record_bytes
@@ -20,7 +20,7 @@ from jaxdata.formats.shards.staging import refuse_compressed
 from jaxdata.formats.tfrecord import example, tfds
 from jaxdata.sources.names import decode
 from jaxdata.sources.opening import FormatSource, Inventory, Options
-from jaxdata.sources.store import IMAGE, Item
+from jaxdata.sources.store import IMAGE, AsList, Item
 from jaxdata.sources.stores import array_records
 from jaxdata.sources.stores.ranges import DAMAGED, Ranges, checksum
 from jaxdata.system.numeric import as_array
@@ -83,8 +83,7 @@ def _read(found: shard_paths.Found, options: Options) -> Inventory:
     images, labels = (info.likely("image"), _IMAGES), info.likely("classLabel")
     labels = [*labels * (len(labels) == 1), *_LABELS]
     choice = Choice.of(options, {*images[0], *_IMAGES, *labels}.__contains__)
-    lists = {kind.column for kind in options.kinds.values() if isinstance(kind, Json)}
-    parser = _Parser(choice, images, labels, info, is_array_record, lists)
+    parser = _Parser(choice, images, labels, info, is_array_record)
     settings = "TFRecord", choice, images, labels
     scanned = Scanned(found, options, parser.scan, settings, starts_as_tfrecord)
     for file, notes in zip(found.files, scanned.notes, strict=True):
@@ -99,7 +98,11 @@ def _read(found: shard_paths.Found, options: Options) -> Inventory:
         else Ranges(scanned.shards, parser.item, has_files)
     )
     label = choice.label_among(scanned.noted("columns"), labels)
-    return scanned.inventory(store, None if options.classes else info.classes(label))
+    classes = None
+    # Classes that are given stand in for a damaged list of them.
+    with contextlib.suppress(DataError) if options.classes else contextlib.nullcontext():
+        classes = info.classes(label)
+    return scanned.inventory(store, classes)
 
 
 @dataclasses.dataclass
@@ -111,7 +114,6 @@ class _Parser:
     labels: Sequence[str]
     info: tfds.Info
     is_array_record: bool
-    lists: set[str]  # the columns that stay lists when they have one value
 
     def scan(self, file: File) -> Scan:
         scan, columns, own, has_tensors = Scan(), set[str](), set[str | None](), False
@@ -146,7 +148,7 @@ class _Parser:
         return self.choice.image_among(sorted(features), *self.images, others)
 
     def _value(self, features: Mapping[str, Any], key: str) -> Any:
-        return self.info.shaped(key, example.value_of(features, key, key in self.lists))
+        return self.info.shaped(key, example.value_of(features, key, isinstance(key, AsList)))
 
     def _image(self, features: Mapping[str, Any], key: str) -> Any:
         """An image's value. Bytes that fill the stated height and width become raw pixels."""

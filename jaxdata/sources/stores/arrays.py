@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import math
 import os
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xxhash
 
-from jaxdata.errors import DataError
+from jaxdata.errors import ChangedError, DataError
 from jaxdata.fields import Field
 from jaxdata.fields.stored import PictureField
 from jaxdata.imaging.arrays import as_images, converted, with_bfloat16
@@ -24,7 +26,7 @@ from jaxdata.sources.columns import Locate, Settled, files_of, settle
 from jaxdata.sources.store import IMAGE, Decoding, Item, LocalFiles, Store
 from jaxdata.system import storage
 from jaxdata.system.places import Place
-from jaxdata.system.sharing import SharedWhole, file_map
+from jaxdata.system.sharing import SharedWhole, file_map, glimpse
 
 
 class Arrays(Store, SharedWhole):
@@ -46,7 +48,8 @@ class Arrays(Store, SharedWhole):
         decoding: Decoding,
         loaded: Pixels | None = None,
     ) -> None:
-        self._loaded = loaded
+        self._loaded, self._opened_at = loaded, time.time()
+        self._checksum: int | None = None  # of the images, once a pickle has left them behind
         self._load, self._files, self._decoding = load, files, decoding
         self.count, *size, _ = self._stored[0].shape
         self.is_stacked = math.prod(size) <= MAX_GATHERED_PIXELS
@@ -59,14 +62,21 @@ class Arrays(Store, SharedWhole):
         (color, _, channels_first), loaded, self._loaded = self._decoding, self._loaded, None
         try:
             images = as_images(self._load() if loaded is None else loaded, channels_first)
-            if file_map(images) is None:
-                return converted(images, color), True
-            sample = images[:2]
-            return images, converted(sample, color) is sample and images.flags.c_contiguous
+            if is_converted := file_map(images) is None:
+                images = converted(images, color)
+            else:
+                is_converted = (
+                    converted(some := images[:2], color) is some and images.flags.c_contiguous
+                )
         except DataError as error:
             raise error.at(self._files[0] if self._files else None) from None
+        if self._checksum is not None and self._checksum != _checksum(images):
+            raise ChangedError.of(self._files[0])
+        return images, is_converted
 
     def __getstate__(self) -> dict[str, Any]:
+        if self._files and self._checksum is None:
+            self._checksum = _checksum(self._stored[0])
         return {k: v for k, v in vars(self).items() if k != "_stored" or not self._files}
 
     def read(self, records: Integers, columns: Sequence[Any], as_block: bool = False) -> list[Item]:
@@ -92,7 +102,15 @@ class Arrays(Store, SharedWhole):
         if not (self._files and all(file.is_on_disk for file in self._files)):
             return None
         how = self._load.func.__name__, self._load.args
-        return storage.stamp(file.path for file in self._files) + ascii(how)
+        stamp = storage.stamp((file.path for file in self._files), self._opened_at)
+        return stamp and stamp + ascii(how)
+
+
+def _checksum(images: Pixels) -> int:
+    """A checksum of images. A mapped file may be vast, so only some pages of it are read."""
+    if (mapped := file_map(images)) is not None:
+        return glimpse(mapped)
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(images).view(np.uint8).data)
 
 
 def read_numpy(path: storage.PathLike, name: str | None = None) -> Any:
@@ -119,7 +137,7 @@ def resolved(values: Any, named: Callable[[str], Any]) -> Any:
     `named` gives a column's array, or None if there is no such column.
     """
     if not isinstance(values, str | os.PathLike):
-        return values
+        return values.tolist() if np.ma.is_masked(values) else values  # with None where masked
     if (found := named(os.fspath(values))) is not None:
         return found
     if os.fspath(values).lower().endswith(".npy"):
@@ -133,13 +151,17 @@ def resolved(values: Any, named: Callable[[str], Any]) -> Any:
 def given_fields(
     kinds: Mapping[str, Field],
     count: int,
-    named: Callable[[str], Any],
+    column: Callable[[str, Field], Any],
     locate: Locate,
     channels_first: bool | None = None,
 ) -> Settled:
-    """Settles fields whose `column` is their values, a column's name or a `.npy` path."""
+    """Settles fields whose `column` is their values, a column's name or a `.npy` path.
+
+    `column` gives a column's values for a kind, or None if there is no such column.
+    """
 
     def values_of(key: str, kind: Field) -> Any:
+        named = functools.cache(lambda name: column(name, kind))
         is_several = isinstance(kind.column, list | tuple) and isinstance(
             (*kind.column[:1], 0)[0], str
         )

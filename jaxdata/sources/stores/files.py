@@ -225,7 +225,9 @@ class Files(Store):
             return self.beside(column.partition(".")[0]).stamp(records)
         names = self.names.take(records)
         if self.is_local:
-            return storage.stamp(os.path.join(self.root.path, name) for name in names)
+            return storage.stamp(
+                (os.path.join(self.root.path, name) for name in names), self._opened_at
+            )
         if not (self.stats and all(stat.partition(" ")[2] for stat in self.stats.take(records))):
             return None
         parts = ascii(self.root).encode(), names.buffer, self.stats.take(records).buffer

@@ -37,6 +37,7 @@ from jaxdata.sources.stores.own import OwnPictures
 from jaxdata.system import storage
 from jaxdata.system.places import File, Place
 from jaxdata.system.remote import Stat
+from jaxdata.system.texts import canonical
 from jaxdata.system.threads import parallel_map
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class Items(OwnPictures):
         self._taken, self._opened_at = options.taken, time.time()
         self._live_links: set[int] = set()  # records whose web addresses have answered
         self._options = dataclasses.replace(options, fields=None)
+        self._numbers = {name: number for number, name in enumerate(options.classes or ())}
         self.labels: Labels | None = None
         self.classes = own if isinstance(own := getattr(dataset, "classes", None), list) else None
         if isinstance(dataset, getattr(hugging_face := sys.modules.get("datasets"), "Dataset", ())):
@@ -74,7 +76,7 @@ class Items(OwnPictures):
         if isinstance(dataset.features.get(image), datasets.Image):
             self._source = dataset.cast_column(image, datasets.Image(decode=False))
         if label is not None and self._options.labeled:
-            labels = list(dataset.select_columns([label])[:][label])
+            labels = list(map(self._numbered, dataset.select_columns([label])[:][label]))
             feature = dataset.features[label]
             self.labels = foreign_labels(labels, look_like_vectors(labels, None))
             self.classes = getattr(getattr(feature, "feature", feature), "names", None)
@@ -118,8 +120,18 @@ class Items(OwnPictures):
         else:
             image, label = item, None
         if label is not None and self._options.labeled:
-            rest["label"] = label
+            rest["label"] = self._numbered(label)
         return image, rest
+
+    def _numbered(self, label: Any) -> Any:
+        """A label with the numbers that `classes=` gives to any names in it."""
+        if isinstance(label, list | tuple):
+            return list(map(self._numbered, label))
+        if not (isinstance(label, str) and self._numbers):
+            return label
+        if (name := canonical(label)) not in self._numbers:
+            raise DataError(f"its class {name!r} is not among the classes given")
+        return self._numbers[name]
 
     def item(self, record: int, columns: Sequence[Any]) -> Item:
         image, rest = self._split(stored := self._stored(record))

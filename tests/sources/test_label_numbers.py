@@ -1,0 +1,127 @@
+"""A class has one number, whatever format, split or `classes=` it comes by."""
+
+import json
+
+import datasets
+import numpy as np
+import pytest
+from formats_written import WITH_ANY_LABELS
+from helpers import cifar_batch, drawn, encoded, noise, tar_bytes, write
+
+import jaxdata as jd
+
+pytestmark = pytest.mark.filterwarnings("ignore:the pack leaves out")
+
+IMAGE = encoded(drawn(8, 8), "PNG")
+PETS = ["cat", "dog", "dog", "cat"]
+
+
+def rows(labels):
+    return [{"image": IMAGE, "label": label, "text": "", "score": 0.5} for label in labels]
+
+
+def written(format, folder, labels):
+    return folder / WITH_ANY_LABELS[format](folder, rows(labels))
+
+
+def names_of(source):
+    """Each example's class, as reading it tells. `labels` must agree."""
+    labels = [int(source[index]["label"]) for index in range(len(source))]
+    assert labels == source.all_labels().tolist()
+    return [source.classes[label] for label in labels]
+
+
+def hugging_face(classes=("cat", "dog")):
+    features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=list(classes))}
+    columns = {"image": [{"bytes": IMAGE}] * 4, "label": list(map(classes.index, PETS))}
+    return datasets.Dataset.from_dict(columns, datasets.Features(features))
+
+
+@pytest.fixture(params=["pack", "parquet", "cifar", "hugging face"])
+def open_stored(request, tmp_path):
+    """It opens `PETS` from a format that stores numbers, and names for them."""
+    if request.param == "hugging face":
+        return lambda **options: jd.ExternalSource(hugging_face(), **options)
+    if request.param == "pack":
+        path = written("pack", tmp_path / "pack", PETS)
+    elif request.param == "parquet":
+        hugging_face().to_parquet(path := tmp_path / "all.parquet")
+    else:
+        write(tmp_path / "batches.meta.txt", "cat\ndog\n")
+        path = write(tmp_path / "data_batch_1.bin", cifar_batch(noise(4, 32, 32, 3), [0, 1, 1, 0]))
+    return lambda **options: jd.load(path, **options)
+
+
+def test_stored_names_in_another_order_renumber_and_new_names_rename(open_stored):
+    for classes in ["dog", "cat"], ["ant", "cat", "dog"]:
+        source = open_stored(classes=classes)
+        assert names_of(source) == PETS and source.classes == classes
+    assert names_of(open_stored(classes=["cat", "wolf"])) == ["cat", "wolf", "wolf", "cat"]
+    with pytest.raises(jd.DataError, match="'cat' is not among those given"):
+        open_stored(classes=["dog", "wolf"])
+
+
+def test_a_named_dataset_is_only_renamed():
+    classes = jd.load("fashion_mnist_sample").classes
+    with pytest.raises(ValueError, match="can only rename"):
+        jd.load("fashion_mnist_sample", classes=sorted(classes))
+
+
+def test_classes_do_not_hide_shards_that_number_them_differently(tmp_path):
+    hugging_face().to_parquet(tmp_path / "0.parquet")
+    hugging_face(("dog", "cat")).to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(jd.DataError, match="other classes than"):
+        jd.load(tmp_path, classes=["cat", "dog"])
+
+
+def test_a_validation_pack_has_the_training_packs_numbers(tmp_path):
+    for split, labels in ("train", ["ant", "cat", "dog"]), ("val", PETS):
+        source = jd.ArraySource(noise(len(labels), 4, 4, 3), labels)
+        jd.pack(source, tmp_path / split, progress=False)
+    for val in jd.load(tmp_path, split="val"), jd.load(tmp_path / "val"):
+        assert val.labels.tolist() == [1, 2, 2, 1] and names_of(val) == PETS
+
+
+def test_an_npz_files_splits_share_their_numbers(tmp_path):
+    images = {"x_train": noise(3, 4, 4, 3), "x_test": noise(4, 4, 4, 3)}
+    np.savez(tmp_path / "all.npz", **images, y_train=["ant", "cat", "dog"], y_test=PETS)
+    assert jd.load(tmp_path / "all.npz", split="test").labels.tolist() == [1, 2, 2, 1]
+
+
+def test_vectors_in_a_validation_list_stay_vectors(tmp_path):
+    write(tmp_path / "a.png", IMAGE)
+    for split in "train", "val":
+        lines = (f'a.png,"{json.dumps(row)}"\n' for row in np.eye(4, dtype=int).tolist())
+        write(tmp_path / f"{split}.csv", "file,label\n" + "".join(lines))
+    np.testing.assert_array_equal(jd.load(tmp_path, split="val").labels, np.eye(4, dtype="f4"))
+
+
+@pytest.mark.parametrize("format", WITH_ANY_LABELS)
+def test_strings_of_digits_have_their_own_numbers(format, tmp_path):
+    source = jd.load(written(format, tmp_path / "data", list(map(str, range(12)))))
+    assert source.labels.tolist() == list(range(12))
+
+
+def test_another_librarys_names_are_numbered_by_classes():
+    items = [(IMAGE, name) for name in PETS]
+    with pytest.raises(ValueError, match="pass classes="):
+        jd.ExternalSource(items)[0]
+    assert names_of(jd.ExternalSource(items, classes=["dog", "cat"])) == PETS
+
+
+def test_arrays_in_a_tars_folders_have_their_classes_and_splits(tmp_path):
+    array = write(tmp_path / "a.npy", b"")
+    np.save(array, np.ones(3, "f4"))
+    names = [f"{split}/{name}/0.npy" for split in ("train", "val") for name in ("cat", "dog")]
+    tar = write(tmp_path / "all.tar", tar_bytes(dict.fromkeys(names, array.read_bytes())))
+    source = jd.load(tar, image_column=False, fields=["npy"])
+    assert names_of(source) == ["cat", "dog"]
+
+
+def test_a_tar_with_splits_and_captions_is_not_taken_whole(tmp_path):
+    stems = [f"{split}/{name}/0" for split in ("train", "val") for name in ("cat", "dog")]
+    files = {stem + end: data for stem in stems for end, data in ((".png", IMAGE), (".txt", b"a"))}
+    tar = write(tmp_path / "all.tar", tar_bytes(files))
+    with pytest.raises(jd.DataError, match='format="folder"'):
+        jd.load(tar, fields=["txt"])
+    assert names_of(jd.load(tar, fields=["txt"], format="folder")) == ["cat", "dog"]
