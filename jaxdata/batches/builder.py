@@ -24,7 +24,7 @@ from jaxdata.keys import Integers
 from jaxdata.samplers.steps import Order, StepRows
 from jaxdata.sources import holding
 from jaxdata.sources.base import Source
-from jaxdata.sources.store import LocalFiles
+from jaxdata.sources.store import Reads
 from jaxdata.sources.unreadable import SkipGuard, too_many
 from jaxdata.system import turns
 from jaxdata.system.numeric import Values
@@ -129,15 +129,14 @@ class BatchBuilder:
         plan, part = self._planned(step)
         return plan.rows.indices[part]
 
-    def local_files(self, step: int) -> LocalFiles:
-        """The files on a disk that a step's examples are read from."""
-        plan, part = self._planned(step)
-        rows, views = plan.rows.at(part), self._bucket_views
-        files = self.source.local_files(rows.indices)
-        time_axis = views[self._order.bucket(step) % len(views)][0].time
-        if time_axis is not None:
-            files |= time_axis.files_of_frames(self.source, rows.indices, rows.keys)
-        return files
+    def reads(self, task: Task) -> Reads:
+        """The stores and records that a task's examples are read from."""
+        if (rows := task.rows) is None:
+            plan, part = self._planned(task.step)
+            rows = plan.rows.at(part)
+        views = self._bucket_views[self._order.bucket(task.step) % len(self._bucket_views)]
+        frames = views[0].time.reads(self.source, rows.indices, rows.keys) if views[0].time else []
+        return self.source.reads(rows.indices) + frames
 
     def task(self, step: int, revisited: bool, sends_records: bool = False) -> Task:
         """Returns a step's task for a worker.

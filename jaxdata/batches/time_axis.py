@@ -18,7 +18,7 @@ from jaxdata.ops.frames import FRAME_INDEX, CenterFrames, FramesOp
 from jaxdata.sources import frames
 from jaxdata.sources.base import Source
 from jaxdata.sources.clips import Clips
-from jaxdata.sources.store import LocalFiles
+from jaxdata.sources.store import Reads
 
 
 @dataclasses.dataclass
@@ -64,14 +64,14 @@ class TimeAxis:
         draws = keys.uniform(row_keys ^ keys.named("frames"), self.op.draws)
         return self.op.choose(lengths, draws), errors
 
-    def files_of_frames(self, source: Source, indices: Integers, row_keys: Keys) -> LocalFiles:
-        """The files on a disk that hold the chosen frames of `jd.clips`. It opens no video."""
-        files: LocalFiles = {}
+    def reads(self, source: Source, indices: Integers, row_keys: Keys) -> Reads:
+        """Where the chosen frames of `jd.clips` are read from. It opens no video."""
+        reads: Reads = []
         for reader, places, records in source.table.by_reader(indices):
             if isinstance(clips := reader.store, Clips):
                 numbers, _ = self.choose(source, indices[places], row_keys[places])
-                files |= clips.frames.local_files(clips.frames_at(records, numbers))
-        return files
+                reads += clips.frames.reads(clips.frames_at(records, numbers))
+        return reads
 
     def folded(self, batch: Batch, with_copies: set[str]) -> Batch:
         """The batch with a row for each clip, from one with a row for each frame.

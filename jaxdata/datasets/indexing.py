@@ -103,7 +103,7 @@ def _indexed_by(
 
     def work(piece: range, call: Call[Coverage]) -> Coverage:
         find = functools.partial(_on_worker, probes, limit, piece, threads)
-        return copies.checked_call(call, find, source.local_files(np.asarray(piece)))
+        return copies.checked_call(call, find, source.reads(np.asarray(piece)))
 
     limit = size_limit()
     disks = [part.reader.origin.disk for part in source.table.parts]

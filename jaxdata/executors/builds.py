@@ -10,6 +10,12 @@ import pathlib
 import platform
 import sys
 import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from PIL import Image, ImageFile, features
+
+_T = TypeVar("_T")
 
 # These settings change the results of a transform that uses JAX.
 JAX_SETTINGS = ("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable")
@@ -42,7 +48,6 @@ def differences(host: Builds) -> list[str]:
 
 def _builds(libraries: list[str]) -> Builds:
     import jax
-    from PIL import features
 
     return {
         "jaxdata": _own_build(),
@@ -70,3 +75,14 @@ def _version(library: str) -> str:
         return _MISSING
     module = importlib.import_module(library)
     return str(getattr(module, "__version__", None) or importlib.metadata.version(library))
+
+
+def with_pillows_settings(load: Callable[[], _T]) -> Callable[[], _T]:
+    """`load`, which first gives its process the settings that decide what Pillow can read here."""
+    limits = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    return functools.partial(_set_and_call, limits, load)
+
+
+def _set_and_call(limits: tuple[Any, bool], load: Callable[[], _T]) -> _T:
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = limits
+    return load()

@@ -11,13 +11,14 @@ from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
 
 _R = TypeVar("_R")
+_sharing_our_connection: set[RayExecutor] = set()  # empty if the program itself has connected
 
 
 class RayExecutor(Executor):
     """A `concurrent.futures.Executor` that runs each call as a task on a Ray cluster.
 
     It needs the `ray` extra. If this program has called `ray.init`, it uses that connection.
-    Otherwise it connects by itself, and disconnects when it is shut down.
+    Otherwise it connects by itself, and disconnects when the last such executor is shut down.
 
     Example:
         >>> import jaxdata as jd
@@ -38,9 +39,11 @@ class RayExecutor(Executor):
         self._ray = ray = _imported("ray", "ray")
         # Callers try lost calls again. Ray's own retry ends this process if its node is gone.
         self._task = ray.remote(**{"num_cpus": 1, "max_retries": 0, **options})(_call)
-        self._has_connected = not ray.is_initialized()
-        if self._has_connected:
+        if not (was_connected := ray.is_initialized()):
             ray.init(address)
+            _sharing_our_connection.clear()
+        if _sharing_our_connection or not was_connected:
+            _sharing_our_connection.add(self)
         self._futures: set[Future[Any]] = set()
         self._is_shut_down = False
 
@@ -68,9 +71,10 @@ class RayExecutor(Executor):
                 future.cancel()
             elif self._ray.is_initialized():
                 futures.wait([future])
-        if self._has_connected:
-            self._has_connected = False
-            self._ray.shutdown()
+        if self in _sharing_our_connection:
+            _sharing_our_connection.remove(self)
+            if not _sharing_our_connection:
+                self._ray.shutdown()
 
 
 def _call(function: Callable[..., _R], args: Any, kwargs: Any) -> _R:

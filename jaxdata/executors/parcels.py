@@ -37,9 +37,6 @@ def _open(host: builds.Builds, parts: Packed) -> Any:
         value, check = unpacked([np.require(part, requirements="W") for part in parts])
     except FileNotFoundError as error:
         raise WorkerError.unseen(error.filename) from error
-    except ImportError as error:
-        error.add_note("Workers must be able to import the modules of your source and transforms.")
-        raise
     if check is not None:
         check()
     return value

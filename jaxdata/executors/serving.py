@@ -24,6 +24,10 @@ from jaxdata.executors.messages import Packed, packed, unpacked
 Parcel = Callable[[], Any]  # a function that gives the object
 
 _KEPT_SECONDS = 600  # for an unused object, whose host may have died
+_NOT_FOUND = (
+    "Workers must be able to import the modules of your source and transforms. A function under "
+    "functools.cache must be in such a module, and not in the main script."
+)
 
 
 @dataclasses.dataclass
@@ -40,7 +44,7 @@ class Request:
 
 
 class Failure(NamedTuple):
-    error: Exception
+    error: BaseException
     trace: str
 
 
@@ -64,7 +68,11 @@ class _Kept:
     def value(self) -> Any:
         with self._lock:
             if self._parcel is not None:
-                self._value, self._parcel = self._parcel(), None
+                try:
+                    self._value, self._parcel = self._parcel(), None
+                except (ImportError, AttributeError) as error:
+                    error.add_note(_NOT_FOUND)
+                    raise
         self.last_used = time.monotonic()
         return self._value
 
@@ -82,7 +90,7 @@ def serve(request: Request) -> Reply:
         try:
             value = kept.value()
             outcome = packed(unpacked(request.call)(value))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             outcome = packed(Failure(_portable(error), traceback.format_exc()))
     return Reply(worker_name(), threading.get_ident(), outcome, time.monotonic() - started)
 
@@ -110,7 +118,7 @@ def _forget_once_unused(key: str, kept: _Kept) -> None:
     forget([key])
 
 
-def _portable(error: Exception) -> Exception:
+def _portable(error: BaseException) -> BaseException:
     """The error itself if it can be pickled, or else one with its text."""
     try:
         pickle.loads(cloudpickle.dumps(error))

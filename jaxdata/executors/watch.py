@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
-import os
 import threading
 import time
 from concurrent.futures import Future
@@ -13,11 +12,12 @@ from typing import Any
 from jaxdata.errors import WorkerError
 from jaxdata.executors.parcels import Deliveries
 from jaxdata.executors.serving import Reply
+from jaxdata.system import checks
 from jaxdata.system.threads import is_exiting
 
 _PATIENCE_VARIABLE, _PATIENCE_SECONDS = "JAXDATA_WORKER_TIMEOUT", 40
 _FIRST_PATIENCE_SECONDS = 600  # while the first workers load the object and compile
-_CHECK_SECONDS = 1
+_CHECK_SECONDS, _GRACE_SECONDS = 1, 2
 _STALL_SECONDS = 10  # a check that is this late shows that this process itself stood still
 
 
@@ -26,7 +26,7 @@ class Watch:
 
     def __init__(self, deliveries: Deliveries) -> None:
         self._deliveries = deliveries
-        self._patience = float(os.environ.get(_PATIENCE_VARIABLE, _PATIENCE_SECONDS))
+        self._patience = checks.setting(_PATIENCE_VARIABLE, _PATIENCE_SECONDS)
         self._awaited: set[Future[Reply]] = set()
         self._lock = threading.Lock()
         self._seconds = collections.deque[float](maxlen=8)  # of the last calls without a parcel
@@ -59,7 +59,7 @@ class Watch:
         finally:
             self._awaited.discard(future)
             if not future.done():
-                _cancel(future)
+                _cancel(future, is_likely_running=abandoned.done() and bool(self._last_heard))
         return future.result(0)
 
     def _check_silence(self, seconds: float) -> None:
@@ -85,8 +85,15 @@ class Watch:
         return 2 * max(recent) or _FIRST_PATIENCE_SECONDS
 
 
-def _cancel(future: Future[Reply]) -> None:
-    """Cancels on another thread, since Dask would wait there for a scheduler that may be gone."""
-    thread = threading.Thread(target=future.cancel, daemon=True)
-    thread.start()
-    thread.join(1)
+def _cancel(future: Future[Reply], is_likely_running: bool) -> None:
+    """Cancels on another thread, since Dask would wait there for a scheduler that may be gone.
+
+    A call that `is_likely_running` may finish first, as Dask logs an error if it is cancelled then.
+    """
+
+    def cancel() -> None:
+        concurrent.futures.wait([future], _GRACE_SECONDS * is_likely_running)
+        future.cancel()
+
+    (thread := threading.Thread(target=cancel, daemon=True)).start()
+    thread.join(0 if is_likely_running else 1)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import itertools
+import pickle
 import time
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Self, TypeVar
 
 from jaxdata.errors import WorkerError
 from jaxdata.executors import serving
+from jaxdata.executors.builds import with_pillows_settings
 from jaxdata.executors.messages import Packed, packed, unpacked
 from jaxdata.executors.parcels import Deliveries, parcel_of
 from jaxdata.executors.processes import Processes
@@ -61,14 +64,18 @@ class Workers:
     @classmethod
     def on(cls, executor: Executor, value: Any, check: Callable[[], object] | None = None) -> Self:
         """The workers of a user's executor. Each compares its builds, and runs `check`."""
-        return cls(executor, uuid.uuid4().hex, parcel_of(value, check), MOST_IN_FLIGHT)
+        with _pickling():
+            parcel = with_pillows_settings(parcel_of(value, check))
+        return cls(executor, uuid.uuid4().hex, parcel, MOST_IN_FLIGHT)
 
     @classmethod
     def started(cls, count: int, value: Any) -> Self:
         """New processes on this machine, which share one copy of the value's arrays."""
         key = uuid.uuid4().hex
         with sharing.nameless_file() as file:
-            keep = functools.partial(serving.keep, key, sharing.share(value, file).load)
+            with _pickling():
+                parcel = with_pillows_settings(sharing.share(value, file).load)
+            keep = functools.partial(serving.keep, key, parcel)
             return cls(Processes(count, keep, file.fileno()), key, None, count + 1)
 
     @property
@@ -128,7 +135,7 @@ class Workers:
         asked = time.monotonic()
         while self._end.alive and not abandoned.done():
             if len(failures) == _ATTEMPTS:
-                raise WorkerError(_explained(failures[0])) from failures[0]
+                raise WorkerError(_explained(failures[0], bool(self._threads))) from failures[0]
             request = Request(self._key, call, parcel, tuple(_ended.copy()))
             try:
                 future = self._executor.submit(serving.serve, request)
@@ -140,13 +147,27 @@ class Workers:
         raise CancelledError if abandoned.done() else ValueError("the loader was closed")
 
 
-def _explained(failure: BaseException) -> str:
+@contextlib.contextmanager
+def _pickling() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, pickle.PicklingError) as error:
+        error.add_note(
+            "Workers get the source and the transforms as a pickle. Let the one that holds this "
+            "object make it at its first use, or use threads in place of workers."
+        )
+        raise
+
+
+def _explained(failure: BaseException, has_replied: bool) -> str:
     text = f"the executor has failed {_ATTEMPTS} times ({type(failure).__name__}: {failure!s:.500})"
     if isinstance(failure, ImportError | AttributeError):
         return f"{text}. Install this version of jaxdata on every machine of the cluster"
-    hint = '. A script that spawns a pool needs `if __name__ == "__main__":`'
-    is_pool = isinstance(failure, BrokenProcessPool)
-    return f"{text}. Its workers may have died, or the cluster may be lost{hint * is_pool}"
+    if not isinstance(failure, BrokenProcessPool):
+        return f"{text}. Its workers may have died, or the cluster may be lost"
+    if has_replied:
+        return f"{text}. A pool cannot replace a dead worker, so resume on a new pool"
+    return f'{text}. A script that spawns a pool needs `if __name__ == "__main__":`'
 
 
 def _end(key: str, executor: Executor) -> None:

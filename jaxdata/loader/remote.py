@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import threading
 from concurrent.futures import Executor
 from typing import Any
@@ -13,6 +12,7 @@ from jaxdata.batches.builder import BatchBuilder, Built, Task, Threads
 from jaxdata.executors.flight import Call, Flight
 from jaxdata.executors.workers import Workers
 from jaxdata.sources import copies
+from jaxdata.system.numeric import Values
 from jaxdata.system.threads import thread_pool
 
 
@@ -29,10 +29,12 @@ class _Builder:
     def _threads(self) -> Threads | None:
         return Threads(thread_pool(self._count), self._count) if self._count else None
 
-    def build(self, task: Task) -> Built:
+    def build(self, task: Task) -> tuple[Built, list[Values]]:
+        """The batch, and the checksums of the files that it was read from."""
         with _starting:  # so that calls that come together share one pool
             threads = self._threads
-        return self._builder.carry_out(task, threads)
+        built = self._builder.carry_out(task, threads)
+        return built, copies.checksums_read(self._builder.reads(task))
 
 
 _starting = threading.Lock()
@@ -87,11 +89,13 @@ def _build(
 ) -> Built:
     held = ahead.advance(step) if ahead else None
     task = builder.task(step, revisited, sends_records=ahead is not None)
-    build = functools.partial(_Builder.build, task=task)
-    if is_elsewhere:
-        skipped = operator.attrgetter("skipped")
-        built = copies.checked_call(call, build, builder.local_files(step), skipped)
-    else:
-        built = call(build)
+    build, reads = functools.partial(_Builder.build, task=task), builder.reads(task)
+    result: tuple[Built, list[Values]]
+    result = copies.checked_call(call, build, reads, _has_skipped) if is_elsewhere else call(build)
+    copies.confirm(reads, result[1])
     del held
-    return built
+    return result[0]
+
+
+def _has_skipped(result: tuple[Built, list[Values]]) -> bool:
+    return bool(result[0].skipped)

@@ -22,10 +22,10 @@ from jaxdata.imaging.stack import Stack
 from jaxdata.keys import Integers
 from jaxdata.samplers.mixture import Mixture
 from jaxdata.sources import scanning
-from jaxdata.sources.columns import files_of, in_order, take
+from jaxdata.sources.columns import in_order, reads_of, take
 from jaxdata.sources.names import Names
 from jaxdata.sources.reader import Opened, Origin, Reader, Reading, Run
-from jaxdata.sources.store import Decoding, LocalFiles, Store
+from jaxdata.sources.store import Decoding, Reads, Store
 from jaxdata.sources.stores.own import OwnPictures
 from jaxdata.sources.table import Part, Table
 from jaxdata.system import storage
@@ -266,14 +266,13 @@ class Source:
         stamps = [(r.store.stamp(own), r.decoding) for r, _, own in self.table.by_reader(indices)]
         return ascii(stamps) if all(stamp for stamp, _ in stamps) else None
 
-    def local_files(self, indices: Integers) -> LocalFiles:
-        """The files on a disk that these examples are read from, as far as the stores can tell."""
-        files: LocalFiles = {}
+    def reads(self, indices: Integers) -> Reads:
+        """The stores and records that these examples are read from, masks and the like included."""
+        reads: Reads = []
         for part, _, rows in self.table.by_part(indices):
-            files |= part.reader.store.local_files(part.records(rows), part.reader.columns)
-            for column in part.values.values():
-                files |= files_of(column, rows)
-        return files
+            reads += part.reader.store.reads(part.records(rows), part.reader.columns)
+            reads += (read for column in part.values.values() for read in reads_of(column, rows))
+        return reads
 
     def places(self) -> list[str]:
         """The files and folders that make up the dataset, where nothing may be written."""

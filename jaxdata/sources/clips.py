@@ -22,7 +22,7 @@ from jaxdata.sources.base import Source, open_example
 from jaxdata.sources.columns import Sheet
 from jaxdata.sources.external import as_source
 from jaxdata.sources.reader import Reader, Reading
-from jaxdata.sources.store import IMAGE, UNDECLARED, Decoding, Item, LocalFiles
+from jaxdata.sources.store import IMAGE, UNDECLARED, Decoding, Item, Reads
 from jaxdata.sources.stores.frames import FrameStore
 from jaxdata.sources.table import Part, Table
 from jaxdata.sources.views import column_for, group_values
@@ -175,8 +175,8 @@ class Clips(FrameStore):
             return error.at(self.frames.locate(index))
         return {IMAGE: picture, UNDECLARED: {key: values[key] for key in self.frames.fields}}
 
-    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
-        return self.frames.local_files(self.firsts(records))
+    def reads(self, records: Integers, columns: Sequence[Any]) -> Reads:
+        return self.frames.reads(self.firsts(records))
 
     def frames_at(self, records: Integers, numbers: Integers) -> Integers:
         """The indices among the frames of `numbers`, which has a row for each record."""

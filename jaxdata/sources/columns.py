@@ -22,7 +22,7 @@ from jaxdata.fields.label import Tokens, parse
 from jaxdata.fields.stored import PictureField
 from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import IMAGE, LocalFiles, Store, columns_of
+from jaxdata.sources.store import Reads, Store, columns_of
 from jaxdata.sources.stores.files import Files
 from jaxdata.system.numeric import Values, fitted, is_numeric
 from jaxdata.system.places import Place
@@ -220,16 +220,16 @@ def take(column: Column, rows: Integers) -> Values:
     return gathered(values, getattr(values[0], "dtype", _OBJECT) if values else _OBJECT)
 
 
-def files_of(column: Column, rows: Integers) -> LocalFiles:
-    """The files on a disk that some rows of a column are read from."""
+def reads_of(column: Column, rows: Integers) -> Reads:
+    """The files that some rows of a column are read from."""
     if isinstance(column, Picked):
-        return files_of(column.column, column.rows[rows])
+        return reads_of(column.column, column.rows[rows])
     if isinstance(column, InFiles):
-        return column.files.local_files(rows, [IMAGE])
+        return [(column.files, rows)]
     array = column.stored if isinstance(column, Lazy) else column
     mapped = file_map(array) if isinstance(array, np.ndarray) else None
     # A copy-on-write map travels with its values, and not by its name.
-    return {} if mapped is None or mapped.mode == "c" else {str(mapped.filename): False}
+    return [] if mapped is None or mapped.mode == "c" else Files.reads_of([str(mapped.filename)])
 
 
 def gathered(values: Sequence[Any], dtype: np.dtype[Any] = _OBJECT) -> Values:

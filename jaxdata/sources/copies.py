@@ -20,11 +20,12 @@ from jaxdata.executors.serving import worker_name
 from jaxdata.executors.workers import Workers
 from jaxdata.sources import contents
 from jaxdata.sources.base import Source, open_example, with_fields_open
-from jaxdata.sources.store import LocalFiles
+from jaxdata.sources.store import Reads
+from jaxdata.sources.stores.files import Files
+from jaxdata.system.numeric import Values
 from jaxdata.system.places import stream_checksum
 
 _R = TypeVar("_R")
-_Skipped = Callable[[_R], Iterable[DataError]]  # finds the errors in a result
 
 _ABSENT = -1  # in place of a size or a checksum
 _MOST_COMPARED_BYTES = 1 << 30  # a worker that read more might be taken for lost
@@ -43,28 +44,42 @@ class _Expected(NamedTuple):
 def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
     """Workers that hold `value`, which refers to `source`. Each first compares sampled examples."""
     expected = contents.contents_of(source)
-    files = _as_seen(source.local_files(contents.readable_in(expected, len(source))))
+    files = _as_seen(source.reads(contents.readable_in(expected, len(source))))
     return Workers.on(executor, value, functools.partial(_check_sample, source, expected, files))
 
 
 def checked_call(
     call: Call[Any],
     function: Callable[[Any], _R],
-    files: LocalFiles,
-    skipped: _Skipped[_R] | None = None,
+    reads: Reads,
+    has_skipped: Callable[[_R], bool] | None = None,
 ) -> _R:
-    """Returns `function(value)` from a worker, unless its `files` are not this host's.
+    """Returns `function(value)` from a worker, unless its files for `reads` are not this host's.
 
-    The files of `skipped` examples are always compared by their bytes, as the host's may be sound.
+    If the result `has_skipped` examples, bytes are always compared, as the host's may be sound.
     """
     result: _R
-    result, worker, checksums = call(functools.partial(_call, function, _as_seen(files), skipped))
+    result, worker, checksums = call(
+        functools.partial(_call, function, _as_seen(reads), has_skipped)
+    )
     for file, checksum in checksums.items():
         if checksum != _checksum(file):
             error = _other_data(file, _OTHER_BYTES)
             error.add_note(f"This happened on the worker {worker}.")
             raise error
     return result
+
+
+def checksums_read(reads: Reads) -> list[Values]:
+    """The checksums with which this process has read single files, for its host's `confirm`."""
+    return [store.checksums_read(own) for store, own in reads if isinstance(store, Files)]
+
+
+def confirm(reads: Reads, checksums: Iterable[Values]) -> None:
+    """Raises if a file has changed since any worker read it. Each knows only its own reads."""
+    files = ((store, own) for store, own in reads if isinstance(store, Files))
+    for (store, own), found in zip(files, checksums, strict=True):
+        store.confirm(own, found)
 
 
 @contextlib.contextmanager
@@ -78,12 +93,12 @@ def as_only_reader(source: Source) -> Iterator[None]:
 def _call(
     function: Callable[[Any], _R],
     files: Mapping[str, _Expected],
-    skipped: _Skipped[_R] | None,
+    has_skipped: Callable[[_R], bool] | None,
     value: Any,
 ) -> tuple[_R, str, dict[str, int]]:
     """Runs on a worker. It returns the result, its own name, and the checksums to compare."""
     doubted, result = _doubted(files), function(value)
-    if skipped and any(True for _ in skipped(result)):
+    if has_skipped and has_skipped(result):
         doubted = [file for file, expected in files.items() if not expected.is_checked]
     return result, worker_name(), {file: _checksum(file) for file in doubted}
 
@@ -136,8 +151,12 @@ def _other_data(place: object, change: str) -> WorkerError:
     )
 
 
-def _as_seen(files: LocalFiles) -> dict[str, _Expected]:
-    return {file: _Expected(*_stat(file), is_checked) for file, is_checked in files.items()}
+def _as_seen(reads: Reads) -> dict[str, _Expected]:
+    return {
+        file: _Expected(*_stat(file), store.notices_changes)
+        for store, records in reads
+        for file in store.local_files(records)
+    }
 
 
 def _stat(file: str) -> tuple[int, int]:

@@ -30,7 +30,7 @@ UNDECLARED = "__undeclared__"  # in an item: values that reach transforms withou
 
 Item = Mapping[Any, Any]  # one example's stored values, by column
 
-LocalFiles = dict[str, bool]  # paths, and whether their store notices other bytes by itself
+Reads = list[tuple["Store", Integers]]  # the stores that hold some examples, with their records
 USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # column names
 SAMPLE = 16  # examples that the shapes and types of fields are taken from
 _LOCAL_READS_AT_ONCE = 8
@@ -87,6 +87,8 @@ class Store(abc.ABC):
         has_frames: Whether each record is a clip, as in a `FrameStore`.
         is_local: Whether reads are known to be quick, so that few threads need to wait on them.
         is_checked: Whether a checksum shows each record to be as it was when it was found.
+        notices_changes: Whether it raises by itself if a file has other bytes than it was opened
+            with, even on another machine.
         is_foreign: Whether it runs a user's code, whose items may differ from read to read, and
             may hold values that were not asked for.
         is_stacked: Whether `stack` gives small images of one size.
@@ -100,6 +102,7 @@ class Store(abc.ABC):
     count: int
     columns: Sequence[str] = ()
     has_frames = is_local = is_checked = is_foreign = is_stacked = gives_bgr = has_queries = False
+    notices_changes = False
     stated_sizes: Integers | None = None
     file_edges: Integers | None = None
     group_edges: Integers | None = None
@@ -186,9 +189,13 @@ class Store(abc.ABC):
         """A text that changes whenever the records' values in `column` do, or else None."""
         return None
 
-    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
-        """The files on a disk that these columns are read from, for workers to compare."""
-        return {}
+    def reads(self, records: Integers, columns: Sequence[Any]) -> Reads:
+        """Where these columns of some records are read from, for comparing workers with a host."""
+        return [(self, records)]
+
+    def local_files(self, records: Integers) -> list[str]:
+        """The files on a disk that hold these records."""
+        return []
 
     def check_unchanged(self, record: int) -> None:
         """Raises `ChangedError` if an unreadable record may have changed since it was found."""

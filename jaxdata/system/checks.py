@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -22,6 +23,16 @@ def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> f
     if not (math.isfinite(value) and low <= float(value) <= high):
         raise ValueError(f"{name} must be a finite number from {low} to {high}, not {value}")
     return float(value)
+
+
+def setting(variable: str, default: float, high: float = math.inf) -> float:
+    """The number in an environment variable, or `default` if that is unset or empty."""
+    text = os.environ.get(variable) or default
+    try:
+        return number(variable, float(text), 0, high)
+    except ValueError:
+        bound = f" to {high}" if high < math.inf else ""
+        raise ValueError(f"{variable} must be a number from 0{bound}, not {text!r}") from None
 
 
 def interval(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> None:

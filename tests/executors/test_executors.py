@@ -8,10 +8,12 @@ import multiprocessing
 import os
 import pickle
 import shutil
+import sys
 import threading
 import time
 import types
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
 import formats_written
 import numpy as np
@@ -27,6 +29,7 @@ from helpers import (
     wait_until,
     write,
 )
+from PIL import ImageFile
 from programs.recipes import FIELDS_RECIPE, WHOLE_RECIPE
 from scenes import scenes
 
@@ -605,3 +608,50 @@ def test_workers_find_the_same_offsets(name, pool, tmp_path):
     jd.load(path, cache_dir=tmp_path / "here")
     assert snapshot(tmp_path / "there/offsets") == snapshot(tmp_path / "here/offsets") != {}
     assert watched.sizes
+
+
+@pytest.fixture(params=["processes", "executor"])
+def workers(request, pool):
+    return {"processes": 1} if request.param == "processes" else {"executor": pool}
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_workers_have_pillows_settings(workers, tmp_path, monkeypatch):
+    for number in range(8):
+        data = encoded(drawn(40, 40, number), "BMP")
+        write(tmp_path / f"{number}.bmp", data if number else data[:-200])
+    loader = functools.partial(jd.Loader, jd.load(tmp_path), batch_size=8, on_error="skip")
+    for is_lenient in True, False:
+        monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", is_lenient)
+        with loader(**workers) as own:
+            assert next(iter(own))["mask"].tolist() == [is_lenient] + [True] * 7
+
+
+def test_a_file_that_changes_is_noticed_though_another_worker_reads_it_next(workers, tmp_path):
+    source = jd.load(make_tree(tmp_path, 99, size=(8, 8)))
+    with jd.Loader(source, CROP, batch_size=8, **workers) as loader:
+        list(loader)
+    write(tmp_path / source.names[27], encoded(drawn(8, 8, 1234)))
+    with pytest.raises(jd.DataError, match=f"{source.names[27]}.*while it was open"):
+        list(jd.Loader(source, CROP, batch_size=8, **workers))
+
+
+def test_a_transform_that_exits_keeps_its_message(workers, tree):
+    stop = ops.Apply(lambda _: sys.exit("a bad example"), input="label")
+    with pytest.raises(SystemExit, match="a bad example"):
+        list(jd.Loader(jd.load(tree), [*CROP, stop], batch_size=8, **workers))
+
+
+def test_what_cannot_be_sent_or_understood_is_explained(workers, tree, monkeypatch):
+    locked = ops.Apply(lambda label, lock=threading.Lock(): label, input="label")  # noqa: B008
+    with pytest.raises(TypeError, match="Workers get the source and the transforms as a pickle"):
+        list(jd.Loader(jd.load(tree), [*CROP, locked], batch_size=8, **workers))
+    monkeypatch.setenv("JAXDATA_WORKER_TIMEOUT", "5m")
+    with pytest.raises(ValueError, match="JAXDATA_WORKER_TIMEOUT must be a number"):
+        list(jd.Loader(jd.load(tree), CROP, batch_size=8, **workers))
+
+
+def test_a_pool_that_breaks_midway_says_what_to_do(threads, tree):
+    executor = Watched(threads, lambda number: number > 3 and failed(BrokenProcessPool()))
+    with pytest.raises(RuntimeError, match="resume on a new pool"):
+        list(jd.Loader(jd.load(tree), CROP, batch_size=8, epochs=9, executor=executor))

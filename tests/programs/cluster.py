@@ -138,6 +138,10 @@ def main(engine, scratch):
         os.environ["RAY_ADDRESS"] = ADDRESS  # what "auto" finds
         (example,) = doctest.DocTestFinder(recurse=False).find(jd.RayExecutor, globs={})
         assert doctest.DocTestRunner().run(example) == (0, 3)
+        first, second = jd.RayExecutor(ADDRESS), jd.RayExecutor(ADDRESS)
+        first.shutdown()
+        with second:
+            assert second.submit(int, "7").result() == 7
     with hosts(2, 1, __file__, engine) as processes:
         outputs(processes)
     with connected(engine) as executor:

@@ -48,9 +48,7 @@ def records_of(
 
     def work(indices: range, call: Call[Any]) -> list[Encoded | DataError]:
         encode = functools.partial(_on_worker, plan, indices, threads or 1)
-        return copies.checked_call(
-            call, encode, source.local_files(np.asarray(indices)), _errors_among
-        )
+        return copies.checked_call(call, encode, source.reads(np.asarray(indices)), _has_errors)
 
     size = _examples_a_call(source)
     runs = [shard[start : start + size] for shard in shards for start in range(0, len(shard), size)]
@@ -73,8 +71,8 @@ def _on_worker(
         return list(_encoded(source, plan, indices, threads))
 
 
-def _errors_among(records: list[Encoded | DataError]) -> list[DataError]:
-    return [one for one in records if isinstance(one, DataError)]
+def _has_errors(records: list[Encoded | DataError]) -> bool:
+    return any(isinstance(one, DataError) for one in records)
 
 
 def _encoded(source: Source, plan: Plan, indices: range, threads: int | None) -> Encodings:

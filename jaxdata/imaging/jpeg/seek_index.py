@@ -30,7 +30,6 @@ from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.local_reads import read_ranges
 
 _VERSION = 1
-_LIMIT_VARIABLE, _DEFAULT_LIMIT_GB = "JAXDATA_INDEX_GB", "16"
 _KEPT_FREE_BYTES = 1 << 30
 _IN_USE_SECONDS = 24 * 3600
 _LOOK_AGAIN_SECONDS = 5
@@ -39,13 +38,7 @@ _OFFSET_BITS = 40
 
 def size_limit() -> int:
     """The most bytes that all the indexes in one cache folder may take."""
-    text = os.environ.get(_LIMIT_VARIABLE, _DEFAULT_LIMIT_GB)
-    try:
-        return int(checks.number(_LIMIT_VARIABLE, float(text), 0, 1000) * 1e9)
-    except ValueError:
-        raise ValueError(
-            f"{_LIMIT_VARIABLE} must be a number from 0 to 1000, not {text!r}"
-        ) from None
+    return int(checks.setting("JAXDATA_INDEX_GB", 16, 1000) * 1e9)
 
 
 class Lookup(NamedTuple):

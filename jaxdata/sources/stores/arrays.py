@@ -22,8 +22,9 @@ from jaxdata.imaging.picture import ArrayPicture, Picture
 from jaxdata.imaging.pixels import Pixels
 from jaxdata.imaging.stack import MAX_GATHERED_PIXELS, Stack
 from jaxdata.keys import Integers
-from jaxdata.sources.columns import Locate, Settled, files_of, settle
-from jaxdata.sources.store import IMAGE, Decoding, Item, LocalFiles, Store
+from jaxdata.sources.columns import Locate, Settled, reads_of, settle
+from jaxdata.sources.store import IMAGE, Decoding, Item, Reads, Store
+from jaxdata.sources.stores.files import Files
 from jaxdata.system import storage
 from jaxdata.system.places import Place
 from jaxdata.system.sharing import SharedWhole, file_map, glimpse
@@ -94,9 +95,9 @@ class Arrays(Store, SharedWhole):
     def locate(self, record: int) -> str:
         return f"{self._files[0] if self._files else 'ArraySource'}, example {record}"
 
-    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
-        files = [file.path for file in self._files if file.is_on_disk and not file.is_folder()]
-        return dict.fromkeys(files, False) or files_of(self._stored[0], records)
+    def reads(self, records: Integers, columns: Sequence[Any]) -> Reads:
+        paths = [file.path for file in self._files if file.is_on_disk and not file.is_folder()]
+        return Files.reads_of(paths) if paths else reads_of(self._stored[0], records)
 
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
         if not (self._files and all(file.is_on_disk for file in self._files)):

@@ -21,7 +21,7 @@ from jaxdata.keys import Integers
 from jaxdata.sources import extensions
 from jaxdata.sources.join import NOWHERE, join, normal_paths
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item, LocalFiles, Store
+from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item, Reads, Store
 from jaxdata.system import storage
 from jaxdata.system.numeric import Values
 from jaxdata.system.places import File, Place
@@ -67,6 +67,11 @@ class Files(Store):
         pairs = zip(paths, numbers.tolist(), strict=True)
         names = Names.of(files[n] if n > NOWHERE else path for path, n in pairs)
         return cls(root, names, stats and stats.take(numbers.clip(0)), numbers < 0), numbers
+
+    @classmethod
+    def reads_of(cls, paths: Sequence[str]) -> Reads:
+        """The `Store.reads` for whole files on a disk, which another store reads in its own way."""
+        return [(cls(Place("/"), Names.of(paths)), np.arange(len(paths)))]
 
     def take(self, records: Integers) -> Files:
         stats = self.stats and self.stats.take(records)
@@ -133,11 +138,23 @@ class Files(Store):
         self._first_checksums[records] = first = np.where(first, first, now)
         return first == now
 
-    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
-        stores = {self if c == IMAGE else self.beside(c.partition(".")[0]) for c in columns}
-        names = (name for own in stores if self.root.is_on_disk for name in own.names.take(records))
-        top = os.path.join(self.root.path, "")
-        return {n if n[0] == "/" else top + n: False for n in names if n and "://" not in n}
+    def checksums_read(self, records: Integers) -> Values:
+        """The checksums of the files as this process first read them, or 0, for `confirm`."""
+        return self._first_checksums[records]
+
+    def confirm(self, records: Integers, checksums: Values) -> None:
+        """Raises unless another process's `checksums_read` are the first that any has seen."""
+        records, checksums = records[checksums > 0], checksums[checksums > 0].astype(np.uint64)
+        for record in records[~self._are_as_first_read(records, checksums << 32)][:1].tolist():
+            raise ChangedError.of(self.locate(record))
+
+    def reads(self, records: Integers, columns: Sequence[Any]) -> Reads:
+        stores = (self if c == IMAGE else self.beside(c.partition(".")[0]) for c in columns)
+        return [(store, records) for store in dict.fromkeys(stores)]
+
+    def local_files(self, records: Integers) -> list[str]:
+        names, top = self.names.take(records) if self.root.is_on_disk else (), f"{self.root}/"
+        return [name if name[:1] == "/" else top + name for name in names if "://" not in name]
 
     def check_unchanged(self, record: int) -> None:
         if self.is_local and os.path.exists(path := self.locate(record)):

@@ -14,7 +14,7 @@ import xxhash
 from jaxdata.errors import DataError, StoreError
 from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import IMAGE, Bulk, Item, LocalFiles, Store
+from jaxdata.sources.store import IMAGE, Bulk, Item, Store
 from jaxdata.system.blobs import Blobs
 from jaxdata.system.disk_cache import DiskCache
 from jaxdata.system.numeric import Values
@@ -88,9 +88,9 @@ class ShardStore(Store):
     def may_have(self, column: Any) -> bool:
         return isinstance(column, str)  # its `columns` are only those of some records
 
-    def local_files(self, records: Integers, columns: Sequence[Any]) -> LocalFiles:
+    def local_files(self, records: Integers) -> list[str]:
         files = (self.shards.files[n] for n in np.unique(self.shards_of(records)).tolist())
-        return {f.place.path: self.notices_changes for f in files if f.place.is_on_disk}
+        return [file.place.path for file in files if file.place.is_on_disk]
 
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
         files = [self.shards.files[shard] for shard in np.unique(self.shards_of(records)).tolist()]
