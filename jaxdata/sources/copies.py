@@ -12,7 +12,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from jaxdata.errors import ChangedError, DataError, WorkerError
 from jaxdata.executors.flight import Call
@@ -26,19 +26,13 @@ from jaxdata.system.numeric import Values
 from jaxdata.system.places import stream_checksum
 
 _R = TypeVar("_R")
+# A file's size and time on the host, and its store's `notices_changes`. Plain tuples pickle faster.
+_Expected = tuple[int, int, bool]
 
 _ABSENT = -1  # in place of a size or a checksum
 _MOST_COMPARED_BYTES = 1 << 30  # a worker that read more might be taken for lost
 _OTHER_BYTES = "its bytes differ from those here"
 _foreign_reader = threading.Lock()
-
-
-class _Expected(NamedTuple):
-    """A file as the host sees it."""
-
-    size: int
-    nanoseconds: int
-    is_checked: bool  # whether its store notices other bytes by itself
 
 
 def workers_with(executor: Executor, source: Source, value: Any) -> Workers:
@@ -99,21 +93,21 @@ def _call(
     """Runs on a worker. It returns the result, its own name, and the checksums to compare."""
     doubted, result = _doubted(files), function(value)
     if has_skipped and has_skipped(result):
-        doubted = [file for file, expected in files.items() if not expected.is_checked]
+        doubted = [file for file, (_, _, notices_changes) in files.items() if not notices_changes]
     return result, worker_name(), {file: _checksum(file) for file in doubted}
 
 
 def _doubted(files: Mapping[str, _Expected]) -> list[str]:
     """The files that only their bytes can show to be the host's. It raises for any that are not."""
     doubted = []
-    for file, (size, time, is_checked) in files.items():
+    for file, (size, time, notices_changes) in files.items():
         own, own_time = _stat(file)
         if own == _ABSENT != size:
             raise WorkerError.unseen(file)
         if own != size:
             here = "does not exist" if size == _ABSENT else f"has {size:,}"
             raise _other_data(file, f"it has {own:,} bytes there, and {here} here")
-        if is_checked or own_time == time:
+        if notices_changes or own_time == time:
             continue
         if size <= _MOST_COMPARED_BYTES:
             doubted.append(file)
@@ -153,7 +147,7 @@ def _other_data(place: object, change: str) -> WorkerError:
 
 def _as_seen(reads: Reads) -> dict[str, _Expected]:
     return {
-        file: _Expected(*_stat(file), store.notices_changes)
+        file: (*_stat(file), store.notices_changes)
         for store, records in reads
         for file in store.local_files(records)
     }
