@@ -84,36 +84,49 @@ def _may_move(op: Any) -> bool:
 
 
 def _moves_spot(transform: Callable[[Values], Values], image: Values) -> bool:
-    spot, dark, light = _spot(image, margin=0), image.copy(), image.copy()
+    spot = _spot(image, margin=0)
+    if (change := _change_from(spot, transform, image)) is None:
+        return False
+    if not (change[_spot(image, margin=1)] > _CLEAR_CHANGE).any():
+        return True
+    if not (shifts := _shifted_edges(change, spot)):
+        return False
+    # A coarse grid also moves edges, but to its own lines, and so not alike for a spot nearby.
+    nearby = tuple(slice(own.start + 1, own.stop + 1) for own in spot)
+    change = _change_from(nearby, transform, image)
+    return change is not None and bool(shifts & _shifted_edges(change, nearby))
+
+
+def _change_from(
+    spot: tuple[slice, ...], transform: Callable[[Values], Values], image: Values
+) -> Values | None:
+    """How much each pixel of the result depends on the spot, or None if that is not clear."""
+    dark, light = image.copy(), image.copy()
     dark[spot], light[spot] = image.min(), image.max()
     try:
         results = np.array([transform(one.copy()) for one in (dark, light, dark)], np.float64)
     except Exception:  # a transform need not accept an image that is not in the data
-        return False
+        return None
     if not np.isfinite(results).all() or not np.array_equal(results[0], results[2]):
-        return False  # a transform with random numbers of its own differs anywhere
-    change = np.abs(results[0] - results[1]).max(axis=2)
-    is_changed = change > _CLEAR_CHANGE * np.ptp(results)
-    if 2 * is_changed.sum() < dark[spot][..., 0].size:
-        return False
-    return not is_changed[_spot(image, margin=1)].any() or _is_shifted(change, spot)
+        return None  # a transform with random numbers of its own differs anywhere
+    change: Values = np.abs(results[0] - results[1]).max(axis=2) / (np.ptp(results) or 1)
+    return change if 2 * (change > _CLEAR_CHANGE).sum() >= dark[spot][..., 0].size else None
 
 
-def _is_shifted(change: Values, spot: tuple[slice, ...]) -> bool:
-    """Whether two opposite edges of the spot have moved the same way.
+def _shifted_edges(change: Values, spot: tuple[slice, ...]) -> set[tuple[int, int, int]]:
+    """The axis, side and distance of the spot's edges that have moved as their opposites have.
 
     A blur leaves the edges where the change is at half its height, and erasing moves them inwards.
     """
-    shares = change / change.max()
-    sides = [own.stop - own.start for own in spot]
+    shares, sides = change / change.max(), [own.stop - own.start for own in spot]
     if min(sides) < 2 or not 0.7 < (shares >= 0.5).sum() / np.prod(sides) < 1.4:
-        return False  # its shape is lost, as under an edge filter
-    is_sharp = not ((shares > 0.25) & (shares < 0.75)).any()
-    for places, own in zip(np.nonzero(shares >= 0.5), spot, strict=True):
+        return set()  # its shape is lost, as under an edge filter
+    edges, is_sharp = set(), not ((shares > 0.25) & (shares < 0.75)).any()
+    for axis, (places, own) in enumerate(zip(np.nonzero(shares >= 0.5), spot, strict=True)):
         first, last = places.min() - own.start, places.max() + 1 - own.stop
         if first * last > 0 and min(abs(first), abs(last)) > (0 if is_sharp else _MOST_SMEAR):
-            return True
-    return False
+            edges |= {(axis, 0, first), (axis, 1, last)}
+    return edges
 
 
 def _spot(image: Values, margin: int) -> tuple[slice, ...]:

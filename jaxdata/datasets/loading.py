@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
-import functools
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from jaxdata.datasets import named
-from jaxdata.errors import DataError, RefusedError, UnknownOptionError
-from jaxdata.fields.label import checked_classes, numbered_classes
+from jaxdata.datasets import named, numbering
+from jaxdata.errors import DataError, UnknownOptionError
+from jaxdata.fields.label import checked_classes
 from jaxdata.formats.discover import NowhereError, discover, open_spec
 from jaxdata.formats.folder.labelled import folder_as_it_lies
-from jaxdata.formats.lists import list_of_split
 from jaxdata.formats.shards.paths import Paths
-from jaxdata.formats.splits import Spec, Splits, checked_split, training_twins
+from jaxdata.formats.splits import Splits, checked_split
 from jaxdata.sources.base import Source
-from jaxdata.sources.opening import Borrowed, Options
+from jaxdata.sources.opening import Options
 from jaxdata.system import storage
 from jaxdata.system.outputs import DataPaths
-from jaxdata.system.places import Place
-from jaxdata.system.texts import canonical
 
 
 def load(
@@ -68,60 +62,15 @@ def load(
             open_spec(only, {**options, "cache": None})  # its error may name the splits' folders
         hint = " Hold one out with jd.split." if len(found) == 1 and wanted != "train" else ""
         raise DataError(f"it has no {wanted} split, only {list(found)}.{hint}", name_or_path)
-    is_numbered = options.get("classes") or "classes" in found[wanted].options
-    if len(found) == 1 and not is_numbered and isinstance(name_or_path, str | os.PathLike):
-        return _opened_alone(Options.among(options).place(name_or_path), found[wanted], options)
-    is_held_out = wanted != "train" and "train" in found
-    if is_held_out and found[wanted].shares_classes and not is_numbered:
-        find = functools.partial(_classes_of, found["train"], dict(options))
-        options["classes"] = Borrowed(functools.cache(find))
-    return open_spec(found[wanted], options)
+    spec = found[wanted]
+    if options.get("classes") or (wanted == "train" and len(found) > 1):
+        return open_spec(spec, options)
+    if "train" in found and wanted != "train":
+        return numbering.open_held_out(spec, found["train"], options)
+    return numbering.open_alone(spec, name_or_path, options)
 
 
 load.__doc__ = (load.__doc__ or "").rstrip() + (Options.__doc__ or "").partition("Args:")[2]
-
-
-def _opened_alone(place: Place, spec: Spec, options: dict[str, Any]) -> Source:
-    """The only split at a path. One such as data/val takes the label numbers of data/train."""
-    if next(training_twins(place), None) is None:
-        return open_spec(spec, options)
-    asked: list[bool] = []  # only a format that numbers names by itself asks for classes
-    source = open_spec(spec, {**options, "classes": Borrowed(lambda: asked.append(True))})
-    if not (asked and source.labels is not None and (own := source.classes)):
-        return source
-    twin, classes = _training_beside(place, options)
-    # With no class in common, it is another task, as in few-shot learning.
-    if classes[: len(own)] == own[: len(classes)] or {*own}.isdisjoint(classes):
-        return source
-    if extra := [name for name in own if name not in classes]:
-        raise DataError(
-            f"it has classes that {twin} lacks, such as {extra[0]!r}, so the two would number "
-            "the others differently. Give both the same classes=, with all of the names",
-            place,
-        )
-    source = open_spec(spec, {**options, "classes": Borrowed(lambda: classes)})
-    source.former = "classes= set to the sorted names of its own classes"
-    return source
-
-
-def _training_beside(place: Place, options: dict[str, Any]) -> tuple[Place, list[str]]:
-    """The training split that lies beside `place`, and its classes, which are empty if unknown."""
-    for twin in training_twins(place):
-        with contextlib.suppress(DataError, RefusedError, UnknownOptionError):
-            if list(found := discover(twin, options)) == ["train"]:
-                return twin, _classes_of(found["train"], options) or []
-    return place, []
-
-
-def _classes_of(train: Spec, options: dict[str, Any]) -> list[str] | None:
-    """Training's classes, or None for a list's plain numbers, of which others may have more."""
-    if train.classes:
-        return list(map(canonical, train.classes))
-    with warnings.catch_warnings(action="ignore"):  # they belong to whoever opens that split
-        source = open_spec(train, {**options, "cache": None})
-    is_plain = source.labels is not None and source.labels.ndim == 1
-    is_numbered = source.classes == numbered_classes(len(source.classes or ()))
-    return None if is_plain and is_numbered and train.open is list_of_split else source.classes
 
 
 def load_with(wishes: dict[str, Any], name_or_path: Paths, **options: Any) -> Source:

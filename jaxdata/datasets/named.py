@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxdata.datasets import imagenet
 from jaxdata.errors import DataError
-from jaxdata.fields.label import checked_classes, reorders
+from jaxdata.fields.label import checked_classes, only_renames
 from jaxdata.formats.cifar import CifarSource
 from jaxdata.formats.folder.source import FolderSource
 from jaxdata.formats.idx import IdxSource
@@ -69,7 +69,7 @@ def load(
     if split not in (known := splits(name, validation_size)):
         hint = "; validation_size= takes one out of train" if split == "val" else ""
         raise DataError(f"{name} has the splits {known}, and no {split!r}{hint}")
-    if reorders(_IDX_CLASSES.get(name), checked_classes(options.get("classes"))):
+    if not only_renames(checked_classes(options.get("classes")), _IDX_CLASSES.get(name)):
         raise ValueError(f"classes= can only rename the classes of {name}: {_IDX_CLASSES[name]}")
     official = "train" if validation_size and split == "val" else split
     if name == SAMPLE:

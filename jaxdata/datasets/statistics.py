@@ -11,7 +11,6 @@ import cv2
 import numpy as np
 
 from jaxdata.errors import ChangedError, DataError
-from jaxdata.imaging.picture import Picture
 from jaxdata.imaging.pixels import Pixels, suits_opencv
 from jaxdata.keys import Integers
 from jaxdata.ops.convert import full_scale
@@ -92,13 +91,15 @@ class _Sums(NamedTuple):
 
 
 def _measure(source: Source, indices: Integers, skip: bool, threads: int | None) -> _Stats:
+    open_one = frames.one_image if source.has_frames else open_example  # which reads no masks
+
     def measure_run(run: Integers) -> list[_Sums]:
         if source.is_stacked(run):
             return [_sums(np.concatenate([source.picture(i).pixels() for i in run.tolist()]))]
         sums: list[_Sums] = []
         for index in run.tolist():
             try:
-                sums.append(_sums(_picture(source, index).pixels()))
+                sums.append(_sums(open_one(source, index)[0].pixels()))
             except DataError as error:
                 if not skip or isinstance(error, ChangedError):
                     raise error.at(source.locate(index)) from None
@@ -122,15 +123,6 @@ def _measure(source: Source, indices: Integers, skip: bool, threads: int | None)
             for total, s in zip(levels, squares, strict=True)
         ),
     )
-
-
-def _picture(source: Source, index: int) -> Picture:
-    """An example's image. For a clip it is a random frame, since many clips start in black."""
-    if not source.has_frames:
-        return open_example(source, index)[0]
-    number = permutation.sample(frames.frame_count(source, index), 1, index)
-    ((_, (picture, _)),) = frames.open_frames(source, index, number)
-    return picture
 
 
 def _sums(pixels: Pixels) -> _Sums:

@@ -203,7 +203,7 @@ def _are_names(
     known, texts = set(classes or ()), {code: canonical(str(t)) for code, t in present.items()}
     names = [code for code in present if numbers[code] is None and isinstance(present[code], str)]
     if known.issuperset(texts.values()):  # such as 7, beside cat and dog
-        if classes == numbered_classes(len(known)):  # which only says how many there are
+        if are_numbered(classes or []):  # which only says how many there are
             return bool(names)
         largest = max((numbers[code] or 0 for code in present), default=0)
         return bool(tokens.are_text or names or largest > len(known))  # numbers may count from 1
@@ -272,28 +272,31 @@ def in_label_order(names: Sequence[str]) -> list[str]:
     return sorted(names, key=int) if is_range else list(names)
 
 
-def reorders(stored: list[str] | None, classes: list[str] | None) -> bool:
-    """Whether `classes` has one of the `stored` names in another place, and so does not rename."""
-    if not (stored and classes) or stored == numbered_classes(len(stored)):
-        return False
-    numbers = {name: number for number, name in enumerate(classes)}
-    kept = {name for name, other in zip(stored, classes, strict=False) if name == other}
-    return any(name in numbers for name in {*stored} - kept)
+def only_renames(classes: list[str] | None, stored: list[str] | None) -> bool:
+    """Whether `classes` can stand for the `stored` ones place by place, with the same numbers."""
+    if not (stored and classes) or are_numbered(stored):
+        return True
+    pairs = zip(stored, classes, strict=False)
+    renamed = {*stored} - {name for name, other in pairs if name == other}
+    return not renamed or (len(classes) == len(stored) and renamed.isdisjoint(classes))
 
 
-def reordered(parsed: Parsed, classes: list[str], path: object) -> Parsed:
-    """The labels with the numbers that their class names have in `classes`."""
-    if parsed.labels is None:
-        raise DataError(f"its fields are numbered for the classes {parsed.classes!r:.200}", path)
-    own, known = parsed.classes or [], {name: number for number, name in enumerate(classes)}
-    if lacking := [name for name in own if name not in known]:
-        cause = f"its class {lacking[0]!r} is not among those given. Pass classes= with all names"
-        raise DataError(cause, path)
-    width = len(classes) if parsed.labels.dtype.kind == "f" else None
-    numbers = np.array([known[name] for name in own], np.int64)
-    labels = renumbered(width, parsed.labels.shape[1:], numbers, parsed.labels)
+def used_without(labels: Labels, own: list[str], classes: list[str]) -> list[str]:
+    """The classes among `own` that some example has, and that `classes` lacks."""
+    known, sizes = set(classes), class_sizes(labels, len(own))
+    return [name for name, size in zip(own, sizes, strict=False) if size and name not in known]
+
+
+def in_order_of(classes: list[str], labels: Labels, own: list[str]) -> Labels:
+    """Labels that count the classes `own`, with the numbers that those names have in `classes`."""
+    known = {name: number for number, name in enumerate(classes)}
+    numbers = np.array([known.get(name, -1) for name in own], np.int64)
+    if labels.dtype.kind == "f":
+        labels = renumbered(len(classes), (), numbers[numbers >= 0], labels[:, numbers >= 0])
+    else:
+        labels = renumbered(None, labels.shape[1:], numbers, labels)
     labels.flags.writeable = False
-    return Parsed(labels, classes, parsed.faults)
+    return labels
 
 
 def renumbered(
@@ -435,6 +438,11 @@ def _in_range(labels: npt.NDArray[Any], lowest: int, limit: int, path: object) -
 
 def numbered_classes(count: int) -> list[str]:
     return [str(label) for label in range(count)]
+
+
+def are_numbered(classes: list[str] | None) -> bool:
+    """Whether classes have no names but their numbers."""
+    return classes == numbered_classes(len(classes or ()))
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Integers:

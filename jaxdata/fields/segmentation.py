@@ -96,7 +96,7 @@ class Segmentation(PictureField):
 
     def learn_from(self, sample: Sequence[Stored], exif: bool) -> None:
         """Sets `binary`, `palette` and `used` in place, from a sample of the masks."""
-        masks, used, has_classes = [], Palette(), False
+        masks, used, has_classes = [], Palette(), (self.class_count or 0) > 2
         for stored in sample:
             with contextlib.suppress(DataError):  # it is raised when that example is read
                 data, pixels = (own := stored.in_memory()).encoded(), own.pixels(INDICES, exif)

@@ -162,6 +162,10 @@ class _Members(Ranges):
         return stamp and f"{stamp} {entries}"
 
 
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(".zip") or is_tar(name)
+
+
 def store_of(files: Files) -> Store:
     """The store for some files. Those in an archive are read faster as byte ranges of it."""
     if not isinstance(files.root, Archived):

@@ -15,7 +15,7 @@ from typing import Any
 
 from jaxdata.errors import DataError
 from jaxdata.formats import arrays, cifar, idx, segmentation, videos
-from jaxdata.formats.archives import Archived, as_tree
+from jaxdata.formats.archives import Archived, as_tree, is_archive
 from jaxdata.formats.detection import coco, voc, yolo
 from jaxdata.formats.folder import layouts as folder_layouts
 from jaxdata.formats.folder.labelled import TABLE_OPTIONS, tables_among
@@ -65,7 +65,7 @@ FORMATS: dict[str, Callable[..., Source]] = {
     "sequence": SequenceFileSource,
     "video": videos.VideoSource,
 }
-_OF_SHARDS = ("webdataset", "tfrecord", "parquet", "sequence")
+SHARD_FORMATS = ("webdataset", "tfrecord", "parquet", "sequence")
 
 
 class NowhereError(DataError):
@@ -88,7 +88,20 @@ def discover(paths: shard_paths.Paths, given: Given) -> Splits:
         raise NowhereError("there is no such file or folder", place)
     if stat is None or not stat.is_folder:
         return (stat and _in_file(place, format)) or _in_shards(place, shared, given)
-    return _in_folder(Folder.at(place), shared, given)
+    zipped = _in_zips(folder := Folder.at(place))
+    if "train" in zipped and not folder.folders and not any(map(is_example, folder.files)):
+        return _in_lists(folder) or zipped
+    found = _in_folder(folder, shared, given)
+    return zipped | found if zipped and "train" in folder.split_folders() else found
+
+
+def _in_zips(folder: Folder) -> Splits:
+    """The splits that are zips named after them, such as val.zip."""
+    stems = {name: name[:-4] for name in folder.files if name.lower().endswith(".zip")}
+    return {
+        split: Spec(_open_archives, (folder.place / name,), shares_classes=True)
+        for split, name in by_split(folder.place, stems).items()
+    }
 
 
 def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:
@@ -117,7 +130,7 @@ def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:
 
 def _in_given_format(folder: Folder, shared: Options, given: Given) -> Splits:
     survey, format = Survey(folder), given["format"]
-    if format in _OF_SHARDS:
+    if format in SHARD_FORMATS:
         source = FORMATS[format]
         return shard_layouts.in_folder(folder, source) or _only(True, source, folder.place)
     rules: dict[str, Callable[[], Splits]] = {
@@ -176,7 +189,7 @@ def _cifar_splits(is_found: object, place: Place) -> Splits:
 def _in_file(place: Place, format: str | None) -> Splits:
     """The splits in one file. There are none for shards and archives, which `_in_shards` takes."""
     name = place.name.lower()
-    if format not in (None, "cifar") and (name.endswith(".zip") or is_tar(name)):
+    if format not in (None, "cifar") and is_archive(name):
         return {}  # the format is that of the tree in it
     if format == "yolo" or (format is None and name.endswith((".yaml", ".yml"))):
         return yolo.splits_of(place)
@@ -252,7 +265,7 @@ def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Split
     sources = (
         own for is_its, own in formats.items() if any(is_its(f.place.name) for f in found.files)
     )
-    source = FORMATS[format] if format in _OF_SHARDS else next(sources, None)
+    source = FORMATS[format] if format in SHARD_FORMATS else next(sources, None)
     is_one_path = isinstance(paths, str | os.PathLike | Place)
     is_glob = is_one_path and shard_paths.is_glob(shared.place(paths))  # type: ignore[arg-type]
     for is_its in (is_its for is_its in formats if is_glob and formats[is_its] is source):
@@ -260,7 +273,7 @@ def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Split
             [f for f in found.files if is_its(f.place.name)] or found.files
         )
     names = shard_paths.splits_among(found) if is_glob else []
-    may_be_archive = len(names) < 2 and format not in _OF_SHARDS
+    may_be_archive = len(names) < 2 and format not in SHARD_FORMATS
     if may_be_archive and (splits := _in_archive(found, shared, given)):
         return splits
     if source is None and not starts_as_tfrecord(first.read((0, 12))):
@@ -278,10 +291,11 @@ def _in_shards(paths: shard_paths.Paths, shared: Options, given: Given) -> Split
 
 def _perhaps_archive(spec: Spec) -> Spec:
     """The same spec, but for tars that may turn out to hold folders when they are opened."""
-    return spec._replace(open=_open_tars) if spec.open is WebDatasetSource else spec
+    return spec._replace(open=_open_archives) if spec.open is WebDatasetSource else spec
 
 
-def _open_tars(paths: shard_paths.Paths, /, split: str, **given: Any) -> Source:
+def _open_archives(paths: shard_paths.Paths, /, split: str | None = None, **given: Any) -> Source:
+    """One split that is a zip, or tars that hold either folders or WebDataset's examples."""
     shared = Options.among(given)
     found = shard_paths.find(paths, shared, is_tar, split)
     if not (splits := _in_archive(found, shared, given)):

@@ -88,8 +88,10 @@ class FunctionSampler(Sampler):
 
     def examples(self, epoch: int, positions: Integers) -> Integers:
         self.checksum(epoch)
-        positions = np.minimum(positions, self._length - 1)
+        fills_up, positions = positions >= self._length, np.minimum(positions, self._length - 1)
         first, count = int(positions.min()), int(np.ptp(positions)) + 1
         start = self._epochs[epoch][0] + first * _INDEX.itemsize
         data = os.pread(self._file.fileno(), count * _INDEX.itemsize, start)
-        return np.frombuffer(data, _INDEX)[positions - first]
+        # Rows that fill up are the last example, which their index, -1, names.
+        indices = np.frombuffer(data, _INDEX)[positions - first]
+        return np.where(fills_up, self.batching.count - 1, indices)

@@ -22,11 +22,11 @@ from jaxdata.fields.label import Tokens, parse
 from jaxdata.fields.stored import PictureField
 from jaxdata.keys import Integers
 from jaxdata.sources.names import Names
-from jaxdata.sources.store import Reads, Store, columns_of
+from jaxdata.sources.store import Reads, Store, WholeFiles, columns_of
 from jaxdata.sources.stores.files import Files
 from jaxdata.system.numeric import Values, fitted, is_numeric
 from jaxdata.system.places import Place
-from jaxdata.system.sharing import file_map
+from jaxdata.system.sharing import map_sent_by_name
 
 Locate = Callable[[int], str]
 
@@ -227,9 +227,8 @@ def reads_of(column: Column, rows: Integers) -> Reads:
     if isinstance(column, InFiles):
         return [(column.files, rows)]
     array = column.stored if isinstance(column, Lazy) else column
-    mapped = file_map(array) if isinstance(array, np.ndarray) else None
-    # A copy-on-write map travels with its values, and not by its name.
-    return [] if mapped is None or mapped.mode == "c" else Files.reads_of([str(mapped.filename)])
+    mapped = map_sent_by_name(array) if isinstance(array, np.ndarray) else None
+    return [] if mapped is None else [(WholeFiles([str(mapped.filename)]), rows)]
 
 
 def gathered(values: Sequence[Any], dtype: np.dtype[Any] = _OBJECT) -> Values:

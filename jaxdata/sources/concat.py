@@ -12,6 +12,7 @@ import numpy as np
 from jaxdata.fields import Array, Field
 from jaxdata.fields.label import (
     Labels,
+    are_numbered,
     count_classes,
     numbered_classes,
     renumbered,
@@ -23,6 +24,7 @@ from jaxdata.samplers.blocks import even_edges
 from jaxdata.samplers.mixture import Mixture
 from jaxdata.sources.base import Source
 from jaxdata.sources.external import as_source
+from jaxdata.sources.frames import fields_of_clips
 from jaxdata.sources.names import Names
 from jaxdata.sources.table import Part, Table
 from jaxdata.system import checks
@@ -92,7 +94,7 @@ def _merged_labels(
                 f"classes are merged by name, and {part} has several named {repeated[0]!r}; "
                 "give it classes= that differ"
             )
-    if len({own == numbered_classes(len(own)) for own in names}) > 1 and classes is None:
+    if len(set(map(are_numbered, names))) > 1 and classes is None:
         raise ValueError(
             "some sources name their classes and others only number them, so they cannot be "
             "merged by name. Give the numbered ones classes=, with the others' names or new ones"
@@ -132,6 +134,8 @@ def _shared_fields(parts: Sequence[Source]) -> dict[str, Field]:
         kinds = [part.fields.get(key) for part in parts]
         if len({kind and _traits(kind) for kind in kinds}) > 1:
             raise ValueError(f"all parts need the same fields, but their {key!r} are {kinds}")
+        if parts[0].has_frames and len({key in fields_of_clips(part) for part in parts}) > 1:
+            raise ValueError(f"{key!r} has a value for each frame in only some of the parts")
         shared[key] = field = parts[0].fields[key]
         if isinstance(field, PictureField) and len({bool(part.exif) for part in parts}) > 1:
             raise ValueError(f"their {key!r} are turned by exif=, so all parts need the same")

@@ -11,7 +11,8 @@ from jaxdata.errors import DataError
 from jaxdata.fields.base import Example
 from jaxdata.imaging.pictures import Unreadable
 from jaxdata.keys import Integers
-from jaxdata.sources.base import Source, with_fields_open
+from jaxdata.samplers import permutation
+from jaxdata.sources.base import Source, open_example, with_fields_open
 from jaxdata.sources.columns import gathered
 from jaxdata.sources.reader import Opened, Reading
 from jaxdata.sources.stores.frames import FrameStore
@@ -73,6 +74,15 @@ def open_frames(
             raise run.error
         for number, place in enumerate(run.places.tolist()):
             yield place, with_fields_open(source, (run.pictures[number], run.example(number)))
+
+
+def one_image(source: Source, index: int) -> Opened:
+    """An example with its fields open. A clip gives one frame, which differs from clip to clip."""
+    if not source.has_frames:
+        return with_fields_open(source, open_example(source, index))
+    number = permutation.sample(frame_count(source, index), 1, index)
+    ((_, frame),) = open_frames(source, index, number)
+    return frame
 
 
 def whole_clip(source: Source, index: int) -> Example:

@@ -128,7 +128,7 @@ class Options:
 
     def names_for(self, stored: list[str] | None) -> list[str] | None:
         """The names of the class numbers in a format that has `stored` names for them."""
-        return stored if label.reorders(stored, self.classes) else self.classes or stored
+        return (self.classes or stored) if label.only_renames(self.classes, stored) else stored
 
     @property
     def taken(self) -> list[Any]:
@@ -236,9 +236,16 @@ def _labels(found: Inventory, options: Options) -> label.Parsed:
             is_named = found.labels.has_names and not found.labels.are_text  # type: ignore[union-attr]
             found.former = "classes= set to its classes, sorted as text" if is_named else None
     parsed = labels or label.Parsed(None, classes)
-    if options.classes and parsed.classes and label.reorders(found.classes, options.classes):
-        return label.reordered(parsed, options.classes, found.path or [*found.places, None][0])
-    return parsed
+    if not (options.classes and parsed.classes) or classes == options.classes:
+        return parsed
+    place = found.path or next(iter(found.places), None)
+    if parsed.labels is None:
+        raise DataError(f"its fields are numbered for the classes {classes!r:.200}", place)
+    if lacking := label.used_without(parsed.labels, parsed.classes, options.classes):
+        cause = f"its class {lacking[0]!r} is not among those given"
+        raise DataError(f"{cause}. To rename its classes, give one name for each, in order", place)
+    numbers = label.in_order_of(options.classes, parsed.labels, parsed.classes)
+    return label.Parsed(numbers, options.classes, parsed.faults)
 
 
 def numbers_as_labels(

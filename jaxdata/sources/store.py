@@ -30,7 +30,9 @@ UNDECLARED = "__undeclared__"  # in an item: values that reach transforms withou
 
 Item = Mapping[Any, Any]  # one example's stored values, by column
 
-Reads = list[tuple["Store", Integers]]  # the stores that hold some examples, with their records
+Reads = list[
+    tuple["Store | WholeFiles", Integers]
+]  # the stores that hold some examples, with their records
 USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # column names
 SAMPLE = 16  # examples that the shapes and types of fields are taken from
 _LOCAL_READS_AT_ONCE = 8
@@ -63,6 +65,16 @@ class MarkedFile(NamedTuple):
 
     data: bytes
     marks: bytes
+
+
+class WholeFiles(NamedTuple):
+    """Stands for a store in `Reads`, where every record needs the same files on a disk."""
+
+    paths: list[str]
+    notices_changes: bool = False
+
+    def local_files(self, records: Integers) -> list[str]:
+        return self.paths
 
 
 class Bulk(NamedTuple):

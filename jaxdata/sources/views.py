@@ -32,13 +32,14 @@ _KEPT = (
     *("classes", "labels", "names", "fields", "path", "color", "exif", "loss", "former"),
     *("row_group_edges", "drawn_mixture"),
 )
+_KEPT_OF_COCO = ("results", "image_numbers", "coco_file")
 
 
 def _view(parent: Source, table: Table) -> Source:
     view = Source()
     vars(view).update({name: getattr(parent, name) for name in _KEPT}, table=table)
-    if hasattr(parent, "results") and hasattr(parent, "image_numbers"):  # as COCO has
-        vars(view).update(results=parent.results, image_numbers=vars(parent)["image_numbers"])
+    if hasattr(parent, "coco_file"):
+        vars(view).update({name: getattr(parent, name) for name in _KEPT_OF_COCO})
     return view
 
 
@@ -112,10 +113,12 @@ def column_for(source: Source, name: str, kind: Field | None) -> Values:
 
 
 def with_image_numbers(source: Source) -> Source:
-    """A COCO source or a view of one, with the field that `results` needs. Others stay the same."""
-    if not hasattr(source, "image_numbers") or "image_number" in source.fields:
+    """A COCO source or a view of one, with the fields that `results` needs. Others stay as is."""
+    if not (hasattr(source, "coco_file") and hasattr(source, "image_numbers")):
         return source
-    return with_fields(source, image_number=source.image_numbers)
+    file = np.broadcast_to(np.int32(source.coco_file), len(source))
+    wanted = {"image_number": source.image_numbers, "coco_file": file}
+    return with_fields(source, **{k: v for k, v in wanted.items() if k not in source.fields})
 
 
 def subset(source: Any, indices: npt.ArrayLike | range | slice) -> Source:

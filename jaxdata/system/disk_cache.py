@@ -16,7 +16,7 @@ from typing import Any
 
 from jaxdata.system import storage
 
-_VERSION = 3
+_VERSION = 4
 
 
 class DiskCache:

@@ -16,7 +16,7 @@ import xxhash
 from jaxdata.errors import ChangedError, DataError, RefusedError, StoreError
 from jaxdata.system import remote, storage
 from jaxdata.system.remote import FOLDER, Span, Stat
-from jaxdata.system.secrets import without_secrets
+from jaxdata.system.secrets import without_secrets, without_signature
 from jaxdata.system.texts import canonical, decode_text
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
@@ -57,9 +57,15 @@ class Place:
         """A file in this folder, unless `name` is a whole path or an address itself."""
         if "://" in name or name.startswith("/"):
             # A web server's token is not for the others that a list may name.
-            size = 3 if self.is_on_web or name.startswith(_WEB) else 1
+            is_on_web = name.startswith(_WEB)
+            size = 3 if self.is_on_web or is_on_web else 1
             is_same = without_secrets(name).split("/")[:size] == self.path.split("/")[:size]
-            return Place(name, self.options if is_same or not self.is_remote else None)
+            options = self.options if is_same or not self.is_remote else {}
+            # A local list may name both a bucket and a web server, and each gets its own options.
+            if "://" in name and not is_same:
+                options = {k: v for k, v in options.items() if remote.is_header(k) == is_on_web}
+            return Place(name, options)
+        name = name.replace("#", "%23") if self.is_on_web else name
         return self._changed(lambda path: f"{path.removesuffix('/')}/{name}")
 
     @property
@@ -165,8 +171,10 @@ class Place:
         return {}
 
     def _remote_listing(self) -> dict[str, Stat]:
-        with contextlib.suppress(FileNotFoundError):
-            return self._client.list(self.address)
+        for _ in range(2):  # a wrong reply can look like an empty folder
+            with contextlib.suppress(FileNotFoundError):
+                if found := self._client.list(self.address):
+                    return found
         return {}
 
     def file(self, stat: Stat | None = None) -> File:
@@ -215,8 +223,9 @@ class File(NamedTuple):
     @property
     def key(self) -> str | None:
         """A cache key that changes with the file's content, or None if a change would not show."""
-        # Where a query picks the file, a time alone does not tell two of them apart.
-        query = self.place.address.partition("?")[2] if self.stat.version.endswith("GMT") else ""
+        # A query may pick the file, and many servers' versions are only a time and a size.
+        query = self.place.address.partition("?")[2] if self.place.is_on_web else ""
+        query = query if self.stat.version.endswith("GMT") else without_signature(query)
         key = ascii((self.place.path, self.stat, query))
         return hashlib.sha256(key.encode()).hexdigest() if self.stat.version else None
 
@@ -233,6 +242,8 @@ class File(NamedTuple):
             span = None  # a store sends a checksum only with a whole file
         try:
             data: bytes = self.place._ask(self.place._read, span, self.stat, is_sound)
+        except RefusedError:
+            raise
         except OSError:
             with contextlib.suppress(StoreError):
                 # A link that has never been followed may always have led nowhere.
@@ -240,6 +251,10 @@ class File(NamedTuple):
                     self.check_unchanged()
             raise
         return data
+
+    def read_twice(self) -> bytes:
+        """Reads the file twice, and again if the replies differ. A web server sends no checksum."""
+        return first if (first := self.read()) == self.read() else self.read()
 
     def check_unchanged(self) -> None:
         if (now := self.place.stat()) is None or not now.agrees_with(self.stat):
@@ -250,9 +265,7 @@ class File(NamedTuple):
         if self.place.is_on_disk:
             return open(self.place.path, "rb", min(max(self.size, 2), _LOCAL_BUFFER))
         if self.place.is_on_web and self.stat.size is not None and self.size < _READ_TWICE_BYTES:
-            # A web server sends no checksum, so a small file is read twice and compared.
-            replies = [self.read(), self.read()]
-            return io.BytesIO(replies[0] if replies[0] == replies[1] else self.read())
+            return io.BytesIO(self.read_twice())
         if self.stat.size is None or not self.place.is_remote:  # or it lies in an archive
             return io.BytesIO(self.read())
         return io.BufferedReader(RangedStream(self), min(max(self.size, 1), _REMOTE_BUFFER))

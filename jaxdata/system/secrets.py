@@ -12,6 +12,10 @@ _QUERY = re.compile(r"(https?://[^\s?]*)\?(?:[^\s'\"]*[^\s'\":,.)\]])?")
 _SIGNED = re.compile(
     rb"(?i)://(?:[^/\s:@\"]*:[^/\s\"]*@|[^\s?\"]*\?[^\s\"]*(?:sig|token|key|cred|secret|auth|pass))"
 )
+_SIGNING = re.compile(
+    r"(?i)(x-(amz|goog)-[\w-]+|[\w-]*(sig(nature)?|token|expires?|policy|accessid|keyid|pair-id)"
+    r"|s[etprv]|sk\w+)="
+)
 _HARMLESS_OPTIONS = ("anon", "endpoint_url", "profile", "project", "requester_pays", "region_name")
 
 
@@ -27,6 +31,11 @@ def without_secrets(value: Any) -> Any:
             for key, inner in value.items()
         }
     return value
+
+
+def without_signature(query: str) -> str:
+    """A query without the parameters that change as its signature is renewed."""
+    return "&".join(part for part in query.split("&") if not _SIGNING.match(part))
 
 
 def holds_signature(text: bytes) -> bool:

@@ -67,17 +67,24 @@ def file_map(array: Values) -> np.memmap[Any, Any] | None:
     return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
 
 
+def map_sent_by_name(array: Values) -> np.memmap[Any, Any] | None:
+    """The `file_map` of an array, if another process can map the same values by the file's name."""
+    whole = file_map(array)
+    is_named = whole is not None and whole.mode != "c" and os.path.exists(whole.filename or "")
+    return whole if is_named else None
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """A pickler that names mapped files, and keeps all other arrays out of the pickle."""
 
     def reducer_override(self, value: Any) -> Any:
-        whole = file_map(value) if type(value) in (np.ndarray, np.memmap) else None
+        whole = map_sent_by_name(value) if type(value) in (np.ndarray, np.memmap) else None
         is_array = whole is None and type(value) is np.ndarray and not value.dtype.hasobject
         if is_array and (value.dtype.kind == "V" or not value.flags.forc) and value.ndim:
             # NumPy would put these inside the pickle, which each process copies.
             plain = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
             return np.ndarray, (value.shape, value.dtype, plain)
-        if whole is None or whole.mode == "c" or not os.path.exists(whole.filename or ""):
+        if whole is None:
             return super().reducer_override(value)
         place = whole.filename, whole.offset, whole.nbytes, value.ctypes.data - whole.ctypes.data
         return _map_again, (*place, value.shape, value.dtype, value.strides, glimpse(whole))

@@ -201,3 +201,12 @@ def test_a_flip_that_updates_the_matrix_as_the_message_says_is_accepted():
     ]
     for transforms in [Flip()], applies:
         assert digest(with_geometry(transforms)) == digest(with_geometry([ops.RandomFlip(1)]))
+
+
+@pytest.mark.parametrize(("side", "factor"), [(224, 5), (224, 7), (256, 5), (256, 16)])
+def test_pixelation_is_no_shift(side, factor):
+    def pixelated(image):
+        small = cv2.resize(image, (side // factor,) * 2, interpolation=cv2.INTER_NEAREST_EXACT)
+        return cv2.resize(small, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
+
+    assert with_geometry([ops.Apply(pixelated, input="image")], side)["image"].shape[1] == side

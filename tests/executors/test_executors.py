@@ -9,6 +9,7 @@ import os
 import pickle
 import shutil
 import sys
+import tempfile
 import threading
 import time
 import types
@@ -655,3 +656,11 @@ def test_a_pool_that_breaks_midway_says_what_to_do(threads, tree):
     executor = Watched(threads, lambda number: number > 3 and failed(BrokenProcessPool()))
     with pytest.raises(RuntimeError, match="resume on a new pool"):
         list(jd.Loader(jd.load(tree), CROP, batch_size=8, epochs=9, executor=executor))
+
+
+def test_a_map_of_a_nameless_file_reaches_workers(workers):
+    with tempfile.TemporaryFile() as file:
+        images = np.memmap(file, np.uint8, "w+", shape=(8, 4, 4, 3))
+        images[:] = np.arange(8)[:, None, None, None]
+        loader = functools.partial(jd.Loader, jd.ArraySource(images), batch_size=8)
+        assert digests(loader(**workers)) == digests(loader())

@@ -219,8 +219,13 @@ def test_results_refuse_a_batch_that_does_not_number_its_images(tmp_path):
         whole.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2)))
 
 
-def test_results_refuse_a_batch_of_a_longer_file(tmp_path):
-    source = jd.load(coco_file(tmp_path), max_boxes=2)
-    batch = dict(jd.Loader(source, batch_size=8, geometry=True)[0], image_number=np.arange(8))
+def test_results_refuse_a_batch_of_another_file(tmp_path):
+    source = jd.load(file := coco_file(tmp_path), max_boxes=2)
+    content = json.loads(file.read_text())
+    content["images"].reverse()
+    other = jd.load(write(file.with_name(f"other_{file.name}"), json.dumps(content)), max_boxes=2)
+    batch = jd.Loader(jd.subset(other, [0]), batch_size=8, geometry=True)[0]
+    predictions = batch["boxes"], np.zeros((8, 2), int), np.ones((8, 2))
+    assert other.results(batch, *predictions)[0]["image_id"] == content["images"][0]["id"]
     with pytest.raises(ValueError, match="another COCO file"):
-        source.results(batch, batch["boxes"], batch["box_labels"], np.ones((8, 2)))
+        source.results(batch, *predictions)

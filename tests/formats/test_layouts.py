@@ -314,7 +314,7 @@ def test_a_split_that_is_opened_by_its_own_path_has_trainings_numbers(form, tmp_
     assert jd.load(val, classes=["ant", "cat"]).labels.tolist() == [0, 1]
 
     test = split_at(tmp_path, "test", ["ape", "bee"], form)
-    with pytest.raises(jd.DataError, match=r"train.* lacks, such as 'ape'.*classes="):
+    with pytest.raises(jd.DataError, match=r"training split lacks, such as 'ape'.*classes="):
         jd.load(test)
     assert jd.load(test, classes=["ant", "ape", "bee", "cat"]).labels.tolist() == [1, 2]
 

@@ -209,3 +209,10 @@ def test_parts_with_other_classes_are_not_joined(tmp_path):
     assert jd.concat([first, first]).classes == ["a", "b"]
     with pytest.raises(ValueError, match="other classes for its masks or boxes"):
         jd.concat([first, second])
+
+
+def test_white_is_no_class_where_several_are_named(tmp_path):
+    write(tmp_path / "images/a.png", encoded(drawn(8, 8), "PNG"))
+    write(tmp_path / "masks/a.png", encoded(255 * np.eye(8, dtype=np.uint8), "PNG"))
+    assert jd.load(tmp_path, classes=["road", "car", "bus"])[0]["segmentation"].max() == 255
+    assert jd.load(tmp_path, classes=["road", "car"])[0]["segmentation"].max() == 1

@@ -118,12 +118,12 @@ def test_a_state_is_refused_for_other_buckets_or_sizes(tmp_path):
     assert digests(batches) == digests(bucketed(source).iter(5))
     with pytest.raises(ValueError, match="transforms was"):
         iter(bucketed(source, lambda size: cover(size)[:2])).set_state(state)
-    write(tmp_path / source.names[11], encoded(drawn(3, 300)))
-    with pytest.raises(ValueError, match="sampler was"):
-        iter(bucketed(jd.FolderSource(tmp_path))).set_state(state)
     plain = iter(jd.Loader(source, batch_size=8, shuffle=True))
     with pytest.raises(ValueError, match="sampler was None"):
         iter(bucketed(source, [])).set_state(plain.get_state())
+    write(tmp_path / source.names[11], encoded(drawn(3, 300)))
+    with pytest.raises(ValueError, match="sampler was"):
+        iter(bucketed(jd.FolderSource(tmp_path))).set_state(state)
 
 
 def test_planning_takes_few_bytes_for_each_example():

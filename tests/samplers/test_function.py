@@ -115,3 +115,11 @@ def test_wrong_results(function, message):
 def test_shuffling_is_refused():
     with pytest.raises(ValueError, match="leave out shuffle=True"):
         loader_of(Changing(), shuffle=True)
+
+
+def test_rows_that_fill_up_are_the_example_that_their_index_names():
+    source = jd.ArraySource(np.arange(20, dtype=np.uint8).reshape(20, 1, 1, 1))
+    out = np.zeros(20, int)
+    for batch in jd.Loader(source, batch_size=8, sampler=lambda epoch: np.arange(20)[::-1]):
+        out[batch["index"]] = batch["image"].ravel()
+    assert out.tolist() == list(range(20))

@@ -244,3 +244,21 @@ def test_refusals(tmp_path):
     for message, call in cases.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_parts_must_agree_on_which_fields_have_a_time_axis():
+    frames, groups = jd.ArraySource(np.zeros((8, 2, 2, 3), np.uint8)), np.arange(8) // 4
+    for_frames = jd.clips(jd.with_fields(frames, act=np.arange(8)), groups)
+    for_clips = jd.with_fields(jd.clips(frames, groups), act=np.arange(2))
+    with pytest.raises(ValueError, match="'act' has a value for each frame in only some"):
+        jd.concat([for_frames, for_clips])
+
+
+def test_a_state_notices_other_frames_than_the_first():
+    def batches(later):
+        images = np.full((256, 2, 2, 3), later, np.uint8)
+        images[::4] = 0
+        return iter(jd.Loader(jd.clips(jd.ArraySource(images), np.arange(256) // 4), batch_size=8))
+
+    with pytest.raises(ValueError, match="other images"):
+        batches(2).set_state(batches(1).get_state())

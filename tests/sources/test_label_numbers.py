@@ -1,6 +1,7 @@
 """A class has one number, whatever format, split or `classes=` it comes by."""
 
 import json
+import shutil
 
 import datasets
 import numpy as np
@@ -59,6 +60,8 @@ def test_stored_names_in_another_order_renumber_and_new_names_rename(open_stored
     assert names_of(open_stored(classes=["cat", "wolf"])) == ["cat", "wolf", "wolf", "cat"]
     with pytest.raises(jd.DataError, match="'cat' is not among those given"):
         open_stored(classes=["dog", "wolf"])
+    with pytest.raises(jd.DataError, match="one name for each"):
+        open_stored(classes=["Ant", "Cat", "Dog"])
 
 
 def test_a_named_dataset_is_only_renamed():
@@ -125,3 +128,84 @@ def test_a_tar_with_splits_and_captions_is_not_taken_whole(tmp_path):
     with pytest.raises(jd.DataError, match='format="folder"'):
         jd.load(tar, fields=["txt"])
     assert names_of(jd.load(tar, fields=["txt"], format="folder")) == ["cat", "dog"]
+
+
+def test_a_parquet_split_with_names_of_its_own_has_trainings_numbers(tmp_path):
+    hugging_face(("ant", "cat", "dog")).to_parquet(tmp_path / "train-0.parquet")
+    hugging_face(("cat", "unused", "dog")).to_parquet(tmp_path / "val-0.parquet")
+    assert jd.load(tmp_path, split="val").labels.tolist() == [1, 2, 2, 1]
+
+
+def test_some_shards_are_compared_with_all_of_trainings(tmp_path):
+    for name, labels in {"train-0": "b", "train-1": "c", "train-2": "a", "val-0": "c"}.items():
+        write(tmp_path / f"{name}.tar", tar_bytes({"0.png": IMAGE, "0.cls": labels.encode()}))
+    for paths in tmp_path / "val-0.tar", f"{tmp_path}/val-{{0..0}}.tar", [tmp_path / "val-0.tar"]:
+        assert jd.load(paths).labels.tolist() == [2]
+
+
+def test_options_of_one_split_do_not_hide_the_training_split(tmp_path):
+    for split, names in ("train", ["ant", "cat", "dog"]), ("val", ["cat", "dog"]):
+        for name in names:
+            write(tmp_path / f"{split}/{split}-{name}.png", IMAGE)
+        lines = "".join(f"{split}-{name}.png,{name}\n" for name in names)
+        write(tmp_path / f"lists/{split}.csv", f"file,label\n{lines}")
+        np.savez(tmp_path / f"{split}.npz", images=noise(len(names), 4, 4, 3), labels=names)
+    assert jd.load(tmp_path / "lists/val.csv", root=tmp_path / "val").labels.tolist() == [1, 2]
+    assert jd.load(tmp_path / "val.npz", fields={"w": np.ones(2)}).labels.tolist() == [1, 2]
+
+
+def test_numbers_in_a_table_are_not_taken_for_trainings_names(tmp_path):
+    for name in "123":
+        write(tmp_path / f"train/{name}/a.png", IMAGE)
+        write(tmp_path / f"val/{name}.png", IMAGE)
+    write(tmp_path / "val/labels.csv", "file,label\n1.png,1\n2.png,2\n3.png,3\n")
+    assert jd.load(tmp_path / "val", first_label=1).labels.tolist() == [0, 1, 2]
+
+
+def folders(root, names):
+    for name in names:
+        write(root / name / "a.png", IMAGE)
+    return root
+
+
+def zipped(folder):
+    shutil.make_archive(folder, "zip", folder)
+    shutil.rmtree(folder)
+    return folder.with_suffix(".zip")
+
+
+@pytest.mark.parametrize("is_train_zipped", [False, True])
+def test_a_split_may_be_a_zip(is_train_zipped, tmp_path):
+    train = folders(tmp_path / "train", ["ant", "bee", "cat"])
+    val = zipped(folders(tmp_path / "val", ["ant", "cat"]))
+    if is_train_zipped:
+        zipped(train)
+    assert jd.load(tmp_path).labels.tolist() == [0, 1, 2]
+    assert jd.load(tmp_path, split="val").labels.tolist() == jd.load(val).labels.tolist() == [0, 2]
+
+
+def test_a_split_of_one_class_has_its_label(tmp_path):
+    folders(tmp_path / "train", ["ant", "bee", "cat"])
+    assert jd.load(folders(tmp_path / "val", ["cat"])).labels.tolist() == [2]
+    assert jd.load(folders(tmp_path / "test", ["unknown"])).labels is None
+
+
+def test_numeric_labels_stay_the_folders_numbers(tmp_path):
+    for split in "train", "val":
+        folders(tmp_path / split, "123")
+    for path, split in (tmp_path, "val"), (tmp_path / "val", "train"):
+        assert jd.load(path, split=split, numeric_labels=True).labels.tolist() == [1, 2, 3]
+
+
+def test_boxes_in_a_zip_have_trainings_numbers(tmp_path):
+    for split, names in ("train", "amz"), ("val", "mz"):
+        write(tmp_path / split / "a.png", IMAGE)
+        content = {
+            "images": [{"id": 1, "file_name": "a.png"}],
+            "categories": [{"id": ord(name), "name": name} for name in names],
+            "annotations": [{"image_id": 1, "category_id": ord("m"), "bbox": [1, 1, 4, 4]}],
+        }
+        write(tmp_path / split / "boxes.json", json.dumps(content))
+        zipped(tmp_path / split)
+    for val in jd.load(tmp_path / "val.zip"), jd.load(tmp_path, split="val"):
+        assert val[0]["box_labels"][0] == 1 and val.classes == list("amz")

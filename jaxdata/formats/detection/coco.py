@@ -7,6 +7,7 @@ import functools
 import json
 import re
 import urllib.parse
+import zlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -86,7 +87,9 @@ class CocoSource(FormatSource):
             raise DataError(f"these are not COCO's boxes ({error})", file) from None
         self._image_ids, self._sizes = [image["id"] for image in coco.images], coco.sizes
         self._category_ids = list(map(coco.ids_by_name.get, found.classes or ()))
+        files_and_ids = ascii([(image["id"], _file_name(image)) for image in coco.images])
         self.image_numbers = numbers = np.arange(len(coco.images), dtype=np.int32)
+        self.coco_file = zlib.crc32(files_and_ids.encode()) >> 1
         if checks.flag("evaluation", evaluation):
             unmoved = np.tile(np.eye(2, 3, dtype=np.float32), (len(numbers), 1, 1))
             found.held["image_number"] = Array("image_number").shaped((), np.int32), numbers
@@ -118,7 +121,7 @@ class CocoSource(FormatSource):
         Args:
             batch: A batch of this source or of any subset or split of it, with `geometry=True`.
                 A pack's batch needs a source that was packed with `evaluation=True`.
-            boxes: (rows, n, 4): x0, y0, x1 and y1 in the pixels of the batch's images.
+            boxes: (rows, n, 4): x0, y0, x1 and y1 in the pixels of the batch's `image`.
             labels: (rows, n), numbered as `box_labels` are.
             scores: (rows, n).
         """
@@ -128,7 +131,8 @@ class CocoSource(FormatSource):
         if "image_number" not in batch or "to_original" not in batch:
             raise ValueError(
                 "results needs the batch's image_number and to_original. Give the loader "
-                "geometry=True, or for a pack, open the source with evaluation=True and pack that"
+                "geometry=True, or for a pack, open the source with evaluation=True and pack "
+                "that. For a named view, set to_original in the batch to that view's own"
             )
         back = np.asarray(batch["to_original"], float)
         numbers, labels = np.asarray(batch["image_number"]), np.asarray(labels)
@@ -139,7 +143,8 @@ class CocoSource(FormatSource):
                 f"for {shape[0]} images, boxes must be (rows, n, 4), and labels and scores "
                 f"(rows, n): not {boxes.shape}, {labels.shape} and {scores.shape}"
             )
-        if numbers.max(initial=0) >= len(self._image_ids):
+        is_other = (np.asarray(batch.get("coco_file", self.coco_file)) != self.coco_file).any()
+        if is_other or numbers.max(initial=0) >= len(self._image_ids):
             raise ValueError("this batch is from another COCO file; call that source's results")
         if labels.dtype.kind not in "iu" or labels.max(initial=0) >= len(self._category_ids):
             raise ValueError(f"labels must be integers below {len(self._category_ids)}")

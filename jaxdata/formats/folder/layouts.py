@@ -30,7 +30,7 @@ def in_one_split(folder: Folder) -> Splits:
         classes = None
         with contextlib.suppress(DataError):  # it is raised as the pack is opened
             classes = Manifest.read(folder.place).classes
-        return {"train": Spec(PackedSource, (folder.place,), {}, True, classes)}
+        return {"train": Spec(PackedSource, (folder.place,), classes=classes)}
     is_there = any(map(is_sequence_file, folder.files))
     return {"train": Spec(SequenceFileSource, (folder.place,))} if is_there else {}
 
@@ -42,7 +42,7 @@ def find(root: Folder, given: Mapping[str, Any]) -> Splits:
     if not places or ("train" in places and {*root.folders} <= {*(given.get("classes") or ())}):
         # It has no splits, or its classes only sound like splits.
         classes = _plain_classes(root, given)
-        return {"train": Spec(folder_as_it_lies, (root.place, (), True), forced, False, classes)}
+        return {"train": Spec(folder_as_it_lies, (root.place, (), True), forced, classes=classes)}
     account_for(root.folders, root.place, places, given, IMAGE_SUFFIXES)
     for split, place in places.items():
         folder = Folder.at(place)
@@ -57,7 +57,8 @@ def find(root: Folder, given: Mapping[str, Any]) -> Splits:
 def _plain_classes(folder: Folder, given: Mapping[str, Any]) -> list[str] | None:
     """A folder's classes, if its own folders plainly are those, so that it need not be scanned."""
     names = folder.folders
-    if len(names) < 2 or any(map(says_images, names)) or {*TABLE_OPTIONS} & {*given}:
+    has_other_labels = given.get("numeric_labels") or {*TABLE_OPTIONS} & {*given}
+    if len(names) < 2 or any(map(says_images, names)) or has_other_labels:
         return None
     is_plain = not any(map(says_annotations, folder.inner(names[0]).folders))
     return classes_of(names, given.get("numeric_labels")) if is_plain else None

@@ -132,10 +132,6 @@ def _stored_classes(folder: Place, manifest: Manifest, options: Options) -> list
     # Version 1 manifests have no checksum, but the plan beside them has one of the classes.
     plan, digest = folder / PLAN, classes_digest(manifest.classes).encode()
     if manifest.version > 1 or not plan.exists() or digest in plan.read():
-        # Splits are packed one by one, so this one may have been numbered by itself.
-        is_named = manifest.classes and LABELS in manifest.checksums and options.labeled
-        if is_named and label.reorders(manifest.classes, classes := options.known_classes()):
-            options.classes = classes
         return manifest.classes
     if options.labeled and not options.classes:
         raise DataError(

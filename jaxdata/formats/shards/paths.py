@@ -23,6 +23,7 @@ from jaxdata.system.texts import check_name
 from jaxdata.system.threads import parallel_map
 
 _MISSING = "there is no such file or folder: this shard is missing"
+_WEB_GLOB = "a web server lists no files, so name them by a range, as in {000..099}.tar, or a list"
 _ASKED_AT_ONCE, _MOST_BRACES = 32, 32
 _WILDCARD = re.compile(r"[*?[]")
 _RANGE = re.compile(r"\{-?(\d+)\.\.-?(\d+)(?:\.\.-?(\d+))?\}")
@@ -162,7 +163,8 @@ class _Finder:
             except RefusedError as error:
                 raise DataError(str(error)) from None
             if stat is None or stat.is_folder:
-                raise DataError(_MISSING, place)
+                is_web_glob = place.is_on_web and "*" in place.path
+                raise DataError(_WEB_GLOB if is_web_glob else _MISSING, place)
             return File(place, stat)
 
         is_on_web = any(place.is_on_web for place in places)

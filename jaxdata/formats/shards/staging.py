@@ -5,6 +5,7 @@ from __future__ import annotations
 import bz2
 import contextlib
 import gzip
+import hashlib
 import lzma
 import pathlib
 import zlib
@@ -51,7 +52,7 @@ def stage(
     disk: DiskCache,
     is_plain: Callable[[bytes], bool] = lambda _: True,
     keys: Sequence[object] | None = None,
-    is_sound: Callable[[int, File], bool] = lambda *_: True,
+    is_sound: Callable[[int, File], bool] | None = None,
 ) -> list[File]:
     """Returns local, uncompressed copies of `files`, and makes those that are missing.
 
@@ -60,8 +61,10 @@ def stage(
         disk: Where the copies go.
         is_plain: Whether a file's first bytes are the format's own, and so not compressed.
         keys: What identifies each file's content. By default, its version.
-        is_sound: Checks a copy, which is made again until it passes or comes out the same.
+        is_sound: Checks a copy, which is made again until it passes or comes out the same. By
+            default it must have the MD5 that its store tells.
     """
+    is_sound = is_sound or (lambda number, copy: _has_md5_of(files[number], copy))
     keys = keys or [file.key for file in files]
     targets = [
         disk.path("shards", key or file.place.address) / file.place.name
@@ -86,6 +89,15 @@ def stage(
     for _ in progress.track(copies, "Copying shards", len(missing), show=bool(missing)):
         pass
     return [Place(target).file() for target in targets]
+
+
+def _has_md5_of(original: File, copy: File) -> bool:
+    """Whether a copy may be right. One that was unpacked has passed its own checksum."""
+    if not original.stat.md5 or original.stat.size != copy.size:
+        return True
+    with open(copy.place.path, "rb") as stream:
+        digest = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False))
+    return digest.hexdigest() == original.stat.md5
 
 
 def _write(file: File, target: pathlib.Path, is_plain: Callable[[bytes], bool]) -> int:

@@ -23,8 +23,7 @@ from jaxdata.imaging.pixels import Pixels
 from jaxdata.imaging.stack import MAX_GATHERED_PIXELS, Stack
 from jaxdata.keys import Integers
 from jaxdata.sources.columns import Locate, Settled, reads_of, settle
-from jaxdata.sources.store import IMAGE, Decoding, Item, Reads, Store
-from jaxdata.sources.stores.files import Files
+from jaxdata.sources.store import IMAGE, Decoding, Item, Reads, Store, WholeFiles
 from jaxdata.system import storage
 from jaxdata.system.places import Place
 from jaxdata.system.sharing import SharedWhole, file_map, glimpse
@@ -97,7 +96,7 @@ class Arrays(Store, SharedWhole):
 
     def reads(self, records: Integers, columns: Sequence[Any]) -> Reads:
         paths = [file.path for file in self._files if file.is_on_disk and not file.is_folder()]
-        return Files.reads_of(paths) if paths else reads_of(self._stored[0], records)
+        return [(WholeFiles(paths), records)] if paths else reads_of(self._stored[0], records)
 
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
         if not (self._files and all(file.is_on_disk for file in self._files)):

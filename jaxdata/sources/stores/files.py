@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,11 +68,6 @@ class Files(Store):
         names = Names.of(files[n] if n > NOWHERE else path for path, n in pairs)
         return cls(root, names, stats and stats.take(numbers.clip(0)), numbers < 0), numbers
 
-    @classmethod
-    def reads_of(cls, paths: Sequence[str]) -> Reads:
-        """The `Store.reads` for whole files on a disk, which another store reads in its own way."""
-        return [(cls(Place("/"), Names.of(paths)), np.arange(len(paths)))]
-
     def take(self, records: Integers) -> Files:
         stats = self.stats and self.stats.take(records)
         absent = None if self.absent is None else self.absent[records]
@@ -87,13 +82,19 @@ class Files(Store):
     def pays_to_fetch(self, as_block: bool) -> bool:
         return not (self.is_local or as_block)
 
-    def bytes_of(self, record: int) -> bytes:
-        """Reads a record's file. It raises `ChangedError` if an earlier read gave other bytes."""
+    def bytes_of(self, record: int, is_image: bool = False) -> bytes:
+        """Reads a record's file. It raises `ChangedError` if an earlier read gave other bytes.
+
+        The first read from a web server is made twice, unless the file `is_image` of its example,
+        which its reader asks for again if it does not decode.
+        """
         if self._is_missing(record):
             raise DataError("there is no such file")
         file = self._as_listed(record)
         try:
-            return file.read() if file.stat.version else self._read_unversioned(record, file)
+            is_doubted = file.place.is_on_web and not (is_image or self._first_checksums[record])
+            read = file.read_twice if is_doubted else file.read
+            return read() if file.stat.version else self._as_first_read(record, file, read)
         except ChangedError:
             if not self._note_if_dead_link(record, file):
                 raise
@@ -119,9 +120,9 @@ class Files(Store):
             self._dead_links.add(record)
         return is_dead
 
-    def _read_unversioned(self, record: int, file: File) -> bytes:
+    def _as_first_read(self, record: int, file: File, read: Callable[[], bytes]) -> bytes:
         for _ in range(2 if file.place.is_remote else 1):  # a remote reply may just be wrong
-            if self._are_as_first_read(record, xxhash.xxh64_intdigest(data := file.read())):
+            if self._are_as_first_read(record, xxhash.xxh64_intdigest(data := read())):
                 return data
         raise ChangedError.of(file.place)
 
@@ -174,19 +175,27 @@ class Files(Store):
         others, files = [column for column in columns if column != IMAGE], {}
         try:
             for extension in {column.partition(".")[0] for column in others}:
-                if (store := self.beside(extension)).absent is None or not store.absent[record]:
-                    files[extension] = store.bytes_of(record)
+                if (data := self.beside(extension)._bytes_if_any(record)) is not None:
+                    files[extension] = data
             item = extensions.values_of(files, others)
             if IMAGE in columns:
-                item[IMAGE] = record if self._is_large_tiff(record) else self.bytes_of(record)
+                item[IMAGE] = record if self._is_large_tiff(record) else self.bytes_of(record, True)
         except DataError as error:
             return error.at(None)
         return item
 
+    def _bytes_if_any(self, record: int) -> bytes | None:
+        try:
+            return self.bytes_of(record)
+        except DataError:
+            if self._is_missing(record):
+                return None
+            raise
+
     def beside(self, extension: str) -> Files:
         """The files of the same names, with another extension."""
         if extension not in self._beside:
-            names = Names.of(f"{name.rpartition('.')[0]}.{extension}" for name in self.names)
+            names = Names.of(_with_extension(name, extension) for name in self.names)
             is_own = names.buffer.lower() == self.names.buffer.lower()
             self._beside[extension] = self if is_own else Files.named(self.root, names)
         return self._beside[extension]
@@ -197,8 +206,7 @@ class Files(Store):
     @functools.cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
         """The columns of the files that lie beside the first one."""
-        stem = self.names[0].rpartition(".")[0]
-        places = {extension: self.root / f"{stem}.{extension}" for extension in BESIDE}
+        places = {own: self.root / _with_extension(self.names[0], own) for own in BESIDE}
         return extensions.columns_in(
             {e: place.read() for e, place in places.items() if place.exists()}
         )
@@ -249,6 +257,11 @@ class Files(Store):
             return None
         parts = ascii(self.root).encode(), names.buffer, self.stats.take(records).buffer
         return hashlib.sha256(b"\0".join(parts)).hexdigest()
+
+
+def _with_extension(name: str, extension: str) -> str:
+    path, mark, query = name.partition("?" if name.startswith(("http://", "https://")) else "\0")
+    return f"{path.rpartition('.')[0]}.{extension}{mark}{query}"
 
 
 def stat_text(stat: Stat) -> str:

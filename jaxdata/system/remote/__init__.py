@@ -12,6 +12,7 @@ SILENT_SECONDS = 20  # after which a request has failed
 
 _CLIENTS = {"http": "web.Web", "https": "web.Web", "hf": "others.Hub"}
 _CLIENTS |= {"s3": "s3.S3", "s3a": "s3.S3", "gs": "gcs.Gcs", "gcs": "gcs.Gcs"}
+_PLAIN_HEADERS = ("headers", "authorization", "cookie", "referer", "accept")
 _SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_PROFILE", "STORAGE_EMULATOR_HOST")
 
 
@@ -21,6 +22,7 @@ class Stat(NamedTuple):
     size: int | None = None
     version: str = ""  # changes with the content; empty if the store has none
     is_folder: bool = False
+    md5: str = ""  # in hex, if the store tells it
 
     def agrees_with(self, other: Stat) -> bool:
         """Whether both could describe the same file, as far as each is known."""
@@ -49,6 +51,11 @@ class Client(Protocol):
 
 _clients: dict[object, Client] = {}
 _opening = threading.Lock()
+
+
+def is_header(option: str) -> bool:
+    """Whether a storage option is for a web server. A bucket's are named like Python variables."""
+    return option in _PLAIN_HEADERS or not (option.isidentifier() and option.islower())
 
 
 def client_for(address: str, options: Mapping[str, Any]) -> Client:

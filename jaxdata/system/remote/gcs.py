@@ -19,7 +19,7 @@ from jaxdata.system.remote import FOLDER, Span, Stat
 from jaxdata.system.remote.web import Web, request
 
 _DOWNLOAD = "/download/storage/v1/"
-_FIELDS = "nextPageToken,prefixes,items(name,size,generation,contentEncoding)"
+_FIELDS = "nextPageToken,prefixes,items(name,size,generation,contentEncoding,md5Hash)"
 
 
 class Gcs(Web):
@@ -71,7 +71,8 @@ class Gcs(Web):
         query: dict[str, Any] = {"prefix": prefix, "delimiter": "/", "fields": _FIELDS}
         query |= {"maxResults": 2} if only_first else {}
         while True:
-            page = self._json(self._url("", **query), "")
+            url = self._url("", **query)
+            page = self._json(url, "") or self._json(url, "")  # an empty one may be a wrong reply
             found |= {name[len(prefix) : -1]: FOLDER for name in page.get("prefixes", ())}
             found |= {item["name"][len(prefix) :]: _stat(item) for item in page.get("items", ())}
             if not page.get("nextPageToken") or (only_first and found):
@@ -94,4 +95,5 @@ class Gcs(Web):
 def _stat(item: Mapping[str, Any]) -> Stat:
     """An object's `Stat`. One that was gzipped on upload is served unpacked, so has no size."""
     size = None if item.get("contentEncoding") == "gzip" else int(item["size"])
-    return Stat(size, str(item.get("generation", "")))
+    md5 = base64.b64decode(item.get("md5Hash", "")).hex()
+    return Stat(size, str(item.get("generation", "")), md5=md5)

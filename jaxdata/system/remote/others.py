@@ -45,7 +45,7 @@ class Hub(Fsspec):
         from huggingface_hub.utils import build_hf_headers
 
         super().__init__(root, options)
-        self._web = Web(root, build_hf_headers(token=options.get("token")))
+        self._web = Web(root, {"headers": build_hf_headers(token=options.get("token"))})
         self._urls: dict[str, str] = {}
 
     def read(self, address: str, span: Span) -> tuple[bytes, Stat]:

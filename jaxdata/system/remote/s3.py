@@ -92,16 +92,26 @@ class S3:
                     FOLDER,
                 )
             listed = self._store.list_with_delimiter(key)
+            self._check_end(key, listed)
         # A folder's marker is listed under the folder's own key.
         files = {item["path"]: _stat(item) for item in listed["objects"] if item["path"] != key}
         every = files | dict.fromkeys(listed["common_prefixes"], FOLDER)
         return {path.rpartition("/")[2]: stat for path, stat in every.items()}
 
+    def _check_end(self, folder: str, listed: Any) -> None:
+        """Raises if keys follow a listing's last. obstore takes any wrong reply for its end."""
+        ends = [item["path"] for item in listed["objects"]]
+        ends += [f"{prefix}0" for prefix in listed["common_prefixes"]]  # "0" follows "/"
+        if last := max(ends, default=None):
+            later = next(iter(self._store.list(folder, offset=last, chunk_size=1)), ())
+            if any(item["path"] > last and item["path"] != folder for item in later):
+                raise StoreError("its listing has come only in part")
+
     def read(self, address: str, span: Span) -> tuple[bytes, Stat]:
         with _our_errors():
             reply = self._store.get(address[len(self._root) :], options=span and {"range": span})
             stat, data = _stat(reply.meta), reply.bytes().to_bytes()
-        if not span and self._unmatched < _ENOUGH_TO_TELL and _MD5.fullmatch(stat.version):
+        if not span and self._unmatched < _ENOUGH_TO_TELL and stat.md5:
             self._check(hashlib.md5(data, usedforsecurity=False).hexdigest(), stat.version)
         return data, stat
 
@@ -125,7 +135,8 @@ def region_of(endpoint: str, bucket: str) -> str | None:
 
 
 def _stat(meta: Mapping[str, Any]) -> Stat:
-    return Stat(meta["size"], (meta["e_tag"] or "").strip('"'))
+    etag = (meta["e_tag"] or "").strip('"')
+    return Stat(meta["size"], etag, md5=etag if _MD5.fullmatch(etag) else "")
 
 
 @contextlib.contextmanager
@@ -136,7 +147,9 @@ def _our_errors() -> Iterator[None]:
         raise RefusedError(f"its store refuses it (403). {_ADVICE}") from None
     except (FileNotFoundError, exceptions.NotFoundError):
         raise FileNotFoundError("there is no such file") from None
-    except ValueError as error:  # a key that obstore cannot send
-        raise StoreError(str(error).partition("\n")[0]) from None
+    except (ValueError, exceptions.InvalidPathError) as error:  # as for a key with "//" in it
+        cause = str(error).partition("\n")[0]
+        raise StoreError(f"{cause}. Rename that object, or name the others in a list") from None
     except exceptions.BaseError as error:  # obstore tells neither a status nor a Retry-After
-        raise BusyError(str(error).partition("\n")[0] + f". {_ADVICE}") from None
+        cause = str(error).partition("\n")[0]
+        raise BusyError(f"{cause}. Check the bucket's name, the endpoint and your keys") from None

@@ -23,6 +23,7 @@ from jaxdata.system.remote import Span, Stat
 from jaxdata.system.secrets import without_secrets
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
+_WITHOUT_HEAD = (400, 405, 501)  # how servers refuse that method
 
 
 class Reply(NamedTuple):
@@ -38,8 +39,12 @@ class Web:
 
     def __init__(self, root: str, options: Mapping[str, Any]) -> None:
         self._own_headers = dict(options.get("headers", options))
-        if not all(isinstance(value, str) for value in self._own_headers.values()):
-            raise TypeError("for a web server, storage_options are headers, with text as values")
+        are_texts = all(isinstance(value, str) for value in self._own_headers.values())
+        if not (are_texts and all(map(remote.is_header, options))):  # or a secret would be sent
+            raise TypeError(
+                'for a web server, storage_options are headers, as in {"Authorization": "..."} or '
+                '{"headers": {...}}. Open data in a bucket by itself, and join it with jd.concat'
+            )
 
     def headers(self) -> dict[str, str]:
         return dict(self._own_headers)
@@ -50,7 +55,10 @@ class Web:
     def stat(self, address: str) -> Stat:
         with contextlib.suppress(RefusedError):  # a signature may hold only for GET
             reply = request("HEAD", address, self.headers())
-            if reply.status != 405 and (stat := self._stated(self.checked(reply))).size != 0:
+            if (
+                reply.status not in _WITHOUT_HEAD
+                and (stat := self._stated(self.checked(reply))).size != 0
+            ):
                 return stat
         reply = request("GET", address, self.headers(), (0, 1))
         return Stat(0) if reply.status == 416 else self._stated(self.checked(reply))
