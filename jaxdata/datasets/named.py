@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from jaxdata.datasets import imagenet
 from jaxdata.errors import DataError
-from jaxdata.fields.label import checked_classes, only_renames
+from jaxdata.fields.label import checked_classes
+from jaxdata.fields.renumbering import only_renames
 from jaxdata.formats.cifar import CifarSource
 from jaxdata.formats.folder.source import FolderSource
 from jaxdata.formats.idx import IdxSource

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -11,9 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxdata.errors import DataError, RefusedError
-from jaxdata.fields import label
+from jaxdata.fields import label, renumbering
 from jaxdata.formats.archives import is_archive
-from jaxdata.formats.discover import SHARD_FORMATS, discover, open_spec
+from jaxdata.formats.discover import SHARD_FORMATS, NowhereError, discover, open_spec
 from jaxdata.formats.lists import list_of_split
 from jaxdata.formats.shards.paths import Paths
 from jaxdata.formats.splits import Spec, training_twins
@@ -82,10 +81,14 @@ def _classes_beside(place: Place, source: Source, options: dict[str, Any]) -> li
     """The classes of the training split that lies beside the one at `place`, if there is one."""
     for twin in _twins_in_any_form(place, source.format in SHARD_FORMATS):
         for own in _options_for_training(options):
-            with contextlib.suppress(ValueError, TypeError, RefusedError):  # they do not suit it
+            try:
                 found = discover(twin, own)
                 if list(found) == ["train"] and (classes := _training_classes(found["train"], own)):
                     return classes
+            except (NowhereError, RefusedError):
+                break
+            except (ValueError, TypeError):  # these options do not suit it, or it is no dataset
+                continue
     return None
 
 
@@ -101,28 +104,20 @@ def _twins_in_any_form(place: Place, is_shard: bool) -> Iterator[Place]:
 
 def _options_for_training(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The options that training may need, the likeliest first, going by another split's."""
-    paths = {
-        name: os.fspath(path)
-        for name in ("root", "labels")
-        if isinstance(path := options.get(name), str | os.PathLike)
-    }
-    twins = {name: next(training_twins(Place(path)), path) for name, path in paths.items()}
-    yield options | {name: getattr(twin, "address", twin) for name, twin in twins.items()}
+    paths = {n: p for n in ("root", "labels") if isinstance(p := options.get(n), str | os.PathLike)}
+    twins = {name: next(training_twins(Place(path)), None) for name, path in paths.items()}
+    yield options | {name: twin.address for name, twin in twins.items() if twin}
     yield {name: options[name] for name in _OF_ANY_SPLIT if name in options}
 
 
 def _take_numbers(source: Source, classes: list[str] | None) -> None:
     """Renumbers a source that has just been opened, to agree with training's `classes`."""
     own, labels = source.classes or [], source.labels
-    # With no class in common, it is another task, as in few-shot learning.
-    if (
-        not classes
-        or labels is None
-        or own[: len(classes)] == classes
-        or {*own}.isdisjoint(classes)
-    ):
+    if not classes or labels is None or own[: len(classes)] == classes:
         return
-    if extra := label.used_without(labels, own, classes):
+    if {*own}.isdisjoint(classes):  # it is another task, as in few-shot learning
+        return
+    if extra := renumbering.used_without(labels, own, classes):
         if label.are_numbered(own):  # they only count the classes
             return
         raise DataError(
@@ -130,5 +125,5 @@ def _take_numbers(source: Source, classes: list[str] | None) -> None:
             "number the others differently. Give both the same classes=, with all of the names",
             source.path,
         )
-    source.labels, source.classes = label.in_order_of(classes, labels, own), classes
+    source.labels, source.classes = renumbering.in_order_of(classes, labels, own), classes
     source.former = f"classes={own!r:.200}"

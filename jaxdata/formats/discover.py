@@ -88,11 +88,8 @@ def discover(paths: shard_paths.Paths, given: Given) -> Splits:
         raise NowhereError("there is no such file or folder", place)
     if stat is None or not stat.is_folder:
         return (stat and _in_file(place, format)) or _in_shards(place, shared, given)
-    zipped = _in_zips(folder := Folder.at(place))
-    if "train" in zipped and not folder.folders and not any(map(is_example, folder.files)):
-        return _in_lists(folder) or zipped
-    found = _in_folder(folder, shared, given)
-    return zipped | found if zipped and "train" in folder.split_folders() else found
+    folder = Folder.at(place)
+    return _in_zips_alone(folder) or _with_zips(_in_folder(folder, shared, given), folder)
 
 
 def _in_zips(folder: Folder) -> Splits:
@@ -102,6 +99,20 @@ def _in_zips(folder: Folder) -> Splits:
         split: Spec(_open_archives, (folder.place / name,), shares_classes=True)
         for split, name in by_split(folder.place, stems).items()
     }
+
+
+def _in_zips_alone(folder: Folder) -> Splits:
+    """The splits of a folder that holds their zips, and no other data."""
+    stems = (name.lower().removesuffix(".zip") for name in folder.files)
+    are_known = (split_name(stem) or stem.startswith(("readme", "licen")) for stem in stems)
+    is_alone = not folder.folders and all(are_known)
+    return found if is_alone and "train" in (found := _in_zips(folder)) else {}
+
+
+def _with_zips(found: Splits, folder: Folder) -> Splits:
+    """The splits of class folders in train/, with those that are still zipped beside it."""
+    has_classes = "train" in found and found["train"].classes and "train" in folder.split_folders()
+    return _in_zips(folder) | found if has_classes else found
 
 
 def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:

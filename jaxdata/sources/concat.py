@@ -15,9 +15,9 @@ from jaxdata.fields.label import (
     are_numbered,
     count_classes,
     numbered_classes,
-    renumbered,
     repeated_classes,
 )
+from jaxdata.fields.renumbering import renumbered
 from jaxdata.fields.spatial import Spatial, spatial_among
 from jaxdata.fields.stored import PictureField
 from jaxdata.samplers.blocks import even_edges

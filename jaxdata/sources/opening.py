@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxdata.errors import DataError, UnknownOptionError
-from jaxdata.fields import Field, Fields, declared, label
+from jaxdata.fields import Field, Fields, declared, label, renumbering
 from jaxdata.fields.spatial import spatial_among
 from jaxdata.imaging.arrays import NPY_MAGIC
 from jaxdata.imaging.pixels import COLORS, NATIVE
@@ -128,7 +128,9 @@ class Options:
 
     def names_for(self, stored: list[str] | None) -> list[str] | None:
         """The names of the class numbers in a format that has `stored` names for them."""
-        return (self.classes or stored) if label.only_renames(self.classes, stored) else stored
+        return (
+            (self.classes or stored) if renumbering.only_renames(self.classes, stored) else stored
+        )
 
     @property
     def taken(self) -> list[Any]:
@@ -231,21 +233,27 @@ def _labels(found: Inventory, options: Options) -> label.Parsed:
         return label.Parsed(None, None)
     if isinstance(labels, label.Tokens):
         classes = classes or (options.borrowed() if labels.has_names else None)
+        has_strings = labels.has_names and not (labels.are_text or classes)
         labels = label.parse(labels, classes, options.first_label, found.store.locate)
-        if not classes and labels.classes and labels.classes != sorted(labels.classes):
-            is_named = found.labels.has_names and not found.labels.are_text  # type: ignore[union-attr]
-            found.former = "classes= set to its classes, sorted as text" if is_named else None
+        if has_strings and labels.classes and labels.classes != sorted(labels.classes):
+            found.former = "classes= set to its classes, sorted as text"
     parsed = labels or label.Parsed(None, classes)
-    if not (options.classes and parsed.classes) or classes == options.classes:
+    if options.classes and classes != options.classes:
+        return _renumbered(parsed, options.classes, found.path or next(iter(found.places), None))
+    return parsed
+
+
+def _renumbered(parsed: label.Parsed, classes: list[str], place: Place | None) -> label.Parsed:
+    """Labels that count a format's own class names, with the numbers that `classes` gives those."""
+    if not parsed.classes:  # as in a test split without labels
         return parsed
-    place = found.path or next(iter(found.places), None)
     if parsed.labels is None:
-        raise DataError(f"its fields are numbered for the classes {classes!r:.200}", place)
-    if lacking := label.used_without(parsed.labels, parsed.classes, options.classes):
+        raise DataError(f"its fields are numbered for the classes {parsed.classes!r:.200}", place)
+    if lacking := renumbering.used_without(parsed.labels, parsed.classes, classes):
         cause = f"its class {lacking[0]!r} is not among those given"
         raise DataError(f"{cause}. To rename its classes, give one name for each, in order", place)
-    numbers = label.in_order_of(options.classes, parsed.labels, parsed.classes)
-    return label.Parsed(numbers, options.classes, parsed.faults)
+    numbers = renumbering.in_order_of(classes, parsed.labels, parsed.classes)
+    return label.Parsed(numbers, classes, parsed.faults)
 
 
 def numbers_as_labels(

@@ -209,3 +209,11 @@ def test_boxes_in_a_zip_have_trainings_numbers(tmp_path):
         zipped(tmp_path / split)
     for val in jd.load(tmp_path / "val.zip"), jd.load(tmp_path, split="val"):
         assert val[0]["box_labels"][0] == 1 and val.classes == list("amz")
+
+
+def test_zips_beside_a_table_are_not_opened_without_it(tmp_path):
+    write(tmp_path / "train/a.png", IMAGE)
+    zipped(tmp_path / "train")
+    write(tmp_path / "labels.csv", "file,label\na.png,cat\n")
+    with pytest.raises(jd.DataError, match=r"Unpack train\.zip"):
+        jd.load(tmp_path)

@@ -1,4 +1,4 @@
-"""Listings, captions and staged copies survive a wrong reply, and options reach only their store."""
+"""Listings, captions and staged copies survive a wrong reply, and options reach their store."""
 
 import io
 

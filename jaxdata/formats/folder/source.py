@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdata.errors import DataError
 from jaxdata.fields import label
-from jaxdata.formats.archives import store_of
+from jaxdata.formats.archives import is_archive, store_of
 from jaxdata.formats.folder import classes as class_folders
 from jaxdata.formats.folder import tree
 from jaxdata.formats.tables.cells import DECIMALS
@@ -110,6 +110,8 @@ def read_folder(
         )
     if not keep.any():
         advice = 'For .npy files, pass image_column="npy", or image_column=False and fields=["npy"]'
+        for name in [name for name in root.listing().files if is_archive(name)][:1]:
+            advice = f"Unpack {name}, or pass it to jd.load if it holds all of the data"
         raise DataError(f"there are no images that can be read in this folder. {advice}", root)
     files = files if keep.all() else files.take(np.flatnonzero(keep))
     held = sheet.for_examples(files.names).settled(kinds, options) if sheet else {}
