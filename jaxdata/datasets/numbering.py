@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -14,7 +15,8 @@ from jaxdata.fields import label, renumbering
 from jaxdata.formats.archives import is_archive
 from jaxdata.formats.discover import SHARD_FORMATS, NowhereError, discover, open_spec
 from jaxdata.formats.lists import list_of_split
-from jaxdata.formats.shards.paths import Paths
+from jaxdata.formats.parquet.source import ParquetSource, is_parquet
+from jaxdata.formats.shards import paths as shard_paths
 from jaxdata.formats.splits import Spec, training_twins
 from jaxdata.sources.base import Source
 from jaxdata.sources.opening import Borrowed, Options
@@ -22,7 +24,8 @@ from jaxdata.system.places import Place
 from jaxdata.system.texts import canonical
 
 _OF_ANY_SPLIT = ("storage_options", "cache_dir", "stage")  # options
-_SHARD_NUMBERS = re.compile(r"\{[^{}]*\}|\d+")
+# What counts shards in a name, unlike the numbers in val2017.tar, val_100.tar or fold0-val.tar.
+_COUNTER = re.compile(r"\{[^{}]*\}|\d+(?=-of-\d)|(?<=\d-of-)\d+|(?<!\d)(0\d*|(?<=-)\d)(?=\D*$)")
 
 
 def open_held_out(spec: Spec, train: Spec, options: dict[str, Any]) -> Source:
@@ -31,11 +34,14 @@ def open_held_out(spec: Spec, train: Spec, options: dict[str, Any]) -> Source:
     # A format that knows the classes beforehand can also tell names from lists of them.
     source = open_spec(spec, options | ({"classes": Borrowed(find)} if spec.shares_classes else {}))
     if _has_own_numbers(source):
-        _take_numbers(source, find())
+        classes = None
+        with contextlib.suppress(DataError):  # a split opens even if training's files are absent
+            classes = find() if find.cache_info().currsize else _classes_for(source, train, options)
+        _take_numbers(source, classes)
     return source
 
 
-def open_alone(spec: Spec, paths: Paths, options: dict[str, Any]) -> Source:
+def open_alone(spec: Spec, paths: shard_paths.Paths, options: dict[str, Any]) -> Source:
     """The only split at `paths`. One such as data/val takes the numbers of data/train."""
     source = open_spec(spec, options)
     is_one = isinstance(paths, str | os.PathLike | Place)
@@ -60,10 +66,23 @@ def _training_classes(train: Spec, options: dict[str, Any]) -> list[str] | None:
     return None if is_plain and is_numbered and train.open is list_of_split else source.classes
 
 
+def _classes_for(source: Source, train: Spec, options: dict[str, Any]) -> list[str] | None:
+    """Training's classes, for a split that is open. If Parquet stores them, one shard tells."""
+    if source.has_stored_classes and train.open is ParquetSource:
+        split, shared = train.options.get("split"), Options.among(options)
+        first = shard_paths.find(train.arguments[0], shared, is_parquet, split).files[:1]
+        one = Spec(ParquetSource, (shard_paths.gathered(first),))
+        if (opened := open_spec(one, options | {"stage": None, "cache": None})).has_stored_classes:
+            return opened.classes
+    return _training_classes(train, options)
+
+
 def _has_own_numbers(source: Source) -> bool:
     """Whether a split has numbered its class names without regard to the other splits."""
     has_names = source.format == "folder" or not label.are_numbered(source.classes)
-    return source.labels is not None and has_names and not source.has_common_classes
+    # TFDS and CIFAR keep one list of classes for all splits.
+    is_common = source.has_stored_classes and source.format in ("tfrecord", "cifar")
+    return source.labels is not None and has_names and not is_common
 
 
 def _names_without_labels(place: Place, source: Source, options: dict[str, Any]) -> set[str]:
@@ -83,7 +102,8 @@ def _classes_beside(place: Place, source: Source, options: dict[str, Any]) -> li
         for own in _options_for_training(options):
             try:
                 found = discover(twin, own)
-                if list(found) == ["train"] and (classes := _training_classes(found["train"], own)):
+                train = found["train"] if list(found) == ["train"] else None
+                if train and (classes := _classes_for(source, train, own)):
                     return classes
             except (NowhereError, RefusedError):
                 break
@@ -96,7 +116,7 @@ def _twins_in_any_form(place: Place, is_shard: bool) -> Iterator[Place]:
     """The paths that training could have. Splits may differ, as train/ and val.zip do."""
     for twin in training_twins(place):
         if is_shard:  # training has more shards, with other numbers
-            yield twin.parent / _SHARD_NUMBERS.sub("*", twin.name)
+            yield twin.parent / _COUNTER.sub("[0-9]*", twin.name)
         else:
             stem = twin.name.partition(".")[0]
             yield from (twin.parent / n for n in dict.fromkeys([twin.name, stem, f"{stem}.zip"]))
@@ -126,4 +146,4 @@ def _take_numbers(source: Source, classes: list[str] | None) -> None:
             source.path,
         )
     source.labels, source.classes = renumbering.in_order_of(classes, labels, own), classes
-    source.former = f"classes={own!r:.200}"
+    source.former = "classes= set to its own classes, in their earlier order"

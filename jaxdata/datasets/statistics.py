@@ -17,7 +17,7 @@ from jaxdata.ops.convert import full_scale
 from jaxdata.samplers import permutation
 from jaxdata.samplers.version_2 import Version2Mixture
 from jaxdata.sources import frames
-from jaxdata.sources.base import Source, open_example, require_images
+from jaxdata.sources.base import Source, require_images
 from jaxdata.sources.external import as_source
 from jaxdata.sources.holding import map_runs
 from jaxdata.system import checks, storage
@@ -91,15 +91,13 @@ class _Sums(NamedTuple):
 
 
 def _measure(source: Source, indices: Integers, skip: bool, threads: int | None) -> _Stats:
-    open_one = frames.one_image if source.has_frames else open_example  # which reads no masks
-
     def measure_run(run: Integers) -> list[_Sums]:
         if source.is_stacked(run):
             return [_sums(np.concatenate([source.picture(i).pixels() for i in run.tolist()]))]
         sums: list[_Sums] = []
         for index in run.tolist():
             try:
-                sums.append(_sums(open_one(source, index)[0].pixels()))
+                sums.append(_sums(frames.one_image(source, index)[0].pixels()))
             except DataError as error:
                 if not skip or isinstance(error, ChangedError):
                     raise error.at(source.locate(index)) from None

@@ -82,7 +82,6 @@ class CifarSource(FormatSource):
         store = Arrays(load, [place, *files], Decoding(own.color, True, False), images)
         parsed = numbers_as_labels(labels, store.count, own.names_for(classes), own, place)
         self.take(Inventory(store, [place, *files], None, parsed, classes), own)
-        self.has_common_classes = True
 
 
 class _Split(NamedTuple):

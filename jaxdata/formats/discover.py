@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from jaxdata.errors import DataError
@@ -92,9 +92,10 @@ def discover(paths: shard_paths.Paths, given: Given) -> Splits:
     return _in_zips_alone(folder) or _with_zips(_in_folder(folder, shared, given), folder)
 
 
-def _in_zips(folder: Folder) -> Splits:
-    """The splits that are zips named after them, such as val.zip."""
+def _in_zips(folder: Folder, known: Container[str | None] = ()) -> Splits:
+    """The splits that are zips named after them, such as val.zip, but for the `known` ones."""
     stems = {name: name[:-4] for name in folder.files if name.lower().endswith(".zip")}
+    stems = {name: stem for name, stem in stems.items() if split_name(stem) not in known}
     return {
         split: Spec(_open_archives, (folder.place / name,), shares_classes=True)
         for split, name in by_split(folder.place, stems).items()
@@ -112,7 +113,9 @@ def _in_zips_alone(folder: Folder) -> Splits:
 def _with_zips(found: Splits, folder: Folder) -> Splits:
     """The splits of class folders in train/, with those that are still zipped beside it."""
     has_classes = "train" in found and found["train"].classes and "train" in folder.split_folders()
-    return _in_zips(folder) | found if has_classes else found
+    zipped = _in_zips(folder, found) if has_classes else {}
+    # A table beside a zip may have its labels, and would go unread.
+    return found if not zipped or tables_among(folder.place, folder.files) else found | zipped
 
 
 def _in_folder(folder: Folder, shared: Options, given: Given) -> Splits:

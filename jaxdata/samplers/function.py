@@ -92,6 +92,6 @@ class FunctionSampler(Sampler):
         first, count = int(positions.min()), int(np.ptp(positions)) + 1
         start = self._epochs[epoch][0] + first * _INDEX.itemsize
         data = os.pread(self._file.fileno(), count * _INDEX.itemsize, start)
-        # Rows that fill up are the last example, which their index, -1, names.
+        # Rows that fill up a batch have the index -1, so they must hold the last example.
         indices = np.frombuffer(data, _INDEX)[positions - first]
         return np.where(fills_up, self.batching.count - 1, indices)

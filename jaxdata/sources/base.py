@@ -58,7 +58,7 @@ class Source:
         left_out: A line of text for each kind of thing in the files that the source passes over.
         former: The option that gives the examples and labels of earlier releases, if they differ.
             It is named when an old state does not fit.
-        has_common_classes: Whether the format keeps one list of classes for all splits.
+        has_stored_classes: Whether the format has told the class names, apart from the labels.
         cache_dir: The cache folder, if it is not the default one.
     """
 
@@ -76,7 +76,7 @@ class Source:
     format: str | None = None
     left_out: Sequence[str] = ()
     former: str | None = None
-    has_common_classes = False
+    has_stored_classes = False
     cache_dir: storage.PathLike | None = None
     _digest: str | None = None
     _description: str | None = None

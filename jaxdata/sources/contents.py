@@ -17,7 +17,7 @@ from jaxdata.fields.spatial import Spatial
 from jaxdata.fields.stored import PictureField
 from jaxdata.keys import Integers
 from jaxdata.samplers import permutation
-from jaxdata.sources.base import Source, open_example
+from jaxdata.sources.base import Source, open_example, with_fields_open
 from jaxdata.sources.frames import one_image
 from jaxdata.sources.holding import map_examples
 from jaxdata.system.numeric import as_bytes
@@ -68,7 +68,7 @@ def _read(source: Source, indices: Integers) -> Any:
 
     def checksums(index: int) -> list[str]:
         with contextlib.suppress(DataError, OSError):
-            picture, values = one_image(source, index)
+            picture, values = with_fields_open(source, one_image(source, index))
             own = [picture.pixels(), *(values[key] for key in source.fields)]
             return [_checksum(picture.encoded()), *(_checksum(as_bytes(value)) for value in own)]
         return [_UNKNOWN] * (2 + len(source.fields))
@@ -118,11 +118,9 @@ def images_among(source: Source, saved: Contents) -> Iterator[int]:
     """The indices of the examples whose pixels are in the saved sample. It reads all examples."""
     known = set(saved["images"].split()) - {_UNKNOWN}
 
-    open_one = one_image if source.has_frames else open_example
-
     def is_known(index: int) -> bool:
         with contextlib.suppress(DataError):
-            return _checksum(as_bytes(open_one(source, index)[0].pixels())) in known
+            return _checksum(as_bytes(one_image(source, index)[0].pixels())) in known
         return False
 
     found = map_examples(is_known, source, range(len(source)))

@@ -19,7 +19,7 @@ from jaxdata.executors.flight import Call
 from jaxdata.executors.serving import worker_name
 from jaxdata.executors.workers import Workers
 from jaxdata.sources import contents
-from jaxdata.sources.base import Source
+from jaxdata.sources.base import Source, with_fields_open
 from jaxdata.sources.frames import one_image
 from jaxdata.sources.store import Reads
 from jaxdata.sources.stores.files import Files
@@ -129,7 +129,7 @@ def _check_sample(
         readable = contents.readable_in(found, len(source))
         for index in set(contents.readable_in(expected, len(source)).tolist()) - {*readable}:
             try:
-                one_image(source, index)
+                with_fields_open(source, one_image(source, index))
             except ChangedError as error:
                 raise _other_data(error.path, _OTHER_BYTES) from error
             except (DataError, OSError) as error:

@@ -10,6 +10,7 @@ from typing import Any
 import grain
 
 from jaxdata.fields import label
+from jaxdata.fields.renumbering import only_renames
 from jaxdata.sources.base import Source
 from jaxdata.sources.opening import FormatSource, Inventory, Options
 from jaxdata.sources.stores.items import Items
@@ -63,6 +64,12 @@ class ExternalSource(FormatSource):
         # A dataset's own classes may predate a remapping, so labels are not held to them. Only
         # those of a table with all its labels are sure enough to renumber by.
         stated = store.classes and list(map(str, store.classes))
+        is_remapped = getattr(dataset, "target_transform", None) is not None
+        if store.labels is None and not (is_remapped or only_renames(own.classes, stated)):
+            raise ValueError(
+                "classes= has this dataset's own classes in other places, and its labels would "
+                "keep their numbers. Leave it out, or if you have renumbered them, set its classes"
+            )
         classes = (own.classes or stated) if store.labels is None else stated
         labels = None if store.labels is None else label.Parsed(store.labels, own.names_for(stated))
         if "label" in own.kinds and store.tells_labels():

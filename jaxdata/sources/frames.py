@@ -77,12 +77,14 @@ def open_frames(
 
 
 def one_image(source: Source, index: int) -> Opened:
-    """An example with its fields open. A clip gives one frame, which differs from clip to clip."""
+    """`open_example`, but a clip gives a frame at random, since many clips start alike."""
     if not source.has_frames:
-        return with_fields_open(source, open_example(source, index))
+        return open_example(source, index)
     number = permutation.sample(frame_count(source, index), 1, index)
-    ((_, frame),) = open_frames(source, index, number)
-    return frame
+    (run,) = read_frames(source, np.array([index]), number[None])
+    if isinstance(run, Unreadable):
+        raise run.error
+    return run.pictures[0], run.example(0)
 
 
 def whole_clip(source: Source, index: int) -> Example:

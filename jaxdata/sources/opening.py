@@ -218,6 +218,7 @@ class FormatSource(Source):
             options.cache,
         )
         self.table = Table([Part(reader, {key: own for key, (_, own) in found.held.items()})])
+        self.has_stored_classes = found.classes is not None
         self.left_out, self.former = found.left_out, found.former
         _check_fields(self)
         settle_by_looks(self, list(self.fields), found.format_option)

@@ -32,13 +32,13 @@ _KEPT = (
     *("classes", "labels", "names", "fields", "path", "color", "exif", "loss", "former"),
     *("row_group_edges", "drawn_mixture"),
 )
-_KEPT_OF_COCO = ("results", "image_numbers", "coco_file")
+_KEPT_OF_COCO = ("results", "image_numbers", "coco_checksum")
 
 
 def _view(parent: Source, table: Table) -> Source:
     view = Source()
     vars(view).update({name: getattr(parent, name) for name in _KEPT}, table=table)
-    if hasattr(parent, "coco_file"):
+    if hasattr(parent, "coco_checksum"):
         vars(view).update({name: getattr(parent, name) for name in _KEPT_OF_COCO})
     return view
 
@@ -47,8 +47,8 @@ def taken(parent: Source, indices: Integers) -> Source:
     """The subset at `indices`, which must be known to be in range."""
     view = _view(parent, parent.table.take(indices))
     view.indices = indices
-    if hasattr(parent, "image_numbers"):
-        vars(view)["image_numbers"] = parent.image_numbers[indices]
+    if hasattr(parent, "coco_checksum"):
+        vars(view)["image_numbers"] = vars(parent)["image_numbers"][indices]
     view._description = f"Subset({view.path or 'in memory'}, {len(indices)} examples)"
     if parent.row_group_edges is not None:
         view.row_group_edges = edges_among(parent.row_group_edges, indices)
@@ -114,10 +114,10 @@ def column_for(source: Source, name: str, kind: Field | None) -> Values:
 
 def with_image_numbers(source: Source) -> Source:
     """A COCO source or a view of one, with the fields that `results` needs. Others stay as is."""
-    if not (hasattr(source, "coco_file") and hasattr(source, "image_numbers")):
+    if not hasattr(source, "coco_checksum"):
         return source
-    file = np.broadcast_to(np.int32(source.coco_file), len(source))
-    wanted = {"image_number": source.image_numbers, "coco_file": file}
+    file = np.broadcast_to(np.int32(source.coco_checksum), len(source))
+    wanted = {"image_number": vars(source)["image_numbers"], "coco_checksum": file}
     return with_fields(source, **{k: v for k, v in wanted.items() if k not in source.fields})
 
 

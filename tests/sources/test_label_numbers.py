@@ -217,3 +217,47 @@ def test_zips_beside_a_table_are_not_opened_without_it(tmp_path):
     write(tmp_path / "labels.csv", "file,label\na.png,cat\n")
     with pytest.raises(jd.DataError, match=r"Unpack train\.zip"):
         jd.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "other"),
+    [
+        ("train_10", "val_10", "train_100"),
+        ("train2017", "val2017", "train2021"),
+        ("fold0-train-0", "fold0-val-0", "fold1-train-0"),
+    ],
+)
+def test_another_datasets_shards_are_not_taken_for_trainings(train, val, other, tmp_path):
+    for name, labels in (train, "bc"), (val, "c"), (other, "a"):
+        files = {f"{n}.{e}": d for n in labels for e, d in (("png", IMAGE), ("cls", n.encode()))}
+        write(tmp_path / f"{name}.tar", tar_bytes(files))
+    assert jd.load(tmp_path / f"{val}.tar").labels.tolist() == [1]
+
+
+def test_a_parquet_split_needs_at_most_one_of_trainings_shards(tmp_path, own_cache):
+    hugging_face(("ant", "cat", "dog")).to_parquet(first := tmp_path / "train-0.parquet")
+    write(tmp_path / "train-1.parquet", "not downloaded yet")
+    hugging_face().to_parquet(tmp_path / "val-0.parquet")
+    assert jd.load(tmp_path, split="val", stage=True).labels.tolist() == [1, 2, 2, 1]
+    assert [file.name for file in own_cache.rglob("*.parquet")] == ["val-0.parquet"]
+    write(first, "not downloaded yet")
+    assert names_of(jd.load(tmp_path, split="val")) == PETS
+
+
+def test_a_zip_beside_its_table_is_no_split_without_labels(tmp_path):
+    folders(tmp_path / "train", ["cat", "dog"])
+    write(tmp_path / "val/a.png", IMAGE)
+    zipped(tmp_path / "val")
+    write(tmp_path / "val.csv", "file,label\na.png,dog\n")
+    with pytest.raises(jd.DataError, match="no val split"):
+        jd.load(tmp_path, split="val")
+
+
+def test_a_datasets_own_classes_are_not_swapped():
+    class Pets(list):
+        def __init__(self):
+            super().__init__([(IMAGE, 0), (IMAGE, 1)])
+            self.classes = ["cat", "dog"]
+
+    with pytest.raises(ValueError, match="own classes in other places"):
+        jd.ExternalSource(Pets(), classes=["dog", "cat"])

@@ -69,8 +69,8 @@ def test_a_buckets_keys_never_reach_a_web_server(site, tmp_path):
     write(tmp_path / "site/a.png", IMAGE)
     write(tmp_path / "site/0.tar", tar_bytes({"a.png": IMAGE}))
     table = write(tmp_path / "list/all.csv", f"file,label\n{site.url}/a.png,0\n")
-    jd.load(table, storage_options={"key": "k", "secret": "hidden", "X-Token": "t"})[0]
-    assert site.last.headers["X-Token"] == "t" and "hidden" not in str(site.last.headers)
+    jd.load(table, storage_options={"key": "k", "secret": "hidden", "apikey": "t"})[0]
+    assert site.last.headers["apikey"] == "t" and "hidden" not in str(site.last.headers)
     with pytest.raises(TypeError, match="are headers"):
         jd.load(f"{site.url}/0.tar", storage_options={"key": "k", "secret": "hidden"})
 

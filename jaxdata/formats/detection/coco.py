@@ -89,7 +89,7 @@ class CocoSource(FormatSource):
         self._category_ids = list(map(coco.ids_by_name.get, found.classes or ()))
         files_and_ids = ascii([(image["id"], _file_name(image)) for image in coco.images])
         self.image_numbers = numbers = np.arange(len(coco.images), dtype=np.int32)
-        self.coco_file = zlib.crc32(files_and_ids.encode()) >> 1
+        self.coco_checksum = zlib.crc32(files_and_ids.encode()) >> 1
         if checks.flag("evaluation", evaluation):
             unmoved = np.tile(np.eye(2, 3, dtype=np.float32), (len(numbers), 1, 1))
             found.held["image_number"] = Array("image_number").shaped((), np.int32), numbers
@@ -143,7 +143,9 @@ class CocoSource(FormatSource):
                 f"for {shape[0]} images, boxes must be (rows, n, 4), and labels and scores "
                 f"(rows, n): not {boxes.shape}, {labels.shape} and {scores.shape}"
             )
-        is_other = (np.asarray(batch.get("coco_file", self.coco_file)) != self.coco_file).any()
+        is_other = (
+            np.asarray(batch.get("coco_checksum", self.coco_checksum)) != self.coco_checksum
+        ).any()
         if is_other or numbers.max(initial=0) >= len(self._image_ids):
             raise ValueError("this batch is from another COCO file; call that source's results")
         if labels.dtype.kind not in "iu" or labels.max(initial=0) >= len(self._category_ids):

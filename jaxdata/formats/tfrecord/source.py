@@ -70,8 +70,7 @@ class TFRecordSource(FormatSource):
         self, paths: shard_paths.Paths, *, split: str | None = None, **options: Any
     ) -> None:
         own = Options.of(TFRecordSource, options)
-        self.take(found := _read(shard_paths.find(paths, own, is_tfrecord, split), own), own)
-        self.has_common_classes = found.classes is not None  # which TFDS has saved
+        self.take(_read(shard_paths.find(paths, own, is_tfrecord, split), own), own)
 
 
 def _read(found: shard_paths.Found, options: Options) -> Inventory:

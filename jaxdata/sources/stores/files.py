@@ -85,8 +85,8 @@ class Files(Store):
     def bytes_of(self, record: int, is_image: bool = False) -> bytes:
         """Reads a record's file. It raises `ChangedError` if an earlier read gave other bytes.
 
-        The first read from a web server is made twice, unless the file `is_image` of its example,
-        which its reader asks for again if it does not decode.
+        A web server's first reply is compared with a second. An example's own image needs none
+        (`is_image`), since its reader asks again if it does not decode.
         """
         if self._is_missing(record):
             raise DataError("there is no such file")

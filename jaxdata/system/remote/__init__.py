@@ -12,7 +12,9 @@ SILENT_SECONDS = 20  # after which a request has failed
 
 _CLIENTS = {"http": "web.Web", "https": "web.Web", "hf": "others.Hub"}
 _CLIENTS |= {"s3": "s3.S3", "s3a": "s3.S3", "gs": "gcs.Gcs", "gcs": "gcs.Gcs"}
-_PLAIN_HEADERS = ("headers", "authorization", "cookie", "referer", "accept")
+# Of the options that stores take, these have no underscore, and so could pass for headers.
+_OF_BUCKETS = {"key", "secret", "token", "anon", "profile", "project", "endpoint", "region"}
+_OF_BUCKETS |= {"username", "user", "password", "passphrase", "credential", "session", "access"}
 _SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_PROFILE", "STORAGE_EMULATOR_HOST")
 
 
@@ -54,8 +56,8 @@ _opening = threading.Lock()
 
 
 def is_header(option: str) -> bool:
-    """Whether a storage option is for a web server. A bucket's are named like Python variables."""
-    return option in _PLAIN_HEADERS or not (option.isidentifier() and option.islower())
+    """Whether a storage option is for a web server, and not for a bucket."""
+    return option not in _OF_BUCKETS and not ("_" in option and option.islower())
 
 
 def client_for(address: str, options: Mapping[str, Any]) -> Client:

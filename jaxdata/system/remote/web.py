@@ -39,12 +39,14 @@ class Web:
 
     def __init__(self, root: str, options: Mapping[str, Any]) -> None:
         self._own_headers = dict(options.get("headers", options))
-        are_texts = all(isinstance(value, str) for value in self._own_headers.values())
-        if not (are_texts and all(map(remote.is_header, options))):  # or a secret would be sent
-            raise TypeError(
-                'for a web server, storage_options are headers, as in {"Authorization": "..."} or '
-                '{"headers": {...}}. Open data in a bucket by itself, and join it with jd.concat'
-            )
+        for name, value in self._own_headers.items():
+            # A bucket's options hold secrets, which a web server must not get.
+            if not isinstance(value, str) or not ("headers" in options or remote.is_header(name)):
+                raise TypeError(
+                    f"for a web server, storage_options are headers with text as values, and "
+                    f'{name!r} looks like none. If it is one, pass {{"headers": {{...}}}}. '
+                    "Open data in a bucket by itself, and join it with jd.concat"
+                )
 
     def headers(self) -> dict[str, str]:
         return dict(self._own_headers)
