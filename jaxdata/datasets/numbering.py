@@ -36,7 +36,7 @@ def open_held_out(spec: Spec, train: Spec, options: dict[str, Any]) -> Source:
     if _has_own_numbers(source):
         classes = None
         with contextlib.suppress(DataError):  # a split opens even if training's files are absent
-            classes = find() if find.cache_info().currsize else _classes_for(source, train, options)
+            classes = _stored_in_first_shard(source, train, options) or find()
         _take_numbers(source, classes)
     return source
 
@@ -66,15 +66,17 @@ def _training_classes(train: Spec, options: dict[str, Any]) -> list[str] | None:
     return None if is_plain and is_numbered and train.open is list_of_split else source.classes
 
 
-def _classes_for(source: Source, train: Spec, options: dict[str, Any]) -> list[str] | None:
-    """Training's classes, for a split that is open. If Parquet stores them, one shard tells."""
-    if source.has_stored_classes and train.open is ParquetSource:
-        split, shared = train.options.get("split"), Options.among(options)
-        first = shard_paths.find(train.arguments[0], shared, is_parquet, split).files[:1]
-        one = Spec(ParquetSource, (shard_paths.gathered(first),))
-        if (opened := open_spec(one, options | {"stage": None, "cache": None})).has_stored_classes:
-            return opened.classes
-    return _training_classes(train, options)
+def _stored_in_first_shard(
+    source: Source, train: Spec, options: dict[str, Any]
+) -> list[str] | None:
+    """Training's classes, if both splits are Parquet that stores them. It spares a whole scan."""
+    if not (source.has_stored_classes and train.open is ParquetSource):
+        return None
+    split, shared = train.options.get("split"), Options.among(options)
+    first = shard_paths.find(train.arguments[0], shared, is_parquet, split).files[:1]
+    spec = Spec(ParquetSource, (shard_paths.gathered(first),))
+    opened = open_spec(spec, options | {"stage": None, "cache": None})
+    return opened.classes if opened.has_stored_classes else None
 
 
 def _has_own_numbers(source: Source) -> bool:
@@ -101,9 +103,10 @@ def _classes_beside(place: Place, source: Source, options: dict[str, Any]) -> li
     for twin in _twins_in_any_form(place, source.format in SHARD_FORMATS):
         for own in _options_for_training(options):
             try:
-                found = discover(twin, own)
-                train = found["train"] if list(found) == ["train"] else None
-                if train and (classes := _classes_for(source, train, own)):
+                if list(found := discover(twin, own)) != ["train"]:
+                    break
+                stored = _stored_in_first_shard(source, found["train"], own)
+                if classes := stored or _training_classes(found["train"], own):
                     return classes
             except (NowhereError, RefusedError):
                 break

@@ -169,7 +169,7 @@ def test_a_run_that_began_with_numbered_folders_sorted_as_text_keeps_them_so(tmp
     numbers = list(map(str, range(11)))
     data, work = make_tree(tmp_path / "data", 44, (8, 8), numbers), tmp_path / "work"
     with monkeypatch.context() as earlier:
-        earlier.setattr(class_folders, "in_label_order", lambda folders, _: list(folders))
+        earlier.setattr(class_folders, "in_label_order", lambda folders: list(folders))
         training.train(config_for(data), work)
     training.train(config_for(data, 3), work)
     assert training.evaluate(config_for(data, 3), work)
