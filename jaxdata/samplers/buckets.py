@@ -140,7 +140,9 @@ class BucketSampler(Sampler):
     def __init__(self, batching: Batching, buckets: Buckets, numbers: Values) -> None:
         super().__init__(batching)
         self.is_random, counts = batching.shuffle, _counts(numbers)
-        batching.check_has_batch(counts.max(), f"the largest bucket has {counts.max()} examples")
+        batching.check_has_batch(
+            int(counts.max()), f"the largest bucket has {counts.max()} examples"
+        )
         checksum = zlib.crc32(numbers.data)
         self.description = f"Buckets({list(buckets.sizes)}), filled as {checksum:08x}"
         used = [n for n in range(len(buckets.sizes)) if batching.steps(counts[n])]
