@@ -114,8 +114,8 @@ class Reader:
         self.store, self.origin, self.decoding = store, origin, decoding
         self.fields, self.faults, self.sheet = fields, faults, sheet
         self.fetches = Fetches()
-        self._columns = columns_of(fields.values())
-        self.columns = [*self._columns, IMAGE] if decoding else self._columns
+        self._field_columns = columns_of(fields.values())
+        self.columns = [*self._field_columns, IMAGE] if decoding else self._field_columns
         self._cache: Cache | None = None
         if cache and decoding and not store.has_frames and store.stack(np.arange(0)) is None:
             self._cache = Cache.sized_for(cache, store.count, self._image, self._open)
@@ -162,7 +162,7 @@ class Reader:
         """A record's fields, read without its image."""
         if not (self.fields or self.faults):
             return {}
-        (item,) = self.store.read(np.array([record]), self._columns)
+        (item,) = self.store.read(np.array([record]), self._field_columns)
         return checked(self._converted(record, item)).values  # type: ignore[no-any-return]
 
     def _record(self, record: int) -> _Record:
@@ -275,7 +275,7 @@ class Reader:
             sound = np.flatnonzero([record not in self.faults for record in records.tolist()])
         else:
             sound = np.arange(len(records))
-        for bulk in self.store.read_many(records[sound], self._columns) if len(sound) else ():
+        for bulk in self.store.read_many(records[sound], self._field_columns) if len(sound) else ():
             with contextlib.suppress(DataError):
                 values = list(map(self._values, bulk.items))
                 yield from self._runs(records, bulk._replace(places=sound[bulk.places]), values)

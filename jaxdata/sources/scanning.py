@@ -21,7 +21,7 @@ from jaxdata.keys import Integers
 from jaxdata.sources.columns import gathered, no_such_column, take
 from jaxdata.sources.fetches import checked
 from jaxdata.sources.reader import Reader
-from jaxdata.sources.store import IMAGE, Item, Store, columns_of
+from jaxdata.sources.store import IMAGE, AsList, Item, Store, columns_of
 from jaxdata.sources.table import Table
 from jaxdata.system import progress, resources
 from jaxdata.system.numeric import Values, exact_array, fitted, is_numeric
@@ -60,7 +60,8 @@ def column(
             pieces.append((places, values[records]))
         elif reader.store.may_have(name):
             own = columns_of([(kind or Inferred(name)).changed(column=name)])
-            wanted = _Wanted(own, lambda item: plain_value(item.get(name)), str(type(own[0])), name)
+            as_list = isinstance(own[0], AsList)
+            wanted = _Wanted(own, lambda item: plain_value(item.get(name)), as_list, name)
             pieces += _scan(reader, places, records, wanted, threads)
         else:
             raise no_such_column(name, columns, reader.origin.path)

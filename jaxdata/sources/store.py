@@ -30,9 +30,8 @@ UNDECLARED = "__undeclared__"  # in an item: values that reach transforms withou
 
 Item = Mapping[Any, Any]  # one example's stored values, by column
 
-Reads = list[
-    tuple["Store | WholeFiles", Integers]
-]  # the stores that hold some examples, with their records
+# The stores that hold some examples, each with its records.
+Reads = list[tuple["Store | WholeFiles", Integers]]
 USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png", "webp", "image_bytes")  # column names
 SAMPLE = 16  # examples that the shapes and types of fields are taken from
 _LOCAL_READS_AT_ONCE = 8

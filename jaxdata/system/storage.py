@@ -57,9 +57,14 @@ def stamp(files: Iterable[str], opened_at: float) -> str | None:
     return digest.hexdigest()
 
 
+def tick_of(status: os.stat_result) -> float:
+    """The seconds by which the clock of a file's file system may lag."""
+    return 2.0 if status.st_mtime_ns % 10**9 == 0 else 0.02
+
+
 def wait_for_tick(status: os.stat_result) -> None:
     """Waits until the file system's clock has ticked, so that a later change alters file times."""
-    tick = 2.0 if status.st_mtime_ns % 10**9 == 0 else 0.02
+    tick = tick_of(status)
     if abs(age := time.time() - status.st_ctime) < tick:
         time.sleep(tick - age)
 

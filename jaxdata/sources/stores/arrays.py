@@ -94,9 +94,14 @@ class Arrays(Store, SharedWhole):
     def locate(self, record: int) -> str:
         return f"{self._files[0] if self._files else 'ArraySource'}, example {record}"
 
+    @functools.cached_property
+    def _local_paths(self) -> list[str]:
+        return [file.path for file in self._files if file.is_on_disk and not file.is_folder()]
+
     def reads(self, records: Integers, columns: Sequence[Any]) -> Reads:
-        paths = [file.path for file in self._files if file.is_on_disk and not file.is_folder()]
-        return [(WholeFiles(paths), records)] if paths else reads_of(self._stored[0], records)
+        if self._local_paths:
+            return [(WholeFiles(self._local_paths), records)]
+        return reads_of(self._stored[0], records)
 
     def stamp(self, records: Integers, column: Any = IMAGE) -> str | None:
         if not (self._files and all(file.is_on_disk for file in self._files)):

@@ -44,7 +44,6 @@ if TYPE_CHECKING:
     from jaxdata.sources.opening import Options
 
 _OPEN_ARCHIVES = 32
-_TICK_SECONDS = 0.02  # by which a file system's clock may lag
 _opening = threading.Lock()
 
 
@@ -240,7 +239,7 @@ def _is_pillows_refusal(error: Exception) -> bool:
 def _was_missing(path: str, since: float) -> bool:
     """Whether a missing file has been so all along: nothing has left the folder above it."""
     folder = next(above for above in pathlib.Path(path).parents if above.exists())
-    return folder.stat().st_ctime < since - _TICK_SECONDS
+    return (status := folder.stat()).st_ctime < since - storage.tick_of(status)
 
 
 def _read_from_zip(url: str, options: Mapping[str, Any] | None) -> bytes:

@@ -104,7 +104,7 @@ class S3:
         ends += [f"{prefix}0" for prefix in listed["common_prefixes"]]  # "0" follows "/"
         if last := max(ends, default=None):
             later = next(iter(self._store.list(folder, offset=last, chunk_size=1)), ())
-            if any(item["path"] > last and item["path"] != folder for item in later):
+            if any(item["path"] > last for item in later):
                 raise StoreError("its listing has come only in part")
 
     def read(self, address: str, span: Span) -> tuple[bytes, Stat]:
