@@ -115,3 +115,15 @@ def test_a_server_without_head_is_read_and_a_glob_is_explained(site, tmp_path):
     assert len(jd.load(f"{site.url}/0.tar")) == 1
     with pytest.raises(jd.DataError, match="lists no files"):
         jd.load(f"{site.url}/*.tar")
+
+
+def test_a_token_is_not_sent_to_every_server_in_a_list(site, tmp_path):
+    write(tmp_path / "site/a.png", IMAGE)
+    with web_store(tmp_path / "site") as other:
+        rows = f"file,label\n{site.url}/a.png,0\n{other.url}/a.png,1\n"
+        table = write(tmp_path / "list/all.csv", rows)
+        for options in {"Authorization": "t"}, {"headers": {"X-Api-Key": "t"}}:
+            with pytest.raises(jd.DataError, match=r"several servers.*jd\.concat"):
+                jd.load(table, storage_options=options)
+        assert not (site.requests or other.requests)
+        assert int(jd.load(table, storage_options={"User-Agent": "me"})[1]["label"]) == 1

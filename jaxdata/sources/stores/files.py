@@ -25,13 +25,15 @@ from jaxdata.sources.store import IMAGE, Bulk, Decoding, Item, Reads, Store
 from jaxdata.system import storage
 from jaxdata.system.numeric import Values
 from jaxdata.system.places import File, Place
-from jaxdata.system.remote import Stat
+from jaxdata.system.remote import Stat, is_header
+from jaxdata.system.secrets import without_secrets
 from jaxdata.system.threads import parallel_map
 
 BESIDE = ("npy", "txt", "json")  # the extensions of files that are columns
 
 _LARGE_BYTES = 1 << 20
 _LISTED_AT_ONCE = 32
+_CREDENTIAL = re.compile("auth|cookie|token|key|secret", re.IGNORECASE)  # in a header's name
 
 
 class Files(Store):
@@ -289,4 +291,17 @@ def listed(root: Place, paths: Names) -> tuple[Names, Names | None]:
     )
     names, stats = map(b"".join, zip(*found, (b"", b""), strict=True))
     on_web = Names.of({p: None for p in paths if (root / p).is_on_web} if is_remote else ())
+    _refuse_shared_credentials(root, on_web)
     return Names(names + on_web.buffer), Names(stats + bytes(len(on_web))) if is_remote else None
+
+
+def _refuse_shared_credentials(root: Place, addresses: Names) -> None:
+    """Refuses to send one server's token to all the servers that a local list names."""
+    headers = () if root.is_remote else root.options.get("headers", root.options)
+    secret = [name for name in headers if is_header(name) and _CREDENTIAL.search(name)]
+    if secret and len(servers := {without_secrets(own).split("/")[2] for own in addresses}) > 1:
+        raise DataError(
+            f"it names several servers, such as {sorted(servers)[:2]}, and each would get the "
+            f"header {secret[0]!r}. Open a list for each server, and join them with jd.concat",
+            root,
+        )
